@@ -1,0 +1,47 @@
+"""Make a classifier's decisions obey stated constraints at the least cost, and prove it."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# A name loads its module on first use, so that importing the package loads no solver.
+_HOMES = {
+    "CalibratedLabelRanking": "estimators.label_ranking",
+    "Cells": "decision.cells",
+    "ConstrainedClassifier": "estimators.constrained",
+    "CpmlcError": "errors",
+    "CpmlcWarning": "errors",
+    "DecisionProblem": "decision.problem",
+    "DecisionRule": "decision.rule",
+    "InfeasibleError": "errors",
+    "InputError": "errors",
+    "MultilabelProblem": "multilabel.problem",
+    "MultilabelRule": "multilabel.rule",
+    "NoRuleFoundError": "errors",
+    "Preferences": "ranking.preferences",
+    "Rankings": "ranking.rankings",
+    "RepairedClassifier": "estimators.repaired",
+    "RuleSet": "logic.rules",
+    "Solution": "decision.solution",
+    "check": "logic.checking",
+    "consistent_scores": "repairing.isotonic",
+    "mine": "logic.mining",
+    "repair": "repairing.api",
+    "verify": "repairing.verification",
+}
+_MODULES = ("logic", "metrics", "plots", "ranking")
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"cpmlc.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"cpmlc.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'cpmlc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_MODULES]

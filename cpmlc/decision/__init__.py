@@ -1,0 +1,1 @@
+"""Performance constraints: options, cells, the LP and its decomposition, rules, guarantees."""

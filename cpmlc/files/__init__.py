@@ -1,0 +1,1 @@
+"""File formats to plain data and back; knows nothing of the solvers."""

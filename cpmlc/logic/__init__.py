@@ -1,0 +1,1 @@
+"""Label rules: the language, rule sets, checks of them, and mining."""

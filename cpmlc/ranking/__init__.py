@@ -1,0 +1,1 @@
+"""Preferences, votes, calibrated rankings and their losses."""

@@ -1,0 +1,1 @@
+"""The nearest valid label set or ranking: objectives and their exact solvers."""
