@@ -1,0 +1,89 @@
+"""The plain data that the solvers of a repair take and return."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class Status(IntEnum):
+    """How far a row got. Arrays hold these as int8, and users see the names in lower case."""
+
+    VALID = 0  # It needed nothing.
+    OPTIMAL = 1
+    FEASIBLE = 2  # Valid, but time ran out before the proof.
+    UNKNOWN = 3  # Time ran out with nothing valid.
+    INFEASIBLE = 4  # No valid set agrees with the fixed cells.
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Rows to repair at the least cost and, among equal costs, with the fewest changes.
+
+    Attributes
+    ----------
+    start
+        Rows × the encoding's labels: the sets as they came.
+    costs
+        What changing each cell costs: finite, and not negative.
+    fixed
+        The cells that must not change, if any.
+    time_limit
+        Seconds per row, if limited.
+    """
+
+    start: NDArray[np.bool_]
+    costs: NDArray[np.float64]
+    fixed: NDArray[np.bool_] | None = None
+    time_limit: float | None = None
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def take(self, rows: Any) -> "Batch":
+        """Some of the rows, chosen by a slice, a mask or their positions."""
+        fixed = None if self.fixed is None else self.fixed[rows]
+        return Batch(self.start[rows], self.costs[rows], fixed, self.time_limit)
+
+    def cost_of(self, sets: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """What it costs each row to become the given set."""
+        return np.einsum("ij,ij->i", self.costs, sets != self.start)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseBatch:
+    """A `Batch` whose rows list few of the labels.
+
+    Attributes
+    ----------
+    start, costs
+        Two matrices with the same stored cells, in sorted order; a stored False or 0 counts.
+    absent_costs
+        For each label, what turning it on costs in a row that does not store it, where it is off.
+    fixed
+        Stores just the cells that must not change.
+    """
+
+    start: "csr_array"
+    costs: "csr_array"
+    absent_costs: NDArray[np.float64]
+    fixed: "csr_array | None" = None
+    time_limit: float | None = None
+
+    def __len__(self) -> int:
+        return self.start.shape[0]
+
+
+class Answers(NamedTuple):
+    """A set and a `Status` for each row. An unknown or infeasible row keeps its start.
+
+    ``sets`` is a boolean array for a `Batch`, and a boolean CSR array for a `SparseBatch`.
+    """
+
+    sets: Any
+    status: NDArray[np.int8]

@@ -1,0 +1,53 @@
+"""Costs as whole numbers, so that every solver minimises the same sum without rounding."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.repairing.batch import Answers, Batch, Status
+
+# A row's units sum to about 2**52 at most, because CP-SAT reports its bounds as floats.
+_TOTAL_BITS = 52
+# Each change pays this on top. It outweighs rounding, so equal costs go to the fewest changes.
+_SURCHARGE = 32
+# A repair that is cheaper than this share of its row's dearest change was measured too coarsely.
+_COARSE = 2.0**-12
+
+Solver = Callable[[Batch, NDArray[np.int64]], Answers]
+
+
+def in_units(costs: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Rows of costs as positive integers. Each row has its own scale, a power of two."""
+    _, exponents = np.frexp(costs.max(axis=-1, keepdims=True, initial=2.0**-900))
+    scales = np.ldexp(1.0, _TOTAL_BITS - costs.shape[-1].bit_length() - exponents)
+    units = (costs * scales).astype(np.int64)
+    units += _SURCHARGE
+    return units
+
+
+def solve_in_units(solver: Solver, batch: Batch) -> Answers:
+    """Run a solver of whole-number costs, then again where its units proved too coarse.
+
+    One huge weight would leave the other labels of its row only a few units each. But no change
+    that costs more than a known repair is worth making, so its cost can be cut down.
+    """
+    sets, status = solver(batch, in_units(batch.costs))
+    spent = batch.cost_of(sets)
+    # The batch's dearest change clears most rows at a glance.
+    rows = np.flatnonzero((spent > 0) & (spent < _COARSE * batch.costs.max(initial=0)))
+    coarse = spent[rows] < _COARSE * batch.costs[rows].max(axis=1, initial=0)
+    rows = rows[coarse & (status[rows] == Status.OPTIMAL)]
+    if rows.size:
+        part = batch.take(rows)
+        finer = solve_in_units(solver, capped(part, spent[rows]))
+        proved = finer.status == Status.OPTIMAL
+        sets[rows[proved]] = finer.sets[proved]
+        status[rows[~proved]] = Status.FEASIBLE
+    return Answers(sets, status)
+
+
+def capped(batch: Batch, known: NDArray[np.float64]) -> Batch:
+    """The batch with the same optima but smaller costs, given the cost of a repair of each row."""
+    return replace(batch, costs=np.minimum(batch.costs, 2 * known[:, None]))
