@@ -1,0 +1,149 @@
+"""Hierarchies written as a table of ``child, parent``, perhaps with a relation column."""
+
+import csv
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from cpmlc.files.hierarchy import DEFAULT_RELATIONS, Hierarchy, Relations, relation_name
+
+DELIMITERS = "\t,;|"
+
+_SAMPLE_LINES = 200
+_TITLE_ROWS = 10
+_SUFFIX = r"s?(?: ?(?:id|code|name|label|term|class|category|node|key))?"
+_PARENT = re.compile(rf"(?:parent|broader|super ?class|hypernym|ancestor){_SUFFIX}|.* parent")
+# In order of preference.
+_CHILD = [
+    re.compile(rf"(?:child|children|narrower|sub ?class|hyponym|descendant){_SUFFIX}|.* child"),
+    re.compile(r"(?:\w+ )?(?:id|code|key)"),
+    re.compile(rf"(?:label|term|class|category|node|name|concept){_SUFFIX}"),
+]
+_RELATION = re.compile(r"(?:relation|relationship|rel|predicate|edge)(?: ?type)?")
+_UNDIRECTED = [{"source", "target"}, {"from", "to"}, {"subject", "object"}]
+_NO_PARENT = frozenset({"", "NULL", "null", "NA", "N/A", "#N/A", "NaN", "nan", "None", "\\N", "-"})
+
+Row = tuple[int, list[str]]
+
+
+class _Columns(NamedTuple):
+    child: int
+    parent: int
+    relation: int | None
+
+
+def parse_edge_list(
+    text: str, source: str | None = None, relations: Iterable[str] | None = None
+) -> Hierarchy:
+    """The edges of a table. A header may name the columns; without one the child comes first."""
+    hierarchy = Hierarchy(source)
+    columns, width, rows = _layout(_rows(text, hierarchy), hierarchy)
+    chosen, standard = Relations(relations), cache(relation_name)
+    children = {_cell(cells, columns.child) for _, cells in rows}
+    for line, cells in rows:
+        child, parent, relation = (_cell(cells, column) for column in columns)
+        if not child or len(cells) > width:
+            raise hierarchy.error(
+                f"expected a child and its parent in {width} columns, found {cells[:8]}. "
+                "Put a name that holds the delimiter in double quotes.",
+                line,
+            )
+        hierarchy.add_label(child, line)
+        if parent in _NO_PARENT and parent not in children:
+            continue
+        hierarchy.add_label(parent, line)
+        relation = standard(relation or "is_a")
+        if columns.relation is None or chosen.follows(relation):
+            hierarchy.add_link(child, relation, parent, line)
+    if all(not _cell(cells, columns.parent) for _, cells in rows):
+        raise hierarchy.error("there are no edges: a line should be 'child, parent'.")
+    chosen.report(hierarchy)
+    return hierarchy
+
+
+def _rows(text: str, hierarchy: Hierarchy) -> list[Row]:
+    """The numbered rows that hold something, without their trailing empty cells."""
+    lines = [
+        (number, line.rstrip("\r"))
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip() and not line.lstrip().startswith(("#", "sep="))
+    ]
+    sample = [re.sub(r'"[^"]*"', "", line.rstrip()) for _, line in lines[:_SAMPLE_LINES]]
+    # Commas are common inside names, so any other delimiter that is as frequent wins.
+    uses = {mark: sum(mark in line for line in sample) for mark in DELIMITERS}
+    delimiter = max(DELIMITERS, key=lambda mark: (uses[mark], mark != ","))
+    if not uses[delimiter]:
+        delimiter = " "
+    rows = []
+    for number, line in lines:
+        try:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error as error:
+            raise hierarchy.error(f"this is not a row of a table ({error}).", number) from None
+        cells = [cell.strip() for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            rows.append((number, cells))
+    return rows
+
+
+def _layout(rows: list[Row], hierarchy: Hierarchy) -> tuple[_Columns, int, list[Row]]:
+    """Which column is which, how many there are, and the rows below any header."""
+    for position, (line, cells) in enumerate(rows[:_TITLE_ROWS]):
+        names = [" ".join(re.split(r"[\s_.-]+", cell.casefold())) for cell in cells]
+        if any(pair <= set(names) for pair in _UNDIRECTED):
+            raise hierarchy.error(
+                f"the header {cells[:8]} does not say which way the edges point. "
+                "Name the columns 'child' and 'parent'.",
+                line,
+            )
+        if columns := _named_columns(names):
+            hierarchy.note(
+                f"read as edges from the child in column {cells[columns.child]!r} to the parent "
+                f"in column {cells[columns.parent]!r}."
+            )
+            return columns, len(cells), [row for row in rows[position + 1 :] if row[1] != cells]
+        if len(cells) > 1 and position + 1 < len(rows) and len(rows[position + 1][1]) <= len(cells):
+            break  # A title is narrower than the header below it, so the edges have begun.
+    hierarchy.note("read as edges with the child first, since no header names a parent column.")
+    return *_unnamed_columns(rows, hierarchy), rows
+
+
+def _named_columns(names: list[str]) -> _Columns | None:
+    def find(pattern: re.Pattern[str]) -> list[int]:
+        return [column for column, name in enumerate(names) if pattern.fullmatch(name)]
+
+    if not (parents := find(_PARENT)):
+        return None
+    parent, relation = parents[0], next(iter(find(_RELATION)), None)
+    # "parent code" refers to the column "code".
+    kind = names[parent].removeprefix("parent").strip()
+    candidates = [
+        *find(_CHILD[0]),
+        *(column for column, name in enumerate(names) if kind and name == kind),
+        *(column for pattern in _CHILD[1:] for column in find(pattern)),
+        *(column for column, name in enumerate(names) if name),
+    ]
+    child = next((column for column in candidates if column not in (*parents, relation)), None)
+    return None if child is None else _Columns(child, parent, relation)
+
+
+def _unnamed_columns(rows: list[Row], hierarchy: Hierarchy) -> tuple[_Columns, int]:
+    widest = max(rows, key=lambda row: len(row[1]), default=(0, []))
+    if len(widest[1]) <= 2:
+        return _Columns(0, 1, None), 2
+    for columns in _Columns(0, 1, 2), _Columns(0, 2, 1):
+        used = {_cell(cells, columns.relation) for _, cells in rows}
+        if any(relation_name(name) in DEFAULT_RELATIONS for name in used):
+            return columns, len(widest[1])
+    raise hierarchy.error(
+        f"expected 'child, parent', found {len(widest[1])} columns. Add a header that names the "
+        "columns 'child', 'parent' and perhaps 'relation'.",
+        widest[0],
+    )
+
+
+def _cell(cells: list[str], column: int | None) -> str:
+    return cells[column] if column is not None and column < len(cells) else ""

@@ -1,0 +1,107 @@
+"""Ontologies in the OBO format."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from cpmlc.errors import listing
+from cpmlc.files.hierarchy import DISJOINT, Hierarchy, Relations, relation_name
+
+_TAGS = frozenset({"id", "alt_id", "is_obsolete", "is_a", "relationship", DISJOINT})
+_BEFORE_REMARKS = re.compile(r"(?:[^!{\\]|\\.)*")
+
+
+class _Tag(NamedTuple):
+    name: str
+    words: list[str]
+    line: int
+
+
+def parse_obo(
+    text: str, source: str | None = None, relations: Iterable[str] | None = None
+) -> Hierarchy:
+    """The live terms by id, with the edges and exclusions of the relations that are followed."""
+    hierarchy = Hierarchy(source)
+    terms, obsolete = _terms(text, hierarchy)
+    for term, tags in terms.items():
+        hierarchy.add_label(term, tags[0].line)
+    hierarchy.add_aliases(
+        (tag.words[0], term) for term, tags in terms.items() for tag in tags if tag.name == "alt_id"
+    )
+    chosen = Relations(relations)
+    for term, tags in terms.items():
+        for relation, target, line in _links(tags):
+            target = hierarchy.aliases.get(target, target)
+            if target not in obsolete and chosen.follows(relation):
+                hierarchy.add_link(term, relation, target, line)
+    chosen.report(hierarchy)
+    _note_surprises(hierarchy, obsolete, [name for name in hierarchy.labels if name not in terms])
+    return hierarchy
+
+
+def _terms(text: str, hierarchy: Hierarchy) -> tuple[dict[str, list[_Tag]], set[str]]:
+    """The tags of each live term, which may be spread over stanzas, and the obsolete ids."""
+    terms: dict[str, list[_Tag]] = {}
+    obsolete = set()
+    for line, tags in _term_stanzas(text, hierarchy):
+        ids = [tag.words[0] for tag in tags if tag.name == "id"]
+        if len(ids) != 1:
+            raise hierarchy.error(f"a [Term] needs one id, and this one has {len(ids)}.", line)
+        terms.setdefault(ids[0], []).extend(tags)
+        if any(tag.name == "is_obsolete" and tag.words[0].lower() == "true" for tag in tags):
+            obsolete.add(ids[0])
+    live = {term: tags for term, tags in terms.items() if term not in obsolete}
+    if not live:
+        raise hierarchy.error("there is no [Term] that is not obsolete.")
+    return live, obsolete
+
+
+def _term_stanzas(text: str, hierarchy: Hierarchy) -> Iterator[tuple[int, list[_Tag]]]:
+    start = 0  # The line of the open [Term], or 0 in the header and in other stanzas.
+    tags: list[_Tag] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        name, colon, value = line.partition(":")
+        name = name.strip().lower()
+        if name.startswith("["):
+            if start:
+                yield start, tags
+            start, tags = number if name.startswith("[term]") else 0, []
+        elif start and name in _TAGS:
+            tags.append(_tag(name, value, number, hierarchy))
+        elif start and name and name[0] not in "!#" and (not colon or name.split()[0] in _TAGS):
+            raise hierarchy.error(f"expected 'tag: value', found {line.strip()[:60]!r}.", number)
+    if start:
+        yield start, tags
+
+
+def _tag(name: str, value: str, line: int, hierarchy: Hierarchy) -> _Tag:
+    kept = _BEFORE_REMARKS.match(value)
+    words = re.sub(r"\\(.)", r"\1", kept[0] if kept else "").split()
+    if name == "relationship" and len(words) < 2:
+        raise hierarchy.error("'relationship:' needs a relation and a term.", line)
+    if not words:
+        raise hierarchy.error(f"'{name}:' has no value.", line)
+    # Ids may not have spaces, but those of home-made files do.
+    keep = name == "relationship"
+    return _Tag(name, [*words[:keep], " ".join(words[keep:])], line)
+
+
+def _links(tags: list[_Tag]) -> Iterator[tuple[str, str, int]]:
+    for name, words, line in tags:
+        if name == "relationship":
+            yield relation_name(words[0]), words[1], line
+        elif name in ("is_a", DISJOINT):
+            yield name, words[0], line
+
+
+def _note_surprises(hierarchy: Hierarchy, obsolete: set[str], undefined: list[str]) -> None:
+    if obsolete:
+        hierarchy.note(f"skipped obsolete terms ({len(obsolete):,}).")
+    if undefined:
+        hierarchy.note(f"kept as labels, though no [Term] defines them: {listing(undefined)}.")
+    if hierarchy.disjoint:
+        pairs = listing((f"{one} and {other}" for one, other in hierarchy.disjoint), most=3)
+        hierarchy.note(
+            f"{DISJOINT} keeps a row from having both of {pairs}. If a row may, as a protein has "
+            "both a function and a location, follow only the relations is_a and part_of."
+        )
