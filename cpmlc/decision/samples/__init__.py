@@ -1,0 +1,1 @@
+"""Rules from labelled rows: calibration, fitting, guarantees and evaluation."""
