@@ -1,0 +1,70 @@
+"""Clauses in the DIMACS CNF format."""
+
+import re
+from typing import NamedTuple
+
+from cpmlc.errors import LimitError, ParseError
+
+MAX_LABELS = 1_000_000
+
+_HEADER = re.compile(r"p\s+cnf\s+([0-9]{1,18})\s+([0-9]{1,18})", re.IGNORECASE)
+_LITERAL = re.compile(r"[-+]?[0-9]{1,18}")
+
+
+class Clauses(NamedTuple):
+    """Lists of signed label numbers from 1, the line where each begins, and the label count."""
+
+    clauses: list[list[int]]
+    lines: list[int]
+    labels: int
+
+
+def parse_dimacs(text: str, source: str) -> Clauses:
+    """Read clauses that each end in 0 and may span lines. ``source`` names the text in messages."""
+    clauses: list[list[int]] = []
+    lines: list[int] = []
+    header = None
+    closed = True
+    for number, line in enumerate(text.splitlines(), 1):
+        if line.strip() == "%":  # The SATLIB files end like this.
+            break
+        if line.lstrip()[:1] in ("c", "C", "#"):
+            continue
+        if not header and not clauses and (header := _HEADER.fullmatch(line.strip())):
+            continue
+        for word in re.finditer(r"\S+", line):
+            if complaint := _complaint(word[0], int(header[1]) if header else MAX_LABELS, closed):
+                place = f"{source}, line {number}, column {word.start() + 1}"
+                raise ParseError(f"{place}: {complaint}", number, word.start() + 1)
+            if closed:
+                clauses.append([])
+                lines.append(number)
+            if not (closed := int(word[0]) == 0):
+                clauses[-1].append(int(word[0]))
+    if header and int(header[2]) != len(clauses):
+        raise ParseError(
+            f"{source}: the header announces {header[2]} clauses, but there are {len(clauses)}. "
+            "Is the file cut short, or a closing 0 missing?"
+        )
+    return counted(clauses, lines, source, int(header[1]) if header else 0)
+
+
+def counted(clauses: list[list[int]], lines: list[int], source: str, declared: int = 0) -> Clauses:
+    """Clauses with their number of labels: the declared one, or the highest that occurs."""
+    labels = max([declared, *(abs(literal) for clause in clauses for literal in clause)])
+    if labels > MAX_LABELS:
+        raise LimitError(
+            f"{source} numbers its labels up to {labels:,}, and the limit is {MAX_LABELS:,}. "
+            "Number them without gaps."
+        )
+    return Clauses(clauses, lines, labels)
+
+
+def _complaint(word: str, labels: int, begins_clause: bool) -> str | None:
+    if not _LITERAL.fullmatch(word):
+        return f"expected a signed label number or the header 'p cnf LABELS CLAUSES', found {word[:40]!r}."
+    if abs(int(word)) > labels:
+        return f"label {abs(int(word))} is beyond the last, {labels}; correct it or the header."
+    if begins_clause and int(word) == 0:
+        return "this clause is empty, so nothing satisfies it; remove the 0."
+    return None

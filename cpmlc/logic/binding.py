@@ -1,0 +1,104 @@
+"""Rules matched to the columns of a table."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.errors import InputError, suggestion
+from cpmlc.logic.encoder import encode
+from cpmlc.logic.encoding import Encoding
+from cpmlc.logic.evaluation import Evaluator
+from cpmlc.logic.formula import labels_in
+from cpmlc.logic.rule import Rule
+
+
+class BoundRules:
+    """Rules over numbered labels: a table's columns first, and then the derived labels.
+
+    Attributes
+    ----------
+    labels
+        The names of all labels, as the rules know them.
+    columns
+        How many of them are columns.
+    """
+
+    def __init__(
+        self,
+        rules: tuple[Rule, ...],
+        columns: tuple[str, ...],
+        mentioned: Sequence[str],
+        derivable: Set[str],
+        aliases: Mapping[str, str],
+    ) -> None:
+        names = _without_aliases(columns, aliases)
+        present = set(names)
+        absent = [name for name in mentioned if name not in present]
+        for name in absent:
+            if name not in derivable:
+                raise _unknown_label(name, rules, columns)
+        if absent and columns and len(absent) == len(mentioned) and present.isdisjoint(derivable):
+            raise _unknown_label(absent[0], rules, columns, "No column is a label of the rules. ")
+        self.rules = rules
+        self.labels = (*names, *absent)
+        self.columns = len(columns)
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        """The rules as the solvers read them."""
+        return encode([rule.formula for rule in self.rules], self.labels)
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return Evaluator([rule.formula for rule in self.rules], self.labels)
+
+    def valid(self, sets: Any) -> NDArray[np.bool_]:
+        """Which rows of a dense or sparse boolean matrix over all labels obey every rule."""
+        return self._evaluator.valid(sets)
+
+    def broken(self, sets: Any, unknown: Any = None) -> Any:
+        """A sparse matrix, rows × rules, of the rules that each row breaks.
+
+        Cells marked in ``unknown``, and labels beyond the last column of ``sets``, could be on or
+        off: a rule counts as broken only where the known cells settle it.
+        """
+        return self._evaluator.broken(sets, unknown)
+
+
+def distinct_names(labels: Iterable[Hashable]) -> tuple[str, ...]:
+    """Labels as text, which is how rules name them."""
+    if isinstance(labels, str) or not isinstance(labels, Iterable):
+        raise InputError(f"labels must be a list of names, one per column; got {labels!r}.")
+    names = tuple(map(str, labels))
+    if len(set(names)) < len(names):
+        name, times = Counter(names).most_common(1)[0]
+        raise InputError(f"The label {name!r} occurs {times} times; give each its own name.")
+    return names
+
+
+def _without_aliases(columns: tuple[str, ...], aliases: Mapping[str, str]) -> tuple[str, ...]:
+    column_of: dict[str, str] = {}
+    for column in columns:
+        name = aliases.get(column, column)
+        if column_of.setdefault(name, column) != column:
+            raise InputError(
+                f"The columns {column_of[name]!r} and {column!r} are both the label {name!r}; "
+                "keep one of them."
+            )
+    return tuple(column_of)
+
+
+def _unknown_label(
+    name: str, rules: Sequence[Rule], columns: Sequence[str], opening: str = ""
+) -> InputError:
+    rule = next(rule for rule in rules if name in labels_in(rule.formula))
+    place = f" ({rule.source})" if rule.source else ""
+    remedy = "" if opening else " If it has no scores on purpose, ask for derived labels."
+    return InputError(
+        f"{opening}The rule {rule.name[:80]!r}{place} names {name!r}, which is not a column."
+        f"{suggestion(name, columns)}{remedy}"
+    )

@@ -1,0 +1,166 @@
+"""Which rows break which rules, read straight from the formulas with numpy.
+
+This is the check on every solver, so it uses neither their encoding nor their code. It is fast
+because a byte holds eight rows, and rules of the same shape are evaluated together.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.errors import InputError
+from cpmlc.logic.formula import And, Count, Excludes, Formula, Iff, Implies, Label, Not, Or, Xor
+
+_BITS_PER_CHUNK = 1 << 24
+
+# Truth values, packed. The first axis is (surely true, possibly true), or a single plane where
+# no cell is unknown; the last two are rules and rows.
+_Bits = NDArray[np.uint8]
+
+
+class _Shape(NamedTuple):
+    """A formula with numbered slots in place of its labels."""
+
+    kind: str
+    number: int
+    parts: "range | tuple[_Shape, ...]" = ()
+
+
+class Evaluator:
+    """Evaluates formulas on the rows of boolean matrices."""
+
+    def __init__(self, formulas: Sequence[Formula], labels: Sequence[str]) -> None:
+        self._labels, self._rules = len(labels), len(formulas)
+        column = {name: position for position, name in enumerate(labels)}
+        alike = defaultdict(list)
+        for position, formula in enumerate(formulas):
+            slots: list[str] = []
+            shape = _shape(formula, labels, slots)
+            alike[shape].append([position, *(column[name] for name in slots)])
+        # Each table has the rules' positions in its first row, then their columns slot by slot.
+        self._tables = {shape: np.array(rows).T.copy() for shape, rows in alike.items()}
+        width = max([self._labels, 1, *(table.size for table in self._tables.values())])
+        self._chunk = max(_BITS_PER_CHUNK // width // 8, 8) * 8
+
+    def valid(self, sets: Any) -> NDArray[np.bool_]:
+        """Which rows obey every formula."""
+        if sets.ndim != 2 or sets.shape[1] != self._labels:
+            raise InputError(f"Expected rows of {self._labels} labels; got shape {sets.shape}.")
+        valid = np.empty(sets.shape[0], bool)
+        for rows, bits in self._chunks(sets, None):
+            holds = np.full(bits.shape[-1], 255, np.uint8)
+            for _, truth in self._truths(bits):
+                holds &= np.bitwise_and.reduce(truth, axis=0)
+            valid[rows] = np.unpackbits(holds[None], axis=0).ravel()[: rows.stop - rows.start]
+        return valid
+
+    def broken(self, sets: Any, unknown: Any = None) -> Any:
+        """Rows × formulas, sparse: where a formula is false whatever the unknown cells are."""
+        from scipy import sparse
+
+        found = [np.empty((2, 0), np.int64)]
+        for rows, bits in self._chunks(sets, unknown):
+            for positions, truth in self._truths(bits):
+                rule, byte = np.nonzero(truth != 255)
+                hit, bit = np.nonzero(np.unpackbits(~truth[rule, byte][:, None], axis=1))
+                row = rows.start + bit * bits.shape[-1] + byte[hit]
+                found.append(np.stack([row, positions[rule[hit]]])[:, row < rows.stop])
+        row, rule = np.concatenate(found, axis=1)
+        shape = (sets.shape[0], self._rules)
+        return sparse.csr_array((np.ones(len(row), bool), (row, rule)), shape=shape)
+
+    def _truths(self, bits: _Bits) -> Iterator[tuple[NDArray[np.int64], _Bits]]:
+        for shape, table in self._tables.items():
+            yield table[0], _truth(shape, bits.take(table[1:], axis=1))[-1]
+
+    def _chunks(self, sets: Any, unknown: Any) -> Iterator[tuple[slice, _Bits]]:
+        total, columns = sets.shape
+        sets, unknown = (m.tocsr() if hasattr(m, "tocsr") else m for m in (sets, unknown))
+        for start in range(0, total, self._chunk):
+            rows = slice(start, min(start + self._chunk, total))
+            on = _packed(sets, rows, self._labels)
+            if unknown is None and columns == self._labels:
+                yield rows, on[None]
+                continue
+            blank = np.zeros_like(on) if unknown is None else _packed(unknown, rows, self._labels)
+            blank[columns:] = 255
+            yield rows, np.stack([on & ~blank, on | blank])
+
+
+def _packed(matrix: Any, rows: slice, labels: int) -> _Bits:
+    """Labels × bytes. Each eighth of the rows fills one bit, the first eighth the highest."""
+    width = -(-(rows.stop - rows.start) // 8)
+    bits = np.zeros((labels, width), np.uint8)
+    if hasattr(matrix, "indptr"):
+        starts = matrix.indptr[rows.start : rows.stop + 1]
+        stored = slice(starts[0], starts[-1])
+        bit, byte = np.divmod(np.repeat(np.arange(len(starts) - 1), np.diff(starts)), width)
+        values = ((matrix.data[stored] != 0) * (128 >> bit)).astype(np.uint8)
+        np.bitwise_or.at(bits, (matrix.indices[stored], byte), values)
+        return bits
+    on = np.asarray(matrix[rows], bool).view(np.uint8)
+    by_row = np.zeros((width, on.shape[1]), np.uint8)
+    for bit in range(8):
+        eighth = on[bit * width : (bit + 1) * width]
+        by_row[: len(eighth)] |= eighth * np.uint8(128 >> bit)
+    bits[: on.shape[1]] = by_row.T
+    return bits
+
+
+def _shape(formula: Formula, labels: Sequence[str], slots: list[str]) -> _Shape:
+    """The shape of a formula; its labels are appended to ``slots``."""
+
+    def of(kind: str, parts: Sequence[Formula], number: int = 0) -> _Shape:
+        names = [part.name for part in parts if isinstance(part, Label)]
+        if len(names) < len(parts):
+            return _Shape(kind, number, tuple(_shape(part, labels, slots) for part in parts))
+        slots.extend(names)
+        return _Shape(kind, number, range(len(slots) - len(names), len(slots)))
+
+    match formula:
+        case Label(name):
+            slots.append(name)
+            return _Shape("label", len(slots) - 1)
+        case Not() | And() | Or() | Xor() | Implies() | Iff():
+            return of(type(formula).__name__, formula.parts)
+        case Excludes():
+            return _Shape("Excludes", 0, tuple(of("Or", side) for side in formula.sides(labels)))
+        case Count(kind, count):
+            return of(kind, formula.members(labels), count)
+    raise TypeError(f"not a formula: {formula!r}")
+
+
+def _truth(shape: _Shape, slots: _Bits) -> _Bits:
+    """The truth of all rules of one shape, given that of their slots along the second axis."""
+    if shape.kind == "label":
+        return slots[:, shape.number]
+    if isinstance(shape.parts, range):
+        parts = slots[:, shape.parts.start : shape.parts.stop]
+    else:
+        parts = np.stack([_truth(part, slots) for part in shape.parts], axis=1)
+    match shape.kind:
+        case "Not":
+            return _not(parts[:, 0])
+        case "And":
+            return np.bitwise_and.reduce(parts, axis=1)
+        case "Or":
+            return np.bitwise_or.reduce(parts, axis=1)
+        case "Implies":
+            return _not(parts[:, 0]) | parts[:, 1]
+        case "Excludes":
+            return _not(parts[:, 0] & parts[:, 1])
+        case "Xor" | "Iff":
+            differ = (parts[:, 0] | parts[:, 1]) & _not(parts[:, 0] & parts[:, 1])
+            return differ if shape.kind == "Xor" else _not(differ)
+    total = np.unpackbits(parts, axis=-1).sum(axis=1, dtype=np.min_scalar_type(parts.shape[1]))
+    enough = np.packbits(total >= shape.number, axis=-1)
+    few_enough = _not(np.packbits(total > shape.number, axis=-1))
+    return {"at least": enough, "at most": few_enough, "exactly": enough & few_enough}[shape.kind]
+
+
+def _not(truth: _Bits) -> _Bits:
+    # A negation is surely true where its operand is not even possibly true.
+    return ~truth[::-1]

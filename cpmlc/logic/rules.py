@@ -1,0 +1,236 @@
+"""Sets of label rules."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
+from os import PathLike
+from typing import Any
+
+from cpmlc.errors import InfeasibleError, InputError, LimitError
+from cpmlc.files.output import whole_file
+from cpmlc.logic.binding import BoundRules, distinct_names
+from cpmlc.logic.formula import Formula, Label, Not, Or, labels_in
+from cpmlc.logic.parsing import parse_rule
+from cpmlc.logic.rule import Rule
+from cpmlc.syntax import Tokens
+
+MAX_RULES = 1_000_000
+
+_CACHED_BINDINGS = 4
+_SHOWN_RULES = 20
+
+
+class RuleSet(Sequence[Rule]):
+    """Rules that the labels of every row must obey.
+
+    Parameters
+    ----------
+    rules
+        Formulas built with operators, lines of the rule language, or rules of another set; or a
+        mapping from names to formulas or lines.
+    labels
+        The column order to assume for a bare array.
+    derived
+        Labels that need no column, such as the inner terms of a hierarchy.
+    aliases
+        Other names under which a column may carry a label.
+    notes
+        Sentences on how the rules were read, for reports.
+
+    Examples
+    --------
+    >>> from cpmlc.logic import Label
+    >>> dog, cat, animal = map(Label, ["dog", "cat", "animal"])
+    >>> print(RuleSet([(dog | cat) >> animal, "cat excludes dog"]))
+    dog or cat -> animal
+    cat excludes dog
+    """
+
+    def __init__(
+        self,
+        rules: Iterable[Rule | Formula | str] | Mapping[str, Formula | str] = (),
+        labels: Iterable[Hashable] = (),
+        derived: Iterable[str] = (),
+        aliases: Mapping[str, str] | None = None,
+        notes: Iterable[str] = (),
+    ) -> None:
+        self.rules = tuple(_as_rules(rules))
+        _check_size(len(self.rules))
+        self.column_order = distinct_names(labels) or None
+        self.mentioned = tuple(
+            dict.fromkeys(name for rule in self.rules for name in labels_in(rule.formula))
+        )
+        derived = tuple(derived)
+        self.derived = frozenset(derived)
+        self.labels = tuple(dict.fromkeys((*(self.column_order or ()), *derived, *self.mentioned)))
+        self.aliases = dict(aliases or {})
+        self.notes = tuple(notes)
+        self._bindings: dict[Hashable, BoundRules] = {}
+
+    @classmethod
+    def parse(cls, text: str, file: str | None = None) -> RuleSet:
+        """Read the rule language: one rule a line. ``file`` names the text in messages."""
+        return cls(_parsed(text, file))
+
+    @classmethod
+    def read(cls, *paths: str | PathLike[str], **options: Any) -> RuleSet:
+        """Read and combine rule files and hierarchies; see `cpmlc.logic.reading.read_rules`."""
+        from cpmlc.logic.reading import read_rules
+
+        return read_rules(paths, **options)
+
+    @classmethod
+    def from_clauses(
+        cls,
+        clauses: Iterable[Iterable[int]],
+        labels: Iterable[Hashable],
+        file: str | None = None,
+        lines: Sequence[int] | None = None,
+    ) -> RuleSet:
+        """Rules from lists of signed label numbers, counted from 1 as in DIMACS.
+
+        ``[-1, 2]`` says that the first label is off or the second is on. ``file`` and ``lines``
+        say where the clauses were written.
+        """
+        names = distinct_names(labels)
+        rules = [
+            Rule(_disjunction(clause, at + 1, names), file=file, line=lines[at] if lines else None)
+            for at, clause in enumerate(clauses)
+        ]
+        return cls(rules, labels=names)
+
+    def bind(self, columns: Iterable[Hashable] | None = None, derive: bool = False) -> BoundRules:
+        """The rules over the columns of a table, by default one column per label.
+
+        With ``derive``, every label that has no column is derived instead of refused.
+        """
+        key = (None if columns is None else tuple(columns), derive)
+        if (bound := self._bindings.get(key)) is None:
+            names = self.labels if key[0] is None else distinct_names(key[0])
+            derivable = frozenset(self.mentioned) if derive else self.derived
+            bound = BoundRules(self.rules, names, self.mentioned, derivable, self.aliases)
+            # Replaced, not changed in place, so that threads may share a rule set.
+            self._bindings = dict([*self._bindings.items(), (key, bound)][-_CACHED_BINDINGS:])
+        return bound
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the rules in the rule language."""
+        with whole_file(path) as file:
+            file.write(f"{self}\n")
+
+    def __len__(self) -> int:
+        return len(self.rules)
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self.rules)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.rules[position]
+
+    def __add__(self, other: RuleSet) -> RuleSet:
+        if not isinstance(other, RuleSet):
+            return NotImplemented
+        derived = self.derived | other.derived
+        return RuleSet(
+            self.rules + other.rules,
+            labels=self.column_order or other.column_order or (),
+            derived=[name for name in self.labels + other.labels if name in derived],
+            aliases=self.aliases | other.aliases,
+            notes=dict.fromkeys(self.notes + other.notes),
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RuleSet) and self.rules == other.rules
+
+    def __hash__(self) -> int:
+        return hash(self.rules)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_bindings": {}}
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{rule}  # {rule.comment}" if rule.comment else str(rule) for rule in self
+        )
+
+    def __repr__(self) -> str:
+        return f"<RuleSet of {len(self):,} rules over {len(self.labels):,} labels>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        lines = [repr(self), *str(RuleSet(self.rules[:_SHOWN_RULES])).splitlines()]
+        printer.text("\n  ".join(lines + ["..."] * (len(self) > _SHOWN_RULES)))
+
+
+def as_rule_set(rules: RuleSet | Iterable[Rule | Formula | str] | Formula | str) -> RuleSet:
+    """Take rules in any form that `RuleSet` takes."""
+    return rules if isinstance(rules, RuleSet) else RuleSet(rules)  # type: ignore[arg-type]
+
+
+def _as_rules(given: object) -> Iterator[Rule]:
+    if isinstance(given, Rule):
+        yield given
+    elif isinstance(given, Formula):
+        yield Rule(given)
+    elif isinstance(given, str):
+        yield from _parsed(given, None)
+    elif isinstance(given, Mapping):
+        for name, statement in given.items():
+            rules = list(_as_rules(statement))
+            if len(rules) != 1:
+                raise InputError(f"{name!r} must name one rule, not {len(rules)}.")
+            yield Rule(rules[0].formula, str(name), typed=rules[0].typed)
+    elif isinstance(given, Iterable):
+        for part in given:
+            yield from _as_rules(part)
+    else:
+        raise InputError(
+            f"Rules are text or formulas; got {given!r}. Use RuleSet.read for a file, "
+            "and RuleSet.from_clauses for lists of numbers."
+        )
+
+
+def _parsed(text: str, file: str | None) -> Iterator[Rule]:
+    if not isinstance(text, str):
+        raise InputError(f"RuleSet.parse takes text; got {text!r}. Use RuleSet.read for a file.")
+    lines = [
+        (number, line)
+        for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1)
+        if line.lstrip()[:1] not in ("", "#")
+    ]
+    _check_size(len(lines))
+    named: dict[str, int] = {}
+    for number, line in lines:
+        tokens = Tokens(line, number, file)
+        first = tokens.peek()
+        formula, name, typed, comment = parse_rule(tokens)
+        if name and named.setdefault(name, number) != number:
+            raise tokens.error(f"line {named[name]} has the name {name!r} too; rename one.", first)
+        yield Rule(formula, name, file, number, comment, typed)
+
+
+def _disjunction(clause: Iterable[int], number: int, names: tuple[str, ...]) -> Formula:
+    if not isinstance(clause, Iterable):
+        raise InputError(f"Clause {number} must be a list of label numbers; got {clause!r}.")
+    literals = []
+    for literal in clause:
+        if not isinstance(literal, Integral) or not 1 <= abs(literal) <= len(names):
+            raise InputError(
+                f"Clause {number} holds {literal!r}, but the {len(names)} labels are numbered "
+                f"from 1 to {len(names)}, with a minus sign for 'not'."
+            )
+        label = Label(names[abs(literal) - 1])
+        literals.append(label if literal > 0 else Not(label))
+    if not literals:
+        message = f"Clause {number} is empty, so no label set satisfies it; remove it."
+        raise InfeasibleError(message, [f"clause {number}"])
+    return Or(tuple(literals)) if len(literals) > 1 else literals[0]
+
+
+def _check_size(rules: int) -> None:
+    if rules > MAX_RULES:
+        raise LimitError(
+            f"There are {rules:,} rules, and the limit is {MAX_RULES:,}. "
+            "One 'excludes' or 'at most 1 of' can replace the rules for all pairs of a group."
+        )
