@@ -1,1 +1,6 @@
-"""Preferences, votes, calibrated rankings and their losses."""
+"""Calibrated rankings, pairwise preferences, their losses, and synthetic data."""
+
+from cpmlc.ranking.preferences import Preferences
+from cpmlc.ranking.rankings import Rankings
+
+__all__ = ["Preferences", "Rankings"]
