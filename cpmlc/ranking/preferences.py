@@ -63,6 +63,8 @@ class Preferences:
     @classmethod
     def from_rankings(cls, rankings: Rankings) -> "Preferences":
         """The preferences that agree with the rankings in every pair."""
+        if not isinstance(rankings, Rankings):
+            raise InputError(f"rankings must be Rankings; got {type(rankings).__name__}.")
         positions = rankings.positions.astype(np.min_scalar_type(rankings.order.shape[1]))
         first, second = np.triu_indices(positions.shape[1], 1)
         return cls(positions[:, first] < positions[:, second], rankings.labels)
