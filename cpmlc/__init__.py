@@ -24,9 +24,11 @@ _HOMES = {
     "RepairedClassifier": "estimators.repaired",
     "RuleSet": "logic.rules",
     "Solution": "decision.solution",
-    "check": "logic.checking",
+    "check_labels": "repairing.annotations",
+    "check_rules": "logic.checking",
     "consistent_scores": "repairing.isotonic",
     "mine": "logic.mining",
+    "read_dataset": "files.datasets",
     "repair": "repairing.api",
     "verify": "repairing.verification",
 }

@@ -2,8 +2,9 @@
 
 import logging
 import os
+import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -16,6 +17,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
 
+_worker = threading.local()
+
 
 def kernel(function: Function) -> Function:
     """Compile a function on its first call, and keep the machine code for later runs.
@@ -24,10 +27,22 @@ def kernel(function: Function) -> Function:
     numba renews its cache only when a kernel's own file changes: a kernel should call only
     kernels of the same file.
     """
+    return _compiled(function)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A `kernel` that allocates nothing, and so can do without counting references to arrays.
+
+    That counting takes most of the time of a search whose small steps pass arrays around.
+    """
+    return _compiled(function, _nrt=False, forceinline=True)
+
+
+def _compiled(function: Function, **options: bool) -> Function:
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True)(function))
+        return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
-        return cast(Function, numba.njit(nogil=True)(function))
+        return cast(Function, numba.njit(nogil=True, **options)(function))
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -45,17 +60,25 @@ def in_threads(
 ) -> list[Answer]:
     """Do the jobs on several threads, and return their answers in order.
 
-    Ctrl-C waits only for the jobs that are running, so each should be short.
+    After Ctrl-C or an error, the jobs that are running stop at their next `checkpoint`.
     """
     jobs = list(jobs)
     threads = min(thread_count(n_jobs), len(jobs))
     if threads <= 1:
         return [work(job) for job in jobs]
-    pool = ThreadPoolExecutor(threads)
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(threads, initializer=lambda: setattr(_worker, "abandoned", abandoned))
     try:
         return list(pool.map(work, jobs))
     finally:
+        abandoned.set()
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def checkpoint() -> None:
+    """End a job of `in_threads` whose caller has stopped waiting; elsewhere, do nothing."""
+    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+        raise CancelledError
 
 
 @cache

@@ -62,7 +62,7 @@ def counted(clauses: list[list[int]], lines: list[int], source: str, declared: i
 
 def _complaint(word: str, labels: int, begins_clause: bool) -> str | None:
     if not _LITERAL.fullmatch(word):
-        return f"expected a signed label number or the header 'p cnf LABELS CLAUSES', found {word[:40]!r}."
+        return f"expected a signed number or the header 'p cnf LABELS RULES', found {word[:40]!r}."
     if abs(int(word)) > labels:
         return f"label {abs(int(word))} is beyond the last, {labels}; correct it or the header."
     if begins_clause and int(word) == 0:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ortools.sat.python import cp_model
 
+from cpmlc.compiled import checkpoint
 from cpmlc.errors import SolverError
 from cpmlc.logic.encoding import Encoding
 
@@ -20,7 +21,7 @@ def add_rules(model: cp_model.CpModel, encoding: Encoding) -> list[cp_model.IntV
 def add_variables_and_rules(
     model: cp_model.CpModel, encoding: Encoding, switches: Sequence[cp_model.IntVar] | None = None
 ) -> list[cp_model.IntVar]:
-    """Like `add_rules`, but return the gates too. With switches, a rule holds where its own is on."""
+    """Like `add_rules`, but return the gates too. Each rule may have a switch that turns it on."""
     variables = [model.new_bool_var(name) for name in encoding.labels]
 
     def literals(numbers: Any) -> list[Any]:
@@ -56,7 +57,7 @@ def solve(
         search = pool.submit(solver.solve, model, callback)
         try:
             while wait([search], _POLL_SECONDS).not_done:
-                pass
+                checkpoint()
         finally:
             # A search that has not yet begun misses the request, so it is repeated.
             while not search.done():

@@ -1,0 +1,164 @@
+"""What can be said of rules before any row is seen."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cpmlc.errors import listing
+from cpmlc.logic.binding import BoundRules
+from cpmlc.logic.conflicts import conflict, conflict_text
+from cpmlc.logic.formula import ALL, Count, Excludes, Formula
+from cpmlc.logic.prover import minimal, prover_for
+from cpmlc.logic.rule import Rule
+from cpmlc.logic.rules import RuleSet, as_rule_set
+
+_SHOWN = 10
+_UNNAMED = "\0unnamed "
+_MOST_UNNAMED = 10_000
+
+Reason = tuple[Rule, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class RuleReport:
+    """The findings of `check_rules`. Every set of rules in it is minimal.
+
+    Attributes
+    ----------
+    rules
+        The rules that were checked.
+    conflict
+        Rules that no label set satisfies together. If there are any, nothing else is reported.
+    never_on, never_off
+        The labels that have one value in every valid set, each with the rules that cause that.
+    redundant
+        Rules that the others imply, each with rules that imply it. All can be dropped together.
+    """
+
+    rules: RuleSet
+    conflict: Reason = ()
+    never_on: Mapping[str, Reason] = field(default_factory=dict)
+    never_off: Mapping[str, Reason] = field(default_factory=dict)
+    redundant: tuple[tuple[Rule, Reason], ...] = ()
+
+    @property
+    def satisfiable(self) -> bool:
+        """Whether some label set obeys all rules."""
+        return not self.conflict
+
+    def __repr__(self) -> str:
+        if self.conflict:
+            return conflict_text(self.conflict)
+        lines = [f"Rules: {len(self.rules):,}. They can all hold together."]
+        for title, findings in (
+            ("Labels that can never be on", list(self.never_on.items())),
+            ("Labels that can never be off", list(self.never_off.items())),
+            ("Redundant rules", [(rule.cited, reason) for rule, reason in self.redundant]),
+        ):
+            lines += [f"{title}: {len(findings):,}"] * bool(findings)
+            lines += [f"  {subject}, {_because(reason)}" for subject, reason in findings[:_SHOWN]]
+            lines += [f"  and {len(findings) - _SHOWN:,} more"] * (len(findings) > _SHOWN)
+        return "\n".join(lines)
+
+
+def check_rules(
+    rules: RuleSet | str, labels: Iterable[Hashable] | None = None, redundancy: bool = True
+) -> RuleReport:
+    """Find contradictions, labels that can never be on or never be off, and redundant rules.
+
+    Parameters
+    ----------
+    labels
+        All labels, where they are more than the rules name; ``*`` stands for these.
+    redundancy
+        Whether to look for redundant rules, which takes one search per rule.
+
+    Examples
+    --------
+    >>> list(check_rules("a -> b \\n a excludes b").never_on)
+    ['a']
+    """
+    rules = as_rule_set(rules)
+    # Without a list of labels, a * may well stand for more than the rules name.
+    bound = rules.bind(_with_unnamed(rules) if labels is None else labels)
+    if contradiction := conflict(bound):
+        return RuleReport(rules, contradiction)
+    constant = [found for found in _constant_labels(bound) if not found[0].startswith(_UNNAMED)]
+    return RuleReport(
+        rules,
+        never_on={label: reason for label, on, reason in constant if not on},
+        never_off={label: reason for label, on, reason in constant if on},
+        redundant=tuple(_redundant_rules(bound))[::-1] if redundancy else (),
+    )
+
+
+def _constant_labels(bound: BoundRules) -> Iterator[tuple[str, bool, Reason]]:
+    prover = prover_for(bound)
+    assert prover.base is not None
+    varies = np.zeros(prover.encoding.variables, bool)
+    for position, (label, on) in enumerate(zip(bound.labels, prover.base.tolist(), strict=False)):
+        if varies[position]:
+            continue
+        opposite = [-position - 1 if on else position + 1]
+        if (changed := prover.example(opposite)) is None:
+            yield label, on, _rules_at(bound, prover.minimal_rules(opposite))
+        else:
+            varies[changed] = True
+
+
+def _redundant_rules(bound: BoundRules) -> Iterator[tuple[Rule, Reason]]:
+    """Drop implied rules from the last to the first, so that of two twins the first stays."""
+    prover = prover_for(bound)
+    clauses = prover.encoding.constraints
+    firsts = np.searchsorted(prover.encoding.origin, np.arange(len(bound.rules) + 1))
+
+    def implying(position: int, others: Any) -> list[int] | None:
+        """Those of the other rules that leave no way to break a rule; None if a way is left."""
+        reason: set[int] = set()
+        for clause in range(firsts[position], firsts[position + 1]):
+            blamed = prover.refuting((-clauses.literals_of(clause)).tolist(), others)
+            if blamed is None:
+                return None
+            reason.update(blamed)
+        return sorted(reason)
+
+    kept = np.ones(len(bound.rules), bool)
+    for position in reversed(range(len(kept))):
+        kept[position] = False
+        if (reason := implying(position, kept)) is None:
+            kept[position] = True
+        else:
+            reason = minimal(reason, partial(implying, position))
+            yield bound.rules[position], _rules_at(bound, reason)
+
+
+def _with_unnamed(rules: RuleSet) -> tuple[str, ...]:
+    """The rules' labels and, if a rule has a ``*``, enough others to stand for the rest."""
+    starred = [part for rule in rules for part in _starred(rule.formula)]
+    if not starred or rules.column_order:
+        return rules.labels
+    most = max(part.count if isinstance(part, Count) else 0 for part in starred)
+    return (*rules.labels, *(f"{_UNNAMED}{n}" for n in range(min(most, _MOST_UNNAMED) + 1)))
+
+
+def _starred(formula: Formula) -> Iterator[Formula]:
+    match formula:
+        case Count(operands=members) | Excludes(left=members) if members == ALL:
+            yield formula
+        case Excludes(right=members) if members == ALL:
+            yield formula
+    for part in formula.parts:
+        yield from _starred(part)
+
+
+def _rules_at(bound: BoundRules, positions: list[int] | None) -> Reason:
+    return tuple(bound.rules[position] for position in positions or ())
+
+
+def _because(reason: Reason) -> str:
+    if not reason:
+        return "which always holds"
+    return "because of: " + listing((rule.name for rule in reason), most=4)
