@@ -5,11 +5,13 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import is_jitted
 
 from cpmlc.errors import InputError
 
@@ -24,8 +26,7 @@ def kernel(function: Function) -> Function:
     """Compile a function on its first call, and keep the machine code for later runs.
 
     Kernels release the GIL and start no threads of their own, so any thread may call them.
-    numba renews its cache only when a kernel's own file changes: a kernel should call only
-    kernels of the same file.
+    A kernel may call those of other files that its own file imports by name.
     """
     return _compiled(function)
 
@@ -40,9 +41,20 @@ def lean_kernel(function: Function) -> Function:
 
 def _compiled(function: Function, **options: bool) -> Function:
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
+        compiled = numba.njit(cache=True, nogil=True, **options)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
         return cast(Function, numba.njit(nogil=True, **options)(function))
+    # numba renews cached code only when the kernel's own file changes, though that code contains
+    # the kernels it calls. It has no public way to add their files.
+    imported = [
+        value
+        for value in function.__globals__.values()
+        if is_jitted(value) and value.py_func.__module__ != function.__module__
+    ]
+    with suppress(AttributeError):
+        stamps = tuple(each._cache._cache_file._source_stamp for each in (compiled, *imported))
+        compiled._cache._cache_file._source_stamp = stamps
+    return cast(Function, compiled)
 
 
 def thread_count(n_jobs: int | None) -> int:

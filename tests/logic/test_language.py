@@ -47,7 +47,7 @@ def test_rules_know_their_names_and_lines():
         ("one-kind", "p:4"),
     ]
     assert rules.labels == ("dog", "animal", "cat")
-    assert str(rules).endswith("one-kind: cat xor dog  # rare")
+    assert str(rules).endswith('"one-kind": cat xor dog  # rare')
 
 
 @pytest.mark.parametrize(
