@@ -1,0 +1,125 @@
+"""Read rules from files of any known format."""
+
+import operator
+import os
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+
+from cpmlc.errors import InputError, ParseError, listing, suggestion
+from cpmlc.files.audioset import parse_audioset
+from cpmlc.files.clus import parse_clus
+from cpmlc.files.dimacs import parse_dimacs
+from cpmlc.files.edge_list import parse_edge_list
+from cpmlc.files.formats import FORMATS, detect_format
+from cpmlc.files.hierarchy import Hierarchy, content_lines
+from cpmlc.files.mulan_xml import parse_mulan_xml
+from cpmlc.files.obo import parse_obo
+from cpmlc.files.path_list import parse_path_list
+from cpmlc.files.pishield import parse_pishield
+from cpmlc.files.text import FilePath, format_suffix, read_text
+from cpmlc.logic.hierarchy import edge_rules, family_rules
+from cpmlc.logic.rules import RuleSet
+
+_CLAUSE_READERS = {"dimacs": parse_dimacs, "pishield": parse_pishield}
+
+
+def read_rules(
+    paths: FilePath | Iterable[FilePath],
+    format: str | None = None,
+    labels: Iterable[object] | FilePath | None = None,
+    relations: Iterable[str] | str | None = None,
+    exclusive_siblings: bool = False,
+    parent_needs_child: bool = False,
+) -> RuleSet:
+    """The rules of one file, or of several together.
+
+    Parameters
+    ----------
+    paths
+        Files in the rule language, DIMACS or PiShield clauses, or hierarchies.
+    format
+        ``"rules"``, ``"dimacs"``, ``"pishield"``, ``"obo"``, ``"edges"``, ``"paths"``, ``"clus"``,
+        ``"mulan"`` or ``"audioset"``. By default each file's name and content tell.
+    labels
+        Names for the numbered labels of DIMACS and PiShield: a list, or a file with one a line.
+    relations
+        What to follow in OBO files and edge lists; by default ``is_a``, ``part_of`` and
+        ``disjoint_from``.
+    exclusive_siblings
+        In hierarchies, at most one child of each parent is on, and at most one top label.
+    parent_needs_child
+        In hierarchies, a label that has children is on only together with one of them.
+    """
+    if format is not None and format not in FORMATS:
+        raise InputError(f"There is no rule format {format!r}.{suggestion(format, FORMATS)}")
+    names = _label_names(labels)
+    readers = _hierarchy_readers(relations)
+    parts, hierarchies = [], []
+    for path in _files(paths):
+        text, source = read_text(path), os.fspath(path)
+        kind = format or detect_format(path, text)
+        if kind in readers:
+            hierarchies.append(readers[kind](text, source))
+            parts.append(edge_rules(hierarchies[-1]))
+        elif kind in _CLAUSE_READERS:
+            parts.append(_clause_rules(kind, text, source, names))
+        else:
+            parts.append(_written_rules(text, source, guessed=format is None))
+    if exclusive_siblings or parent_needs_child:
+        if not hierarchies:
+            raise InputError(
+                "exclusive_siblings and parent_needs_child apply to hierarchy files, and none of "
+                "these files is one."
+            )
+        parts.append(family_rules(hierarchies, exclusive_siblings, parent_needs_child))
+    return reduce(operator.add, parts)
+
+
+def _files(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
+    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
+    files: list = list(paths) if several else [paths]  # type: ignore[arg-type]
+    if not files:
+        raise InputError("Give at least one file of rules.")
+    return files
+
+
+def _hierarchy_readers(
+    relations: Iterable[str] | str | None,
+) -> dict[str, Callable[[str, str], Hierarchy]]:
+    if not (relations is None or isinstance(relations, str)):
+        relations = list(relations)
+    return {
+        "obo": partial(parse_obo, relations=relations),
+        "edges": partial(parse_edge_list, relations=relations),
+        "paths": parse_path_list,
+        "clus": parse_clus,
+        "mulan": parse_mulan_xml,
+        "audioset": parse_audioset,
+    }
+
+
+def _label_names(labels: Iterable[object] | FilePath | None) -> list[str] | None:
+    if isinstance(labels, str | os.PathLike):
+        return [line for _, line in content_lines(read_text(labels))]
+    return None if labels is None else [str(name) for name in labels]
+
+
+def _clause_rules(kind: str, text: str, source: str, names: list[str] | None) -> RuleSet:
+    clauses, lines, count = _CLAUSE_READERS[kind](text, source)
+    if names is None:
+        names = [f"y_{i}" if kind == "pishield" else str(i + 1) for i in range(count)]
+    elif len(names) < count:
+        raise InputError(f"{source} has {count:,} labels, but only {len(names):,} names came.")
+    return RuleSet.from_clauses(clauses, names, file=source, lines=lines)
+
+
+def _written_rules(text: str, source: str, guessed: bool) -> RuleSet:
+    try:
+        return RuleSet.parse(text, file=source)
+    except ParseError as error:
+        if not guessed or format_suffix(source) == ".rules":
+            raise
+        advice = (
+            f"If this file is not in the rule language, name its format: {listing(FORMATS[1:])}."
+        )
+        raise ParseError(f"{error}\n{advice}", error.line, error.column) from None
