@@ -1,0 +1,1 @@
+"""Exact repair for hierarchies and other large rule sets, on the labels that a row touches."""

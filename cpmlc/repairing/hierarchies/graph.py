@@ -1,0 +1,51 @@
+"""The implications among an encoding's rules, as a graph from children to parents."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.logic.encoding import Encoding
+
+Indices = NDArray[np.int64]
+
+
+class Graph(NamedTuple):
+    """Label v implies each of ``parents[starts[v]:starts[v + 1]]``. There may be cycles.
+
+    ``others`` lists the encoding's constraints that are no such implication.
+    """
+
+    starts: Indices
+    parents: Indices
+    others: Indices
+
+    @property
+    def labels(self) -> int:
+        """The number of labels."""
+        return len(self.starts) - 1
+
+
+_KNOWN: WeakKeyDictionary[Encoding, Graph] = WeakKeyDictionary()
+
+
+def graph_of(encoding: Encoding) -> Graph:
+    """The graph of an encoding, built once."""
+    if encoding not in _KNOWN:
+        count = len(encoding.labels)
+        positions, children, parents = edges_of(encoding)
+        children, parents = np.divmod(np.unique(children * count + parents), max(count, 1))
+        others = np.delete(np.arange(len(encoding.constraints)), positions)
+        _KNOWN[encoding] = Graph(np.searchsorted(children, np.arange(count + 1)), parents, others)
+    return _KNOWN[encoding]
+
+
+def edges_of(encoding: Encoding) -> tuple[Indices, Indices, Indices]:
+    """The constraints of the form "not child, or parent", with their children and parents."""
+    constraints, count = encoding.constraints, len(encoding.labels)
+    pairs = np.flatnonzero((np.diff(constraints.starts) == 2) & (constraints.need == 1))
+    ends = constraints.literals[constraints.starts[pairs, None] + [0, 1]]
+    children, parents = -ends.min(axis=1) - 1, ends.max(axis=1) - 1
+    kept = (children >= 0) & (children < count) & (parents >= 0) & (parents < count)
+    return pairs[kept], children[kept], parents[kept]

@@ -1,0 +1,142 @@
+"""Repair under implications: one pass for a forest, and a minimum cut for any other graph.
+
+Turning a label on never saves anything unless it was on to begin with. So only the labels that a
+row has on, and their ancestors, need a decision.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.logic.encoding import Encoding
+from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status
+from cpmlc.repairing.hierarchies.cuts import best_closures
+from cpmlc.repairing.hierarchies.graph import Graph, graph_of
+from cpmlc.repairing.hierarchies.parts import Parts, parts_of, seeds_of, sparse_from_cells
+from cpmlc.repairing.hierarchies.trees import Flags, Floats, Forest, cheapest_subtrees, forest_of
+from cpmlc.repairing.units import in_units
+
+# A repair that is cheaper than this share of its row's total was measured too coarsely.
+_COARSE = 2.0**-22
+_CELLS_AT_ONCE = 1 << 18
+
+# From the parts, which nodes start on and what changing each costs, to the nodes that are on and
+# the parts that are feasible.
+Method = Callable[[Parts, Flags, Floats], tuple[Flags, Flags]]
+
+
+class Cells(NamedTuple):
+    """What a batch says of each node."""
+
+    start: Flags
+    costs: Floats
+    fixed: Flags | None
+
+
+def applies(encoding: Encoding) -> bool:
+    """Whether `solve` takes every constraint of the encoding into account."""
+    return not graph_of(encoding).others.size or forest_of(encoding) is not None
+
+
+def solve(encoding: Encoding, batch: Batch | SparseBatch) -> Answers:
+    """The cheapest sets. Unless `applies` holds, they obey the encoding's implications only."""
+    forest, width = forest_of(encoding), len(encoding.labels)
+    method: Method = _by_cut if forest is None else partial(_by_pass, forest)
+    status = np.empty(len(batch), np.int8)
+    found = [np.empty(0, np.int64)]
+    for parts in _parts(forest.graph if forest else graph_of(encoding), forest, batch):
+        rows = parts.rows()
+        on, status[parts.span] = _cheapest(method, parts, _cells(batch, parts, rows))
+        found.append((rows * width + parts.labels).compress(on))
+    cells = np.concatenate(found)
+    if isinstance(batch, SparseBatch):
+        cells.sort()
+        sets = sparse_from_cells(cells, np.ones(len(cells), bool), (len(batch), width))
+    else:
+        sets = np.zeros((len(batch), width), bool)
+        sets.ravel()[cells] = True
+    return Answers(sets, status)
+
+
+def _parts(graph: Graph, forest: Forest | None, batch: Batch | SparseBatch) -> Iterator[Parts]:
+    if forest and forest.needs_children:
+        return _whole(graph, len(batch))
+    if isinstance(batch, Batch):
+        return parts_of(graph, *seeds_of(batch.start))
+    on = np.flatnonzero(batch.start.data)
+    return parts_of(graph, np.searchsorted(on, batch.start.indptr), batch.start.indices[on])
+
+
+def _whole(graph: Graph, rows: int) -> Iterator[Parts]:
+    """Every label for every row: a parent that needs a child can force any of them on."""
+    step = max(_CELLS_AT_ONCE // graph.labels, 1)
+    for first in range(0, rows, step):
+        count = min(step, rows - first)
+        seeds = np.tile(np.arange(graph.labels), count)
+        for parts in parts_of(graph, np.arange(count + 1) * graph.labels, seeds):
+            yield parts._replace(span=slice(first + parts.span.start, first + parts.span.stop))
+
+
+def _cells(batch: Batch | SparseBatch, parts: Parts, rows: NDArray[np.int64]) -> Cells:
+    if isinstance(batch, Batch):
+        at = rows, parts.labels
+        fixed = None if batch.fixed is None else batch.fixed[at]
+        return Cells(batch.start[at], batch.costs[at], fixed)
+    places = parts.stored_at(batch.start)
+    stored = np.flatnonzero(places >= 0)
+    start, costs = np.zeros(len(rows), bool), batch.absent_costs[parts.labels]
+    start[stored], costs[stored] = (
+        batch.start.data[places[stored]],
+        batch.costs.data[places[stored]],
+    )
+    return Cells(start, costs, None if batch.fixed is None else parts.stored_at(batch.fixed) >= 0)
+
+
+def _cheapest(method: Method, parts: Parts, cells: Cells) -> tuple[Flags, NDArray[Any]]:
+    """The nodes that are on, and the status of each row.
+
+    Costs become whole numbers on each row's own scale, which floats add exactly. As in
+    `solve_in_units`, rows whose scale was too coarse are solved again with their costs cut down.
+    """
+    costs = cells.costs
+    while True:
+        totals = _row_sums(parts, costs)
+        # Set beside its row's total, each cost gets the scale of that total.
+        units = in_units(np.array([costs, parts.per_node(totals)]).T)[:, 0].astype(float)
+        if cells.fixed is not None:
+            units[cells.fixed] = np.inf
+        on, feasible = method(parts, cells.start, units)
+        changed = (on != cells.start) & parts.per_node(feasible)
+        spent = _row_sums(parts, costs * changed)
+        coarse = (spent > 0) & (spent < _COARSE * totals)
+        if not coarse.any():
+            break
+        costs = np.minimum(costs, parts.per_node(np.where(coarse, 2 * spent, np.inf)))
+    status = np.where(_row_sums(parts, changed), Status.OPTIMAL.value, Status.VALID.value)
+    return cells.start ^ changed, np.where(feasible, status, Status.INFEASIBLE.value)
+
+
+def _row_sums(parts: Parts, values: NDArray[Any]) -> NDArray[Any]:
+    filled = parts.bounds[:-1] < parts.bounds[1:]
+    sums = np.zeros(len(filled), values.dtype)
+    sums[filled] = np.add.reduceat(values, parts.bounds[:-1][filled], dtype=values.dtype)
+    return sums
+
+
+def _by_cut(parts: Parts, start: Flags, costs: Floats) -> tuple[Flags, Flags]:
+    return best_closures(
+        parts.bounds, parts.children, parts.parents, np.copysign(costs, start - 0.5)
+    )
+
+
+def _by_pass(forest: Forest, parts: Parts, start: Flags, costs: Floats) -> tuple[Flags, Flags]:
+    rows = len(parts.bounds) - 1
+    above = parts.per_node(len(start) + np.arange(rows))
+    above[parts.children] = parts.parents
+    labels = np.concatenate([parts.labels, np.full(rows, forest.graph.labels)])
+    if_on, if_off = np.where(start, 0.0, costs), np.where(start, costs, 0.0)
+    single, needy = forest.at_most_one[labels], forest.at_least_one[labels]
+    return cheapest_subtrees(above, if_on, if_off, single, needy)

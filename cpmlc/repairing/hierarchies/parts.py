@@ -1,0 +1,121 @@
+"""The part of a hierarchy that each row touches: some of its labels, and their ancestors."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.compiled import kernel
+from cpmlc.repairing.hierarchies.graph import Graph, Indices
+
+# A slice of rows ends once it has this many nodes or edges, so that it stays in the cache.
+_SLICE = 1 << 15
+
+
+class Parts(NamedTuple):
+    """The parts of consecutive rows, side by side as one graph.
+
+    Attributes
+    ----------
+    span
+        Which rows these are.
+    bounds
+        The i-th of them has the nodes from ``bounds[i]`` up to ``bounds[i + 1]``.
+    labels
+        The label of each node.
+    children, parents
+        The nodes at the two ends of each edge.
+    """
+
+    span: slice
+    bounds: Indices
+    labels: Indices
+    children: Indices
+    parents: Indices
+
+    def per_node(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A value per row, repeated for each of the row's nodes."""
+        return values.repeat(self.bounds[1:] - self.bounds[:-1])
+
+    def rows(self) -> Indices:
+        """The row of each node."""
+        return self.per_node(np.arange(self.span.start, self.span.stop))
+
+    def stored_at(self, matrix: Any) -> Indices:
+        """Where a CSR matrix stores the cell of each node, or -1."""
+        pointers = matrix.indptr[self.span.start : self.span.stop + 1].astype(np.int64)
+        stored = matrix.indices[pointers[0] : pointers[-1]].astype(np.int64)
+        return _positions(self.bounds, self.labels, pointers, stored, matrix.shape[1])
+
+
+def parts_of(graph: Graph, seed_starts: Indices, seeds: Indices) -> Iterator[Parts]:
+    """The parts, a slice at a time. Row i grows from ``seeds[seed_starts[i]:seed_starts[i + 1]]``."""
+    seed_starts, seeds = np.asarray(seed_starts, np.int64), np.asarray(seeds, np.int64)
+    first = 0
+    while first < len(seed_starts) - 1:
+        bounds, *rest = _grow(graph.starts, graph.parents, seed_starts[first:], seeds)
+        yield Parts(slice(first, first + len(bounds) - 1), bounds, *rest)
+        first += len(bounds) - 1
+
+
+def seeds_of(mask: NDArray[np.bool_]) -> tuple[Indices, Indices]:
+    """The true cells of a dense matrix, as `parts_of` takes them."""
+    rows, columns = np.nonzero(mask)
+    return np.searchsorted(rows, np.arange(len(mask) + 1)), columns.copy()
+
+
+def sparse_from_cells(cells: Indices, values: NDArray[Any], shape: tuple[int, int]) -> Any:
+    """A CSR array from sorted cell numbers, which count along the rows."""
+    from scipy.sparse import csr_array
+
+    pointers = np.searchsorted(cells, np.arange(shape[0] + 1) * shape[1])
+    return csr_array((values, cells % max(shape[1], 1), pointers), shape=shape)
+
+
+@kernel
+def _grow(
+    starts: Indices, above: Indices, seed_starts: Indices, seeds: Indices
+) -> tuple[Indices, Indices, Indices, Indices]:
+    node_of = np.zeros(len(starts), np.int32)  # Counts from 1; earlier rows leave lower numbers.
+    bounds = np.empty(min(len(seed_starts), _SLICE), np.int64)
+    labels = np.empty(_SLICE + len(starts), np.int64)
+    children = np.empty(_SLICE + len(above), np.int64)
+    parents = np.empty(_SLICE + len(above), np.int64)
+    row = nodes = edges = bounds[0] = 0
+    while row + 1 < len(bounds) and nodes < _SLICE and edges < _SLICE:
+        node = first = nodes
+        for seed in range(seed_starts[row], seed_starts[row + 1]):
+            labels[nodes] = seeds[seed]
+            nodes += 1
+            node_of[seeds[seed]] = nodes
+        while node < nodes:
+            for edge in range(starts[labels[node]], starts[labels[node] + 1]):
+                parent = above[edge]
+                if node_of[parent] <= first:
+                    labels[nodes] = parent
+                    nodes += 1
+                    node_of[parent] = nodes
+                children[edges], parents[edges] = node, node_of[parent] - 1
+                edges += 1
+            node += 1
+        row += 1
+        bounds[row] = nodes
+    return bounds[: row + 1], labels[:nodes], children[:edges], parents[:edges]
+
+
+@kernel
+def _positions(
+    bounds: Indices, labels: Indices, pointers: Indices, stored: Indices, width: int
+) -> Indices:
+    place_of = np.zeros(width, np.int32)  # Counts from 1; earlier rows leave lower numbers.
+    positions = np.empty(len(labels), np.int64)
+    offset = pointers[0]
+    for row in range(len(bounds) - 1):
+        first = pointers[row] - offset
+        for place in range(first, pointers[row + 1] - offset):
+            place_of[stored[place]] = place + 1
+        for node in range(bounds[row], bounds[row + 1]):
+            found = place_of[labels[node]] if labels[node] < width else 0
+            positions[node] = offset + found - 1 if found > first else -1
+    return positions
