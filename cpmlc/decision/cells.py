@@ -1,0 +1,238 @@
+"""The population that a problem is solved on, as a finite set of cells."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cpmlc.decision import scores as inputs
+from cpmlc.decision.names import Names
+from cpmlc.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from cpmlc.decision.discretisation import Discretisation
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cells:
+    """Cases that a rule can tell apart, with the probability of each class in each.
+
+    Build them with `from_scores`, `from_masses` or `from_densities`.
+
+    Attributes
+    ----------
+    masses
+        Cells × classes: joint probabilities, which sum to one.
+    groups, group_names
+        Each cell's group, as a position among the sorted names; None without groups.
+    columns
+        The names of the columns, where they had any.
+    y, scores
+        The true class of each row and its normalised scores, where ``y`` was given.
+    weights
+        Each row's share of the sample; None where all are equal.
+    truth
+        ``y`` as positions among the classes, once the cells are `arranged`.
+    discretisation
+        How densities were cut into these cells.
+    """
+
+    masses: np.ndarray
+    groups: np.ndarray | None = None
+    group_names: tuple[Hashable, ...] | None = None
+    columns: tuple[Hashable, ...] | None = None
+    y: np.ndarray | None = None
+    scores: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    truth: np.ndarray | None = None
+    discretisation: "Discretisation | None" = None
+
+    @classmethod
+    def from_masses(cls, masses: ArrayLike, groups: ArrayLike | None = None) -> "Cells":
+        """Cells from a table of joint probabilities or counts.
+
+        Parameters
+        ----------
+        masses
+            Cells × classes, normalised here to sum to one. A DataFrame's columns are matched
+            to the classes by name.
+        groups
+            Each cell's group.
+        """
+        matrix = inputs.numbers(masses, "masses")
+        if matrix.ndim != 2 or not len(matrix) or matrix.shape[1] < 2:
+            raise InputError(
+                "masses must have the shape cells × classes, with at least one cell and two "
+                f"classes; got the shape {matrix.shape}."
+            )
+        inputs.require_non_negative(matrix, "masses")
+        codes, names = _coded_groups(groups, len(matrix))
+        return cls(_shares(matrix, "masses"), codes, names, inputs.column_names(masses))
+
+    @classmethod
+    def from_scores(
+        cls,
+        scores: ArrayLike,
+        y: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> "Cells":
+        """Cells from a classifier's scores, one for each row.
+
+        Parameters
+        ----------
+        scores
+            Rows × classes; each row is normalised. One column or a vector is the second
+            class's score. A DataFrame's columns are matched to the classes by name.
+        y
+            The true classes. With them, the objective and the constraints are measured on the
+            truth; without them, the scores are trusted as they stand.
+        groups
+            Each row's group.
+        sample_weight
+            How much each row counts.
+        """
+        matrix = inputs.score_matrix(scores)
+        if not matrix.size:
+            raise InputError(f"scores is empty: its shape is {matrix.shape}.")
+        if not (scored := matrix.any(axis=1)).all():
+            raise InputError(
+                f"All scores of row {np.argmin(scored)} are 0, so they say nothing about its "
+                "class. Drop the row, or give it equal scores."
+            )
+        rows = inputs.normalised(matrix)
+        weights = _row_weights(sample_weight, len(rows))
+        codes, names = _coded_groups(groups, len(rows))
+        return cls(
+            rows / len(rows) if weights is None else rows * weights[:, None],
+            codes,
+            names,
+            inputs.column_names(scores),
+            y=None if y is None else inputs.per_row(y, len(rows), "y").copy(),
+            scores=None if y is None else rows,
+            weights=weights,
+        )
+
+    @classmethod
+    def from_densities(
+        cls, densities: Any, priors: Any = None, resolution: Any = None, bounds: Any = None
+    ) -> "Cells":
+        """Cells from the density of each class, with no tail mass lost.
+
+        Parameters
+        ----------
+        densities
+            A list in class order, or a dict by class, of scipy.stats distributions, Gaussian
+            mixtures, kernel estimates or callables.
+        priors
+            The probability of each class; equal by default.
+        resolution
+            Cells per axis.
+        bounds
+            The region to cut into cells, where the densities do not say it themselves.
+        """
+        from cpmlc.decision.discretisation import discretise
+
+        return cls.from_discretisation(discretise(densities, priors, resolution, bounds))
+
+    @classmethod
+    def from_discretisation(cls, discretisation: "Discretisation") -> "Cells":
+        """The cells of densities that are already cut up."""
+        columns = None if discretisation.classes is None else tuple(discretisation.classes)
+        masses = np.ascontiguousarray(discretisation.masses)
+        return cls(masses, columns=columns, discretisation=discretisation)
+
+    def __len__(self) -> int:
+        return len(self.masses)
+
+    def __repr__(self) -> str:
+        parts = [f"{len(self):,} cells", f"{self.masses.shape[1]} classes"]
+        if self.group_names:
+            parts.append(f"{len(self.group_names)} groups")
+        if self.y is not None:
+            parts.append("true classes")
+        return f"<Cells: {', '.join(parts)}>"
+
+    def class_order(self, classes: Sequence[Hashable]) -> list[int]:
+        """The column that holds each class."""
+        width, columns = self.masses.shape[1], self.columns or ()
+        order = inputs.column_order(columns, classes) if len(columns) > 1 else None
+        if order is not None and width > len(classes):
+            others = [name for position, name in enumerate(columns) if position not in order]
+            raise InputError(
+                f"These columns are not classes of the problem: {listing(others)}. "
+                "Leave them out, or add them to classes."
+            )
+        if width != len(classes):
+            raise inputs.width_error(width, classes)
+        return [1, 0] if inputs.is_first_class(columns, classes) else order or list(range(width))
+
+    def arranged(self, classes: Sequence[Hashable]) -> "Cells":
+        """These cells with their columns in class order, and with ``truth`` found from ``y``."""
+        order = self.class_order(classes)
+        cells = replace(self, columns=tuple(classes))
+        if order != sorted(order):
+            scores = None if self.scores is None else self.scores.take(order, axis=1)
+            cells = replace(cells, masses=self.masses.take(order, axis=1), scores=scores)
+        if self.y is None:
+            return cells
+        return replace(cells, truth=inputs.positions(self.y, Names(classes, "class"), "y"))
+
+    @cached_property
+    def margins(self) -> np.ndarray:
+        """Groups × classes: the total masses. Without groups there is one row."""
+        return self._by_group(self.masses)
+
+    @cached_property
+    def true_masses(self) -> np.ndarray:
+        """Rows × classes: each row's whole weight, on its true class."""
+        if self.truth is None:
+            raise InputError("These cells have no true classes: pass y to Cells.from_scores.")
+        masses = np.zeros_like(self.masses)
+        weights = 1 / len(self) if self.weights is None else self.weights
+        masses[np.arange(len(self)), self.truth] = weights
+        return masses
+
+    @cached_property
+    def true_margins(self) -> np.ndarray:
+        """Groups × classes: the totals of `true_masses`."""
+        return self._by_group(self.true_masses)
+
+    def _by_group(self, masses: np.ndarray) -> np.ndarray:
+        if self.groups is None:
+            return np.array([[column.sum() for column in masses.T]])
+        count = len(self.group_names or ())
+        return np.column_stack([np.bincount(self.groups, column, count) for column in masses.T])
+
+
+def _shares(amounts: np.ndarray, what: str) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        total = amounts.sum()
+    if total == 0:
+        raise InputError(f"All of {what} is zero; some entry must be positive.")
+    return amounts / total if total < np.inf else _shares(amounts / amounts.max(), what)
+
+
+def _row_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = inputs.per_row(inputs.numbers(sample_weight, "sample_weight"), rows, "sample_weight")
+    inputs.require_non_negative(weights, "sample_weight")
+    shares = _shares(weights, "sample_weight")
+    return None if (weights == weights[0]).all() else shares
+
+
+def _coded_groups(
+    groups: ArrayLike | None, rows: int
+) -> tuple[np.ndarray | None, tuple[Hashable, ...] | None]:
+    if groups is None:
+        return None, None
+    codes, names = inputs.coded(inputs.per_row(groups, rows, "groups"), "groups")
+    if len({str(name) for name in names}) < len(names):
+        raise InputError(
+            "groups mixes numbers with the same numbers as text; use one or the other."
+        )
+    return codes, names

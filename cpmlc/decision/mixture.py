@@ -1,0 +1,79 @@
+"""A rule as the solvers see it: cost tables, one of which is drawn for each case."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+# Costs that differ by less than this share are tied, and the earlier option wins.
+TIE = 1e-10
+
+Oracle = Callable[[np.ndarray], np.ndarray]
+"""Maps a table of costs to the table of masses of the rule that is cheapest under them."""
+
+
+class Column(NamedTuple):
+    """The rule that takes the cheapest option under ``costs``, and its table of masses."""
+
+    costs: np.ndarray
+    table: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Columns with the probability of each, and what is known of the optimum.
+
+    Attributes
+    ----------
+    costs, tables
+        Columns × blocks × options × classes.
+    prices
+        The duals: one for each piece of the objective, then one for each finite side of each
+        constraint's rows, the upper side first. None is negative.
+    bound
+        The proved bound on the objective, or None.
+    """
+
+    costs: np.ndarray
+    weights: np.ndarray
+    tables: np.ndarray
+    prices: np.ndarray
+    bound: float | None = None
+
+    @classmethod
+    def of(
+        cls, columns: Sequence[Column], weights: np.ndarray, prices: np.ndarray, bound: float | None
+    ) -> "Mixture":
+        """The columns that have any weight, the heaviest first."""
+        used = [k for k in np.argsort(-weights, kind="stable") if weights[k] > 0]
+        costs, tables = (np.array(part) for part in zip(*(columns[k] for k in used), strict=True))
+        return cls(costs, weights[used] / weights[used].sum(), tables, prices, bound)
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        """Blocks × options × classes: the joint probabilities under the mixture."""
+        return np.tensordot(self.weights, self.tables, 1)
+
+    @property
+    def columns(self) -> list[Column]:
+        """The parts, as seeds for another solve."""
+        return [Column(*pair) for pair in zip(self.costs, self.tables, strict=True)]
+
+
+def untied(costs: np.ndarray) -> np.ndarray:
+    """Tables of options × classes that choose as these do, with ties going to the first option.
+
+    Shifted so that none is negative, costs add up without cancellation. A surcharge that grows
+    with the option then outweighs rounding, so a choice does not hang on the scale of a row.
+    """
+    options = costs.shape[-2]
+    surcharge = 1 + TIE / options * np.arange(options)
+    return (costs - costs.min(axis=-2, keepdims=True)) * surcharge[:, None]
+
+
+def distance(costs: np.ndarray, other: np.ndarray) -> float:
+    """The most by which the gap between two options can differ, per unit of a case's mass."""
+    change = costs - other
+    return float((change.max(axis=-2) - change.min(axis=-2)).max())

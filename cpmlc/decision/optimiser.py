@@ -1,0 +1,81 @@
+"""The best mixture of an oracle's rules for a programme, or the reason that there is none."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from cpmlc.decision.mixture import Column, Mixture, Oracle
+from cpmlc.decision.programme import Programme
+from cpmlc.decision.solving.conflicts import explained, refusal
+from cpmlc.decision.solving.decomposition import GAP, Decomposition, Guide, Unmet
+from cpmlc.decision.solving.ratios import best_mixture
+
+
+class Search:
+    """Solves programmes over one oracle, reusing its columns from each for the next.
+
+    Parameters
+    ----------
+    oracle
+        Maps equivalent costs to the table of the rule that is cheapest under them.
+    exact
+        False if the oracle prices options on one thing and measures the table on another.
+        Nothing is proved then, but the answer is never worse than the best mixture of seeds.
+    seeds
+        Rules to start from.
+    max_passes
+        The most calls of the oracle in each phase of a solve.
+    guide
+        A shortcut to the optimal prices of a linear programme.
+    gap
+        The relative gap between value and bound at which to stop.
+    """
+
+    def __init__(
+        self,
+        oracle: Oracle,
+        exact: bool = True,
+        seeds: Iterable[Column] = (),
+        max_passes: int | None = None,
+        guide: Guide | None = None,
+        gap: float = GAP,
+    ) -> None:
+        self._solver = Decomposition(oracle, exact, list(seeds), max_passes, guide, gap)
+        self._prices: np.ndarray | None = None
+
+    @property
+    def columns(self) -> list[Column]:
+        """The seeds, and the newest of the rules generated so far."""
+        return self._solver.columns
+
+    def optimise(self, programme: Programme, explain: bool = True) -> Mixture:
+        """The best mixture.
+
+        Raises
+        ------
+        InfeasibleError, NoRuleFoundError
+            No rule meets the constraints, or none was found. With ``explain``, the error names
+            a minimal conflict and the attainable bounds.
+        """
+        self._solver.prepare(programme.shape)
+        try:
+            mixture = best_mixture(programme, self._solver, self._prices)
+        except Unmet as failure:
+            if explain:
+                raise explained(programme, self._solver, failure) from None
+            raise refusal(failure.proved, {}) from None
+        self._prices = mixture.prices
+        return mixture
+
+
+def optimise(
+    programme: Programme,
+    oracle: Oracle,
+    *,
+    seeds: Iterable[Column] = (),
+    exact: bool = True,
+    max_passes: int | None = None,
+    explain: bool = True,
+) -> Mixture:
+    """The best mixture for one programme; see `Search`."""
+    return Search(oracle, exact, seeds, max_passes).optimise(programme, explain)

@@ -1,0 +1,68 @@
+"""The master LP: the best mixture of the columns found so far."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from cpmlc.decision.mixture import Column
+from cpmlc.decision.solving import highs
+from cpmlc.decision.solving.linear import LinearProgramme
+from cpmlc.errors import SolverError
+
+# Settings to start afresh with, when nearly equal columns have defeated the last basis.
+_REMEDIES = (
+    {"simplex_strategy": 4},
+    {"simplex_strategy": 1, "simplex_scale_strategy": 0},
+    {"simplex_scale_strategy": 2, "dual_feasibility_tolerance": 1e-8},
+    {"primal_feasibility_tolerance": 1e-9, "presolve": "on"},
+    {"primal_feasibility_tolerance": 1e-7, "dual_feasibility_tolerance": 1e-7},
+)
+
+
+class Blend(NamedTuple):
+    """The master's optimum: its value, the weight of each column, and its duals."""
+
+    value: float
+    weights: np.ndarray
+    prices: np.ndarray
+
+
+class Master:
+    """Minimises z over weights that sum to one, with pieces ≤ z and constraints ≤ ``leeway``."""
+
+    def __init__(self, lp: LinearProgramme, columns: Iterable[Column], leeway: float = 0) -> None:
+        self._lp = lp
+        self.columns: list[Column] = []
+        self._rows = np.arange(len(lp) + 1, dtype=np.int32)
+        self._model = highs.new_model()
+        upper = np.where(self._rows[:-1] < lp.pieces, 0.0, leeway)
+        highs.add_rows(self._model, np.append(upper - np.inf, 1), np.append(upper, 1))
+        pieces = self._rows[: lp.pieces]
+        self._model.addCol(1, -np.inf, np.inf, lp.pieces, pieces, np.full(lp.pieces, -1.0))
+        for column in columns:
+            self.add(column, lp.values(column.table))
+
+    def add(self, column: Column, values: np.ndarray) -> None:
+        """Offer one more column, whose rows have these values."""
+        entries = np.append(np.clip(values / self._lp.units, -1e14, 1e14), 1)
+        self._model.addCol(0, 0, np.inf, len(entries), self._rows, entries)
+        self.columns.append(column)
+
+    def solve(self) -> Blend:
+        """The optimum, from the last basis. Some mixture must meet the constraints."""
+        remedies = iter(_REMEDIES)
+        while not highs.solved(self._model):
+            if (remedy := next(remedies, None)) is None:
+                raise SolverError(
+                    "HiGHS could not solve the master LP, whose numbers span too many orders of "
+                    "magnitude. Bring the costs and the bounds closer in size."
+                )
+            self._model.clearSolver()
+            for name, value in remedy.items():
+                self._model.setOptionValue(name, value)
+        solution, units = self._model.getSolution(), self._lp.units
+        variables = np.array(solution.col_value)
+        prices = np.maximum(-np.array(solution.row_dual[:-1]), 0) / units
+        prices /= prices[: self._lp.pieces].sum()
+        return Blend(variables[0] * units[0], np.maximum(variables[1:], 0), prices)
