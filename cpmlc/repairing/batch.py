@@ -7,8 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.compiled import thread_count
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+_CELLS_PER_CHUNK = 400_000  # Its working arrays stay in the cache, and bound the memory.
+_FEWEST_ROWS_PER_CHUNK = 16
 
 
 class Status(IntEnum):
@@ -78,6 +83,12 @@ class SparseBatch:
     def __len__(self) -> int:
         return self.start.shape[0]
 
+    def cost_of(self, sets: "csr_array") -> NDArray[np.float64]:
+        """What it costs each row to become the given set."""
+        changed = sets != self.start
+        listed = self.costs.multiply(changed) @ np.ones(len(self.absent_costs))
+        return listed + (changed > with_data(self.start, True)) @ self.absent_costs
+
 
 class Answers(NamedTuple):
     """A set and a `Status` for each row. An unknown or infeasible row keeps its start.
@@ -87,3 +98,16 @@ class Answers(NamedTuple):
 
     sets: Any
     status: NDArray[np.int8]
+
+
+def chunks(rows: int, width: int, n_jobs: int | None, first: int = 0) -> list[slice]:
+    """The rows from ``first`` on, cut into jobs of a modest size, and enough for every thread."""
+    share = max(-((first - rows) // thread_count(n_jobs)), _FEWEST_ROWS_PER_CHUNK)
+    size = min(share, _CELLS_PER_CHUNK // max(width, 1) + 1)
+    return [slice(row, min(row + size, rows)) for row in range(first, rows, size)]
+
+
+def with_data(matrix: "csr_array", data: Any) -> "csr_array":
+    """A matrix that stores the same cells with other values."""
+    values = np.full(matrix.nnz, data) if np.ndim(data) == 0 else data
+    return type(matrix)((values, matrix.indices, matrix.indptr), shape=matrix.shape)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from cpmlc.repairing.batch import Answers, Batch, Status
 
@@ -14,6 +14,8 @@ _TOTAL_BITS = 52
 _SURCHARGE = 32
 # A repair that is cheaper than this share of its row's dearest change was measured too coarsely.
 _COARSE = 2.0**-12
+# Costs that differ by less than this share of their size count as equal.
+_TOLERANCE = 1e-9
 
 Solver = Callable[[Batch, NDArray[np.int64]], Answers]
 
@@ -51,3 +53,8 @@ def solve_in_units(solver: Solver, batch: Batch) -> Answers:
 def capped(batch: Batch, known: NDArray[np.float64]) -> Batch:
     """The batch with the same optima but smaller costs, given the cost of a repair of each row."""
     return replace(batch, costs=np.minimum(batch.costs, 2 * known[:, None]))
+
+
+def equal_costs(first: ArrayLike, second: ArrayLike) -> NDArray[np.bool_]:
+    """Whether costs differ by no more than rounding explains."""
+    return np.isclose(first, second, rtol=_TOLERANCE, atol=0)

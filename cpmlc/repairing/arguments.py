@@ -1,0 +1,183 @@
+"""Checks of the arguments that `repair` and `verify` share."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.errors import InputError, listing, suggestion
+from cpmlc.logic.binding import BoundRules, distinct_names
+from cpmlc.repairing.predictions import Kind, Predictions, dense, is_frame, read_sets
+
+# So that no sum of costs overflows.
+MAX_WEIGHT = 1e100
+
+SWAPS = ("nls", "ps")
+# What each objective needs, and the kinds of predictions that have it.
+_NEEDS = {
+    "nls": ("an order of the labels", ("probabilities", "rankings", "preferences")),
+    "ps": ("Preferences", ("preferences",)),
+    "likelihood": ("probabilities", ("probabilities",)),
+    "flips": ("label sets", ("probabilities", "label sets", "rankings", "preferences")),
+}
+_DEFAULTS = {"probabilities": "likelihood", "label sets": "flips"}
+
+
+def one_of(choices: Sequence[str], given: object, name: str) -> str:
+    """An argument that must be one of a few words."""
+    if not isinstance(given, str) or given not in choices:
+        near = suggestion(given, choices)
+        raise InputError(
+            f"{name} must be one of {listing(map(repr, choices))}; got {given!r}."
+            + (near if "Did you mean" in near else "")
+        )
+    return given
+
+
+def objective_for(kind: Kind, given: str | None) -> str:
+    """The objective, which must suit the kind of predictions."""
+    if given is None:
+        return _DEFAULTS.get(kind, "nls")
+    need, kinds = _NEEDS[one_of(list(_NEEDS), given, "objective")]
+    if kind not in kinds:
+        suitable = [repr(name) for name, (_, kinds) in _NEEDS.items() if kind in kinds]
+        raise InputError(
+            f"The objective {given!r} needs {need}, but the predictions are {kind}. "
+            f"Use {' or '.join(suitable)}."
+        )
+    return given
+
+
+def solver_for(objective: str, given: str) -> str:
+    """The solver, which must suit the objective."""
+    if one_of(("auto", "cpsat", "bfs"), given, "solver") == "bfs" and objective not in SWAPS:
+        raise InputError(
+            f"The solver 'bfs' is for 'nls' and 'ps'; use 'auto' or 'cpsat' for {objective!r}."
+        )
+    return given
+
+
+def seconds(given: Any) -> float | None:
+    """A time limit, or None for none."""
+    if given is None or (isinstance(given, Real) and given == np.inf):
+        return None
+    if not isinstance(given, Real) or not float(given) >= 0:
+        raise InputError(f"time_limit must be the seconds for each row, or None; got {given!r}.")
+    return float(given)
+
+
+def thresholds(given: Any, names: Sequence[Any], bound: BoundRules) -> NDArray[np.float64]:
+    """One threshold for all labels, or one for each."""
+    values = _per_label(given, "threshold", 0.5, names, bound)
+    if (wrong := ~((values > 0) & (values < 1))).any():
+        raise InputError(
+            f"A threshold is a probability strictly between 0 and 1; got {values[wrong][0]:g}."
+        )
+    return values
+
+
+def weights(given: Any, names: Sequence[Any], bound: BoundRules) -> list[NDArray[np.float64]]:
+    """The weights for turning labels on, and those for turning them off."""
+    sides = given if _is_pair(given, bound.columns) else [1.0 if given is None else given] * 2
+    pair = [_per_label(side, "weights", 1.0, names, bound) for side in sides]
+    for values in pair:
+        if (wrong := ~((values >= 0) & (values <= MAX_WEIGHT))).any():
+            raise InputError(
+                f"weights must be finite and not negative; got {values[wrong][0]:g}. "
+                "To forbid a change, use fixed."
+            )
+    return pair
+
+
+def _is_pair(given: Any, columns: int) -> bool:
+    if isinstance(given, np.ndarray):
+        return given.ndim == 2 and len(given) == 2
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        return False
+    # A tuple of two numbers serves all labels, unless there are just two of them.
+    return not all(isinstance(side, Real) for side in given) or (
+        isinstance(given, tuple) and columns != 2
+    )
+
+
+def _per_label(
+    given: Any, name: str, default: float, names: Sequence[Any], bound: BoundRules
+) -> NDArray[np.float64]:
+    """A single number, or one for each bound label. A mapping or a Series goes by name."""
+    places: Any = slice(bound.columns)
+    if _has_names(given):
+        given = dict(given.items())
+        places, given = _places(given, name, names, bound), list(given.values())
+    try:
+        numbers = np.asarray(given, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a number, or one per label; got {given!r}.") from error
+    if numbers.ndim == 0:
+        return numbers.reshape(1)
+    values = np.full(len(bound.labels), default)
+    if numbers.shape != values[places].shape:
+        raise InputError(
+            f"{name} must be one number, or one for each of the {bound.columns} labels; "
+            f"got the shape {numbers.shape}."
+        )
+    values[places] = numbers
+    return values[:1] if (values == values[0]).all() else values
+
+
+def _has_names(given: Any) -> bool:
+    return isinstance(given, Mapping) or (
+        hasattr(given, "items") and not _is_numbered(given.keys())
+    )
+
+
+def _is_numbered(index: Any) -> bool:
+    """Whether a pandas index is just the positions that pandas gives by default."""
+    return type(index).__name__ == "RangeIndex" and index.start == 0 and index.step == 1
+
+
+def _places(wanted: Any, name: str, names: Sequence[Any], bound: BoundRules) -> list[int]:
+    """The positions of labels, which may go by their columns' names or by those in the rules."""
+    known = {str(label): at for own in (bound.labels, names) for at, label in enumerate(own)}
+    wanted = distinct_names(wanted)
+    for label in wanted:
+        if label not in known:
+            raise InputError(f"{name} names the unknown label {label!r}.{suggestion(label, known)}")
+    return [known[label] for label in wanted]
+
+
+def fixed_cells(given: Any, predictions: Predictions, bound: BoundRules) -> Any:
+    """A dense or sparse mask over the columns, or None. One row may stand for all."""
+    if given is None:
+        return None
+    if hasattr(given, "to_frame") and not is_frame(given):
+        given = given.to_frame().T.reset_index(drop=True)
+    elif isinstance(given, np.ndarray | list | tuple) and len(given) and np.ndim(given[0]) == 0:
+        given = [given]
+    mask = aligned(read_sets(given, "fixed"), "fixed", predictions, bound)
+    shape = predictions.values.shape
+    if mask.shape not in (shape, (1, shape[1])):
+        raise InputError(f"fixed must have the predictions' shape {shape}; got {mask.shape}.")
+    if mask.shape == shape:
+        return mask.copy()
+    return np.broadcast_to(dense(mask).copy(), shape)
+
+
+def aligned(table: Predictions, name: str, predictions: Predictions, bound: BoundRules) -> Any:
+    """The values of a second table in the predictions' order, where names tell that order.
+
+    A column that it lacks is false.
+    """
+    values, frame = table.values, table.source
+    if is_frame(frame) and is_frame(predictions.source) and frame.index.is_unique:
+        rows = frame.index.get_indexer(predictions.source.index)
+        if len(rows) == len(frame) and np.array_equal(np.sort(rows), np.arange(len(frame))):
+            values = values[rows]
+    if table.names is None or (is_frame(frame) and _is_numbered(frame.columns)):
+        return values
+    places = _places(table.names, name, predictions.names or (), bound)
+    width = bound.columns if max(places, default=0) < bound.columns else len(bound.labels)
+    spread = np.zeros((len(values), width), bool)
+    spread[:, places] = values
+    return spread

@@ -1,0 +1,149 @@
+"""An assignment that keeps track of what it breaks, and a bound on the cost of mending it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.compiled import lean_kernel
+from cpmlc.repairing.inequalities import Inequalities
+
+NEVER = 2**62  # Dearer than any repair.
+
+
+class State(NamedTuple):
+    """Where the search of one row stands."""
+
+    # Per variable:
+    on: NDArray[np.bool_]
+    decided: NDArray[np.bool_]
+    price: NDArray[np.int64]  # Of changing it. Gates are free.
+    residual: NDArray[np.int64]  # The part of its price that the bound has not counted yet.
+    # Per inequality:
+    slack: NDArray[np.int32]
+    place: NDArray[np.uint32]  # In ``broken``.
+    broken: NDArray[np.uint32]  # Those of negative slack stand first.
+    # Per decision:
+    path: NDArray[np.uint32]  # The variable.
+    changed: NDArray[np.bool_]
+    other_bound: NDArray[np.int64]  # On the cost of leaving a changed variable unchanged.
+    # Lists of variables:
+    helpers: NDArray[np.uint32]
+    best: NDArray[np.uint32]
+
+
+def new_state(rules: Inequalities) -> State:
+    """Room for one thread to search in."""
+    variables, statements = len(rules.use_starts) - 1, len(rules.slack)
+    return State(
+        *np.zeros((2, variables), np.bool_),
+        *np.zeros((2, variables), np.int64),
+        np.zeros(statements, np.int32),
+        *np.zeros((2, statements), np.uint32),
+        *(np.zeros(variables, kind) for kind in (np.uint32, np.bool_, np.int64)),
+        *np.zeros((2, len(rules.variables) + 1), np.uint32),
+    )
+
+
+@lean_kernel
+def stand_on(rules: Inequalities, state: State, sets: NDArray[np.bool_], row: int) -> int:
+    """Take on a row's set, and count the inequalities that it breaks."""
+    count, labels = 0, sets.shape[1]
+    for statement in range(len(rules.slack)):
+        state.slack[statement] = rules.slack[statement]
+    for statement in rules.broken:
+        state.broken[count], state.place[statement] = statement, count
+        count += 1
+    for variable in range(len(state.on)):
+        state.on[variable] = False
+        if sets[row, variable] if variable < labels else state.slack[variable - labels] < 0:
+            count = flip(rules, state, np.uint32(variable), count)
+    return count
+
+
+@lean_kernel
+def flip(rules: Inequalities, state: State, variable: np.uint32, count: int) -> int:
+    """Change a variable, and return the new number of broken inequalities."""
+    direction = -1 if state.on[variable] else 1
+    state.on[variable] = direction > 0
+    for use in range(rules.use_starts[variable], rules.use_starts[variable + 1]):
+        statement = rules.used_in[use]
+        before = state.slack[statement]
+        after = state.slack[statement] = before + direction * rules.steps[use]
+        if before ^ after >= 0:  # The same sign.
+            continue
+        if after < 0:
+            state.broken[count], state.place[statement] = statement, count
+            count += 1
+        else:
+            count -= 1
+            last, place = state.broken[count], state.place[statement]
+            state.broken[place], state.place[last] = last, place
+    return count
+
+
+@lean_kernel
+def examine(
+    rules: Inequalities, state: State, count: int, component: int, allowance: int
+) -> tuple[int, int, bool, int]:
+    """Bound the cost of mending a component from below, and choose a variable to branch on.
+
+    Each broken inequality in turn charges its helpers, the undecided variables whose change would
+    help it, for the changes that it needs. No variable is charged more than its price in all,
+    which makes the charges a solution of the dual LP.
+
+    Returns the bound, the variable (-1 if nothing is broken), whether it must change, and the
+    steps taken.
+    """
+    bound, choice, least_spare, listed, steps = 0, -1, NEVER, 0, 0
+    for index in range(count):
+        statement = state.broken[index]
+        if rules.component[statement] != component:
+            continue
+        first, needed = listed, -state.slack[statement]
+        for term in range(rules.starts[statement], rules.starts[statement + 1]):
+            variable = rules.variables[term]
+            state.helpers[listed] = variable
+            helps = (
+                (state.on[variable] != rules.signs[term])
+                & ~state.decided[variable]
+                & (state.price[variable] < allowance)
+            )
+            listed += helps
+            if helps & (rules.weights[term] > 1):  # A gate mends its inequality alone.
+                needed = 1
+        steps += rules.starts[statement + 1] - rules.starts[statement] + 1
+        spare = listed - first - needed
+        if spare < 0:
+            bound = NEVER
+            break
+        charge, cheapest = _charge(state, first, listed, needed)
+        bound += charge
+        steps += needed * (listed - first)
+        if spare < least_spare:
+            least_spare, choice = spare, np.int64(cheapest)
+        if bound >= allowance:
+            break
+    for index in range(listed):
+        state.residual[state.helpers[index]] = state.price[state.helpers[index]]
+    return bound, choice, least_spare == 0, steps
+
+
+@lean_kernel
+def _charge(state: State, first: int, end: int, needed: int) -> tuple[int, np.uint32]:
+    """The sum of the ``needed`` least residuals among some helpers, and the cheapest helper.
+
+    Every helper is charged as much as the last of those, or all it has.
+    """
+    total, level = 0, 0
+    for taken in range(first, first + needed):
+        least, level = taken, NEVER
+        for index in range(taken, end):
+            if state.residual[state.helpers[index]] < level:
+                least, level = index, state.residual[state.helpers[index]]
+        state.helpers[taken], state.helpers[least] = state.helpers[least], state.helpers[taken]
+        total += level
+    for index in range(first, end):
+        helper = state.helpers[index]
+        state.residual[helper] = max(state.residual[helper] - level, 0)
+    return total, state.helpers[first]

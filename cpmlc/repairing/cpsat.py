@@ -1,0 +1,81 @@
+"""The model of record for label sets: a boolean per label, the rules, and a price per change."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from ortools.sat.python import cp_model
+
+from cpmlc.logic import sat
+from cpmlc.logic.encoding import Encoding
+from cpmlc.repairing.batch import Answers, Batch, Status
+from cpmlc.repairing.units import capped, equal_costs, in_units, solve_in_units
+
+_STATUSES = {
+    cp_model.OPTIMAL: Status.OPTIMAL,
+    cp_model.FEASIBLE: Status.FEASIBLE,
+    cp_model.UNKNOWN: Status.UNKNOWN,
+    cp_model.INFEASIBLE: Status.INFEASIBLE,
+}
+
+
+def build(encoding: Encoding, row: Batch) -> tuple[cp_model.CpModel, list[cp_model.IntVar]]:
+    """The model of a batch of one row, and the variables of its labels."""
+    model = cp_model.CpModel()
+    chosen = sat.add_rules(model, encoding)
+    _add_row(model, chosen, row, in_units(row.costs)[0])
+    return model, chosen
+
+
+def _add_row(
+    model: cp_model.CpModel, chosen: Sequence[cp_model.IntVar], row: Batch, units: NDArray[np.int64]
+) -> None:
+    changed = [~label if on else label for label, on in zip(chosen, row.start[0], strict=True)]
+    model.minimize(cp_model.LinearExpr.weighted_sum(changed, units.tolist()))
+    if row.fixed is not None:
+        model.add_bool_and([~changed[label] for label in np.flatnonzero(row.fixed[0])])
+
+
+def solve_model(
+    model: cp_model.CpModel, chosen: Sequence[cp_model.IntVar], time_limit: float | None
+) -> tuple[Status, NDArray[np.bool_] | None]:
+    """How far CP-SAT gets with a model, and its label set if it finds one."""
+    code, solver = sat.solve(model, time_limit, linearization_level=2)
+    if _STATUSES[code] > Status.FEASIBLE:
+        return _STATUSES[code], None
+    return _STATUSES[code], np.array([solver.boolean_value(label) for label in chosen], bool)
+
+
+def solve(encoding: Encoding, batch: Batch) -> Answers:
+    """Repair each row with a model of its own."""
+    rules = cp_model.CpModel()
+    chosen = sat.add_rules(rules, encoding)
+
+    def solve_rows(rows: Batch, units: NDArray[np.int64]) -> Answers:
+        sets, status = rows.start.copy(), np.empty(len(rows), np.int8)
+        for row in range(len(rows)):
+            model = rules.clone()
+            _add_row(model, chosen, rows.take([row]), units[row])
+            status[row], found = solve_model(model, chosen, rows.time_limit)
+            if found is not None:
+                sets[row] = found
+        status[(status <= Status.FEASIBLE) & (sets == rows.start).all(axis=1)] = Status.VALID
+        return Answers(sets, status)
+
+    return solve_in_units(solve_rows, batch)
+
+
+def optimal_sets(encoding: Encoding, row: Batch, least: float) -> Iterator[NDArray[np.bool_]]:
+    """Every repair of one row at its least cost, those with fewest changes first.
+
+    A repair that only adds free changes to another is left out.
+    """
+    row = capped(row, np.array([least])) if least else replace(row, costs=np.sign(row.costs))
+    model, chosen = build(encoding, row)
+    while (found := solve_model(model, chosen, None)[1]) is not None:
+        if not equal_costs(row.cost_of(found[None])[0], least):
+            return
+        yield found
+        changes = np.flatnonzero(found != row.start[0])
+        model.add_bool_or([~chosen[label] if found[label] else chosen[label] for label in changes])

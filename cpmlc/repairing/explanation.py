@@ -1,0 +1,153 @@
+"""Why the labels of a repaired row changed."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.errors import listing
+from cpmlc.logic.binding import BoundRules
+from cpmlc.logic.forcing import Forcing, forcing_chain
+from cpmlc.logic.prover import prover_for
+from cpmlc.logic.rule import Rule
+from cpmlc.repairing.batch import Status
+from cpmlc.repairing.predictions import dense
+from cpmlc.repairing.running import Outcome
+from cpmlc.repairing.task import Task
+
+_HEADLINES = {
+    "valid": "obeys every rule, and was not changed",
+    "optimal": "was repaired at the least cost, {cost:.6g}",
+    "feasible": "was repaired at a cost of {cost:.6g}, which is not proved to be the least",
+    "unknown": "was left as it came: the search reached its limit before it found a valid answer",
+    "infeasible": "was left as it came: its fixed cells break the rules",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """One changed label and its reason.
+
+    Attributes
+    ----------
+    on
+        Whether it was turned on, or else off.
+    missing
+        Whether it had no score.
+    given, rules
+        Values of other labels in the repaired row, and a chain of rules that forces the change
+        from them. None of either can be left out. Both are empty if nothing forces the change, as
+        when swaps carry a label across the split on the way to another.
+    """
+
+    label: str
+    on: bool
+    missing: bool
+    given: dict[str, bool]
+    rules: tuple[Rule, ...]
+
+    def __str__(self) -> str:
+        change = f"{self.label}{' (no score)' * self.missing} was turned {_state(self.on)}"
+        if not self.rules:
+            return f"{change} along the way; no rule forces that."
+        premises = [
+            f"{listing(names, 20)} {'is' if len(names) == 1 else 'are'} {_state(value)}"
+            for value in (True, False)
+            if (names := [label for label, on in self.given.items() if on == value])
+        ]
+        reason = f"because {' and '.join(premises)}" if premises else "as it must be in every row"
+        return _with_rules(f"{change}, {reason}:", self.rules)
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """What happened to one row. Print it.
+
+    Attributes
+    ----------
+    broken
+        The rules that the row broke as it came.
+    changes
+        Each changed label, with its reason.
+    conflict
+        For an infeasible row, a minimal set of rules that its fixed cells contradict.
+    """
+
+    row: int
+    status: str
+    cost: float
+    broken: tuple[Rule, ...]
+    changes: tuple[Change, ...]
+    conflict: tuple[Rule, ...]
+
+    def __str__(self) -> str:
+        lines = [f"Row {self.row} {_HEADLINES[self.status].format(cost=self.cost)}."]
+        if self.broken:
+            lines.append(_with_rules("As it came, it broke:", self.broken))
+        if self.conflict:
+            lines.append(_with_rules("Its fixed cells contradict:", self.conflict))
+        return "\n".join([*lines, *map(str, self.changes)])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(str(self))}</pre>"
+
+
+def explain(task: Task, outcome: Outcome, row: int) -> Explanation:
+    """Explain one row of an outcome."""
+    bound, rows, status = task.bound, np.array([row]), Status(outcome.status[row])
+    start, end = dense(outcome.start[rows]), dense(outcome.sets[rows])
+    missing = task.unscored(rows, start != end)[0]
+    changes = []
+    for label, forcing in _reasons(bound, start[0], end[0]).items():
+        given = {bound.labels[other]: on for other, on in forcing.premises.items()}
+        name, on = bound.labels[label], bool(end[0, label])
+        changes.append(Change(name, on, bool(missing[label]), given, tuple(forcing.rules)))
+    broken = sorted(bound.broken(start).indices) if status != Status.VALID else []
+    conflict = (
+        _conflict(bound, start[0], task.fixed_in(rows)) if status == Status.INFEASIBLE else []
+    )
+    return Explanation(
+        row,
+        status.name.lower(),
+        float(outcome.cost[row]),
+        tuple(bound.rules[position] for position in broken),
+        tuple(changes),
+        tuple(bound.rules[position] for position in conflict),
+    )
+
+
+def _reasons(
+    bound: BoundRules, start: NDArray[np.bool_], end: NDArray[np.bool_]
+) -> dict[int, Forcing]:
+    """For each changed label, what forces it.
+
+    The labels that an optimal set kept force all its changes: if fewer would do, they would cost
+    no more. Swaps, and answers cut short, may need other changes as premises.
+    """
+    changed = np.flatnonzero(start != end).tolist()
+    values = dict(enumerate(end.tolist())) if changed else {}
+    kept = {label: on for label, on in values.items() if on == start[label]}
+    return {
+        label: forcing_chain(bound, kept, label, values[label])
+        or forcing_chain(bound, values, label, values[label])
+        or Forcing([], {})
+        for label in changed
+    }
+
+
+def _conflict(bound: BoundRules, start: NDArray[np.bool_], fixed: Any) -> list[int]:
+    labels = np.flatnonzero(fixed[0])
+    literals = np.where(start[labels], labels + 1, -labels - 1).tolist()
+    return prover_for(bound).minimal_rules(literals) or []
+
+
+def _state(on: bool) -> str:
+    return "on" if on else "off"
+
+
+def _with_rules(heading: str, rules: tuple[Rule, ...]) -> str:
+    return "\n    ".join([heading, *(rule.cited for rule in rules)])

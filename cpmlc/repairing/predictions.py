@@ -1,0 +1,242 @@
+"""Predictions in any container, read into one form and checked."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.errors import InputError, suggestion
+from cpmlc.logic.binding import distinct_names
+from cpmlc.ranking.preferences import Preferences
+from cpmlc.ranking.rankings import Rankings
+
+# Real probabilities may lie this far outside [0, 1] through rounding.
+ROUNDING_NOISE = 1e-3
+
+Kind = Literal["probabilities", "label sets", "rankings", "preferences"]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Rows × labels of scores or truth values.
+
+    Attributes
+    ----------
+    values
+        An array or a CSR array, of booleans or of floats with NaN for a missing value. Of rankings
+        and preferences, these are the relevant labels.
+    names
+        The labels as the user wrote them, if known.
+    source
+        What the user passed, cut down to the label columns.
+    """
+
+    kind: Kind
+    values: Any
+    names: tuple[Any, ...] | None
+    source: Any
+
+    def __len__(self) -> int:
+        return self.values.shape[0]
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the values are a CSR array."""
+        return is_sparse(self.values)
+
+    @property
+    def stored(self) -> NDArray[Any]:
+        """The values that are written out."""
+        return self.values.data if self.is_sparse else self.values
+
+    @cached_property
+    def _least(self) -> float:
+        return self.stored.min(initial=1)
+
+    @property
+    def has_nan(self) -> bool:
+        """Whether any value is NaN."""
+        return self.stored.dtype != bool and bool(np.isnan(self._least))
+
+    def within(self, low: float, high: float) -> bool:
+        """Whether all values that are not missing lie in a range."""
+        if self.has_nan:
+            return not ((self.stored < low) | (self.stored > high)).any()
+        return bool(low <= self._least and self.stored.max(initial=0) <= high)
+
+    def first(self, wrong: NDArray[np.bool_]) -> str:
+        """The first of some stored values and its place, for a message."""
+        if self.is_sparse:
+            at = wrong.argmax()
+            row, column = self.values.indptr.searchsorted(at, "right") - 1, self.values.indices[at]
+        else:
+            row, column = np.unravel_index(wrong.argmax(), wrong.shape)
+        name = repr(str(self.names[column])) if self.names else column
+        return f"row {row} has {self.values[row, column]:g} in column {name}"
+
+    def like_source(self, sets: Any) -> Any:
+        """Label sets of the same shape in the user's own container."""
+        if is_frame(self.source):
+            import pandas as pd
+
+            return pd.DataFrame(sets, index=self.source.index, columns=self.source.columns)
+        if self.is_sparse:
+            return type(self.source)(sets)
+        return dense(sets)
+
+
+def is_sparse(matrix: Any) -> bool:
+    """Whether this is a scipy.sparse matrix, found out without loading scipy."""
+    return hasattr(type(matrix), "tocsr")
+
+
+def dense(matrix: Any) -> NDArray[Any]:
+    """A matrix as an array."""
+    return matrix.toarray() if is_sparse(matrix) else matrix
+
+
+def is_frame(table: Any) -> bool:
+    """Whether this is a pandas DataFrame, found out without loading pandas."""
+    return hasattr(type(table), "iloc") and table.ndim == 2
+
+
+def read_predictions(
+    given: Any, labels: Iterable[Any] | None = None, logits: bool = False
+) -> Predictions:
+    """Read scores, label sets, rankings or preferences, and check their range."""
+    predictions = read_table(given, "predictions", labels)
+    if logits and predictions.stored.dtype == bool:
+        raise InputError(f"logits=True needs scores, but the predictions are {predictions.kind}.")
+    if logits:
+        return replace(predictions, kind="probabilities", values=_floats(predictions.values))
+    if predictions.kind != "probabilities":
+        advice = " If these are logits, pass logits=True."
+        return _as_sets(predictions, "Whole-number predictions", advice)
+    if not predictions.within(-ROUNDING_NOISE, 1 + ROUNDING_NOISE):
+        wrong = np.abs(predictions.stored - 0.5) > 0.5 + ROUNDING_NOISE
+        raise InputError(
+            f"Probabilities must lie between 0 and 1, but {predictions.first(wrong)}. If the "
+            "scores are logits, pass logits=True; if that column is no label, leave it out."
+        )
+    return predictions
+
+
+def read_sets(given: Any, name: str, labels: Iterable[Any] | None = None) -> Predictions:
+    """Read a table of booleans, or of 0 and 1, with none missing."""
+    sets = _as_sets(read_table(given, name, labels), name)
+    if sets.has_nan:
+        raise InputError(f"{name} must have no gaps, but {sets.first(np.isnan(sets.stored))}.")
+    return sets
+
+
+def read_table(given: Any, name: str, labels: Iterable[Any] | None = None) -> Predictions:
+    """Read any container. ``labels`` names its columns, or chooses among those of a DataFrame."""
+    names = None if labels is None else _listed(labels)
+    if isinstance(given, Rankings | Preferences):
+        ranked = isinstance(given, Rankings)
+        values = (given if isinstance(given, Rankings) else given.rankings).relevant
+        table = Predictions("rankings" if ranked else "preferences", values, given.labels, given)
+    elif is_frame(given):
+        table = _from_frame(given, name, names)
+        if names and set(map(str, names)) == set(map(str, table.source.columns)):
+            return table
+    else:
+        values = _csr(given, name) if is_sparse(given) else _array(given, name)
+        kind: Kind = "probabilities" if values.dtype.kind == "f" else "label sets"
+        own = tuple(given.columns) if hasattr(given, "columns") else None
+        table = Predictions(
+            kind, _floats(values) if kind == "probabilities" else values, own, given
+        )
+    if names is not None and len(names) != table.values.shape[1]:
+        raise InputError(
+            f"labels has {len(names)} names, but {name} has {table.values.shape[1]} columns."
+        )
+    return table if names is None else replace(table, names=names)
+
+
+def _listed(labels: Any) -> tuple[Any, ...]:
+    if isinstance(labels, str | set | frozenset) or not isinstance(labels, Iterable):
+        raise InputError(f"labels must be a list of names in column order; got {labels!r}.")
+    return tuple(labels)
+
+
+def _from_frame(frame: Any, name: str, labels: tuple[Any, ...] | None) -> Predictions:
+    if labels is not None and len(labels) != frame.shape[1]:
+        columns = list(map(str, frame.columns))
+        wanted = dict.fromkeys(distinct_names(labels))
+        for label in wanted.keys() - set(columns):
+            raise InputError(
+                f"labels names {label!r}, which is no column.{suggestion(label, columns)}"
+            )
+        frame = frame.loc[:, [column in wanted for column in columns]]
+    typed = frame
+    if any(dtype.kind == "O" for dtype in set(frame.dtypes)):
+        typed = frame.convert_dtypes(convert_integer=False)
+    for column, dtype in typed.dtypes.items():
+        if dtype.kind not in "biuf" and not typed[column].isna().to_numpy().all():
+            raise InputError(
+                f"The column {column!r} of {name} holds {dtype} values, not numbers. If it is no "
+                "label, make it the index, or choose the label columns with labels=."
+            )
+    dtypes = set(typed.dtypes)
+    if len(dtypes) == 1 and isinstance(dtype := next(iter(dtypes)), np.dtype) and dtype.kind != "O":
+        values = typed.to_numpy()
+    else:
+        values = typed.to_numpy(dtype=float, na_value=np.nan)
+    # A blank column is read as floats, which says nothing about the others.
+    floats = np.array([dtype.kind == "f" for dtype in typed.dtypes], bool)
+    if floats.all() or not np.isnan(values[:, floats]).all():
+        return Predictions("probabilities", _floats(values), tuple(frame.columns), frame)
+    return Predictions("label sets", values, tuple(frame.columns), frame)
+
+
+def _array(given: Any, name: str) -> NDArray[Any]:
+    try:
+        if isinstance(given, np.ma.MaskedArray):
+            given = given.astype(float).filled(np.nan)
+        values = np.asarray(given)
+        if values.dtype.kind == "O" and values.ndim:
+            values = values.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers, in rows of equal length.") from error
+    _check_matrix(values, name, type(given).__name__)
+    return values
+
+
+def _csr(given: Any, name: str) -> Any:
+    from scipy.sparse import csr_array
+
+    _check_matrix(given, name, type(given).__name__)
+    values = csr_array(given)
+    if not values.has_canonical_format:
+        values = values.copy()
+        values.sum_duplicates()
+    return values
+
+
+def _check_matrix(values: Any, name: str, container: str) -> None:
+    if values.ndim == 0:
+        raise InputError(
+            f"{name} must be a DataFrame, an array or a sparse matrix; got {container}."
+        )
+    if values.ndim != 2:
+        advice = " Put a single row in a list of its own." if values.ndim == 1 else ""
+        raise InputError(f"{name} must have the shape rows × labels; got {values.shape}.{advice}")
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold numbers; got values of type {values.dtype}.")
+
+
+def _floats(values: Any) -> Any:
+    return values if values.dtype in (np.float16, np.float32) else values.astype(float, copy=False)
+
+
+def _as_sets(table: Predictions, name: str, advice: str = "") -> Predictions:
+    if table.stored.dtype == bool:
+        return table
+    if (wrong := (table.stored != 0) & (table.stored != 1) & ~np.isnan(table.stored)).any():
+        raise InputError(f"{name} must be 0 or 1, but {table.first(wrong)}.{advice}")
+    values = table.values if table.has_nan else table.values.astype(bool)
+    return replace(table, kind="label sets", values=values)

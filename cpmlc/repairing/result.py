@@ -1,0 +1,201 @@
+"""What `repair` returns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.errors import InputError, listing
+from cpmlc.ranking.preferences import Preferences
+from cpmlc.ranking.rankings import Rankings
+from cpmlc.repairing.batch import Status
+from cpmlc.repairing.predictions import dense
+from cpmlc.repairing.running import Outcome
+from cpmlc.repairing.task import Task
+
+if TYPE_CHECKING:
+    from cpmlc.repairing.explanation import Explanation
+    from cpmlc.repairing.open_model import RowModel
+
+STATUS_NAMES = np.array([status.name.lower() for status in Status])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RepairResult:
+    """Repaired predictions, with a cost and a status for each row.
+
+    The result refers to the predictions instead of copying them: `rankings`, `optima` and
+    `model` read them again.
+    """
+
+    _task: Task
+    _outcome: Outcome
+
+    def __len__(self) -> int:
+        return len(self._task)
+
+    @property
+    def objective(self) -> str:
+        """What was minimised."""
+        return self._task.objective
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names of the columns, and then of the derived labels."""
+        return self._task.bound.labels
+
+    @cached_property
+    def relevant(self) -> Any:
+        """Rows × columns, boolean, in the container and the column order of the predictions."""
+        sets = self.sets[:, : self._task.bound.columns] if self._task.derived else self.sets
+        return self._task.predictions.like_source(sets)
+
+    @property
+    def sets(self) -> Any:
+        """Rows × `labels`, derived ones too: a boolean array, or a CSR array if sparse."""
+        return self._outcome.sets
+
+    @property
+    def start(self) -> Any:
+        """Like `sets`, but before the repair."""
+        return self._outcome.start
+
+    @property
+    def cost(self) -> NDArray[np.float64]:
+        """What each row's changes cost. A row that was left as it came costs 0."""
+        return self._outcome.cost
+
+    @property
+    def total_cost(self) -> float:
+        """The cost of all rows."""
+        return float(self.cost.sum())
+
+    @cached_property
+    def status(self) -> NDArray[np.str_]:
+        """For each row, one of five words.
+
+        ``"valid"``: it needed nothing. ``"optimal"``: no valid answer costs less.
+        ``"feasible"``: the answer is valid, but time ran out before the proof.
+        ``"unknown"``: time ran out with nothing valid. ``"infeasible"``: the fixed cells break the
+        rules. The last two keep the row as it came.
+        """
+        return STATUS_NAMES[self._outcome.status]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of rows of each status."""
+        counts = np.bincount(self._outcome.status, minlength=len(Status))
+        return dict(zip(STATUS_NAMES.tolist(), counts.tolist(), strict=True))
+
+    @property
+    def repaired(self) -> NDArray[np.bool_]:
+        """Which rows were changed into valid ones."""
+        return np.isin(self._outcome.status, (Status.OPTIMAL, Status.FEASIBLE))
+
+    @cached_property
+    def changes(self) -> NDArray[np.int64]:
+        """How many labels changed in each row, derived ones too."""
+        return (self.sets != self.start).sum(axis=1)
+
+    @property
+    def changes_on_missing(self) -> NDArray[np.int32]:
+        """How many of each row's changes fell on labels with no score."""
+        return self._outcome.changes_on_missing
+
+    @cached_property
+    def rankings(self) -> Rankings | None:
+        """The repaired rankings, or None where the predictions have no order."""
+        return self._rankings_of(np.arange(len(self)))
+
+    def _rankings_of(self, rows: NDArray[np.intp]) -> Rankings | None:
+        """The repaired rankings of some rows, whose positions ascend."""
+        if (before := self._task.rankings(rows)) is None:
+            return None
+        sets = dense(self.sets[rows][:, : self._task.bound.columns])
+        moves = np.argsort(~np.take_along_axis(sets, before.order, 1), axis=1, stable=True)
+        order = np.take_along_axis(before.order, moves, 1)
+        for broken, repaired in self._outcome.swapped:
+            _, here, there = np.intersect1d(rows, broken, assume_unique=True, return_indices=True)
+            order[here] = repaired.rankings.order[there]
+        return Rankings(order, sets.sum(axis=1), before.labels)
+
+    @cached_property
+    def preferences(self) -> Preferences | None:
+        """The repaired preferences under the objective ps, or else None."""
+        if self.objective != "ps":
+            return None
+        wins = self._task.predictions.source.wins.copy()
+        for rows, repaired in self._outcome.swapped:
+            assert repaired.preferences is not None
+            wins[rows] = repaired.preferences.wins
+        return Preferences(wins, self._task.predictions.names)
+
+    def explain(self, row: int) -> "Explanation":
+        """What changed in the row at this position, and the chains of rules that forced it."""
+        from cpmlc.repairing.explanation import explain
+
+        return explain(self._task, self._outcome, self._position(row))
+
+    def optima(self, row: int, limit: int = 100) -> Any:
+        """The repairs of one row that cost the least, at most ``limit`` of them.
+
+        They are `Rankings` for nls and ps, and else a boolean array with a row per repair and a
+        column for each of `labels`. A repair that only adds free changes to another is left out.
+        No time limit applies.
+        """
+        from cpmlc.repairing.open_model import optima
+
+        if not isinstance(limit, Integral) or limit < 1:
+            raise InputError(f"limit must be a whole number of at least 1; got {limit!r}.")
+        return optima(self._task, self._position(row), limit)
+
+    def model(self, row: int) -> "RowModel":
+        """The CP-SAT model of the row at this position, to extend and to solve."""
+        from cpmlc.repairing.open_model import row_model
+
+        return row_model(self._task, self._position(row))
+
+    def _position(self, row: Any) -> int:
+        if not isinstance(row, Integral) or not -len(self) <= int(row) < len(self):
+            raise InputError(
+                f"row must be a position among the {len(self):,} rows, counted from 0; got {row!r}."
+            )
+        return int(row) % len(self)
+
+    def _caveats(self) -> list[str]:
+        """A sentence for each kind of row that was left as it came."""
+        causes = {
+            Status.INFEASIBLE: "the fixed cells break the rules",
+            Status.UNKNOWN: "the search reached its limit before it found a valid answer",
+        }
+        return [
+            f"{counted(rows.size, 'row')} left unrepaired, because {cause} "
+            f"(status {status.name.lower()!r}): at {listing(rows)}."
+            for status, cause in causes.items()
+            if (rows := np.flatnonzero(self._outcome.status == status)).size
+        ]
+
+    def __str__(self) -> str:
+        lines = [
+            f"Repaired {self.repaired.sum():,} of {counted(len(self), 'row')} by {self.objective}, "
+            f"at a total cost of {self.total_cost:,.7g}.",
+            "Status: " + ", ".join(f"{n:,} {name}" for name, n in self.counts.items() if n) + ".",
+            f"Changed {counted(self.changes.sum(), 'label')}",
+        ]
+        unscored = self.changes_on_missing.sum()
+        lines[-1] += f", of which {unscored:,} had no score." if unscored else "."
+        return "\n".join(lines[: 3 if len(self) else 1] + self._caveats())
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(str(self))}</pre>"
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun, as in "1 row" and "2 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,150 @@
+"""Run a task chunk by chunk: find the broken rows, solve them, and check the answers."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.compiled import in_threads
+from cpmlc.errors import SolverError
+from cpmlc.logic.conflicts import require_satisfiable
+from cpmlc.logic.encoding import Encoding
+from cpmlc.repairing import auto
+from cpmlc.repairing.arguments import SWAPS
+from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status
+from cpmlc.repairing.predictions import is_sparse
+from cpmlc.repairing.task import Task
+
+if TYPE_CHECKING:
+    from cpmlc.repairing.swaps.solve import RepairedRankings
+
+_FEW_LABELS = 512
+
+
+class Outcome:
+    """The answers to a task. Threads fill in their own rows.
+
+    Attributes
+    ----------
+    start, sets
+        Rows × all labels, before and after.
+    status, cost, changes_on_missing
+        One per row.
+    swapped
+        For nls and ps: positions of broken rows, with the solver's answers for them.
+    """
+
+    def __init__(self, task: Task) -> None:
+        rows = len(task)
+        self._stays_sparse = task.works_sparse or task.predictions.is_sparse
+        shape = (0 if self._stays_sparse else rows, len(task.bound.labels))
+        self.start: Any = np.empty(shape, bool)
+        self.sets: Any = np.empty(shape, bool)
+        self.status = np.full(rows, Status.VALID, np.int8)
+        self.cost = np.zeros(rows)
+        self.changes_on_missing = np.zeros(rows, np.int32)
+        self.swapped: list[tuple[NDArray[np.intp], RepairedRankings]] = []
+        self._task = task
+
+    def fill(self, rows: slice) -> tuple[Any, Any] | None:
+        """Answer a chunk. Sparse sets cannot be written in place, so they are returned."""
+        task = self._task
+        start = sets = task.start(rows)
+        if (broken := np.flatnonzero(~task.bound.valid(start))).size:
+            positions = rows.start + broken
+            answers, self.cost[positions] = self._solve(positions)
+            self.status[positions] = answers.status
+            sets = _with_rows(start, broken, answers.sets)
+            _check(task, positions, start[broken], answers)
+            if task.has_gaps:
+                unscored = task.unscored(positions, answers.sets != start[broken])
+                self.changes_on_missing[positions] = unscored.sum(axis=1)
+        if self._stays_sparse:
+            return task.as_sparse(start), task.as_sparse(sets)
+        self.start[rows], self.sets[rows] = start, sets
+        return None
+
+    def _solve(self, rows: NDArray[np.intp]) -> tuple[Answers, NDArray[Any]]:
+        task, encoding = self._task, self._task.bound.encoding
+        if task.objective in SWAPS:
+            repaired = _swap(task, rows)
+            self.swapped.append((rows, repaired))
+            return Answers(repaired.sets, repaired.status), repaired.cost
+        batch = task.sparse_batch(rows) if task.works_sparse else task.batch(rows)
+        answers = _solve_sets(encoding, batch, task.solver)
+        return answers, batch.cost_of(answers.sets)
+
+
+def run(task: Task) -> Outcome:
+    """Answer every row. Raises `InfeasibleError` if no label set obeys the rules."""
+    outcome = Outcome(task)
+    # The first row goes alone, so that contradictory rules are not refuted once for every row.
+    parts = [outcome.fill(slice(0, min(len(task), 1)))]
+    if (outcome.status[:1] == Status.INFEASIBLE).all():
+        require_satisfiable(task.bound)
+    parts += in_threads(outcome.fill, task.chunks(first=1), task.n_jobs)
+    if outcome.status.min(initial=Status.INFEASIBLE) == Status.UNKNOWN and (
+        Status.INFEASIBLE in outcome.status
+    ):
+        require_satisfiable(task.bound)
+    if parts[0] is not None:
+        from scipy.sparse import vstack
+
+        outcome.start, outcome.sets = (vstack(side, "csr") for side in zip(*parts, strict=True))
+    return outcome
+
+
+def _solve_sets(encoding: Encoding, batch: Batch | SparseBatch, name: str) -> Answers:
+    solver = auto.solve
+    if name == "cpsat":
+        from cpmlc.repairing import cpsat
+
+        solver = cpsat.solve
+    if isinstance(batch, Batch) and (name == "cpsat" or len(encoding.labels) <= _FEW_LABELS):
+        return solver(encoding, batch)
+    from cpmlc.repairing.hierarchies import involved
+
+    return involved.solve(encoding, batch, solver, cuts=name == "auto")
+
+
+def _swap(task: Task, rows: NDArray[np.intp]) -> "RepairedRankings":
+    from cpmlc.repairing.swaps.solve import repair_rankings
+
+    ranked, free = task.ranked(rows)
+    return repair_rankings(
+        task.bound,
+        ranked,
+        task.objective,
+        task.solver,
+        fixed=task.fixed_in(rows),
+        free=free,
+        time_limit=task.time_limit,
+        random_state=task.random_state,
+        n_jobs=1,
+        node_limit=task.node_limit,
+    )
+
+
+def _with_rows(sets: Any, rows: NDArray[np.intp], others: Any) -> Any:
+    if not is_sparse(sets):
+        sets = sets.copy()
+        sets[rows] = others
+        return sets
+    from scipy.sparse import vstack
+
+    source = np.arange(sets.shape[0])
+    source[rows] = sets.shape[0] + np.arange(len(rows))
+    return vstack([sets, others], "csr")[source]
+
+
+def _check(task: Task, rows: NDArray[np.intp], start: Any, answers: Answers) -> None:
+    """Check a solver's sets against the formulas themselves, and against the fixed cells."""
+    solved = answers.status <= Status.FEASIBLE
+    wrong = solved & ~task.bound.valid(answers.sets)
+    if task.fixed is not None:
+        wrong |= task.breaks_fixed(rows, answers.sets != start)
+    if wrong.any():
+        raise SolverError(
+            f"The repair of row {rows[wrong][0]} failed its independent check. This is a fault "
+            "of cpmlc; solver='cpsat' may avoid it."
+        )

@@ -1,0 +1,198 @@
+"""Judge another program's repair against the optimum."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.errors import InputError, SolverError, listing
+from cpmlc.logic.rules import RuleSet
+from cpmlc.ranking.preferences import Preferences
+from cpmlc.ranking.rankings import Rankings
+from cpmlc.repairing.arguments import SWAPS, aligned
+from cpmlc.repairing.batch import Status
+from cpmlc.repairing.predictions import Predictions, dense, is_frame, read_sets
+from cpmlc.repairing.result import RepairResult, counted
+from cpmlc.repairing.running import run
+from cpmlc.repairing.task import Task, pose
+from cpmlc.repairing.units import equal_costs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verification:
+    """How a candidate repair compares with the optimum, row by row.
+
+    Attributes
+    ----------
+    valid
+        Whether the candidate obeys the rules and keeps the fixed cells.
+    cost
+        What its changes cost, valid or not.
+    optimal_cost
+        The least cost of a valid answer. NaN where none exists, or time ran out before the proof.
+    gap
+        The cost above the least: 0 for an optimal row, and infinite for an invalid one.
+    better
+        The optimal repair. Its ``relevant`` and ``rankings`` hold a better answer for every row
+        with a gap, and its ``explain`` gives the reasons.
+    """
+
+    valid: NDArray[np.bool_]
+    cost: NDArray[np.float64]
+    optimal_cost: NDArray[np.float64]
+    gap: NDArray[np.float64]
+    better: RepairResult
+
+    def __len__(self) -> int:
+        return len(self.valid)
+
+    @property
+    def optimal(self) -> NDArray[np.bool_]:
+        """Which rows are valid and proved to cost the least."""
+        return self.gap == 0
+
+    @property
+    def share_optimal(self) -> float:
+        """The share of all rows that is optimal."""
+        return float(self.optimal.mean()) if len(self) else 1.0
+
+    def worst(self, count: int = 5) -> NDArray[np.intp]:
+        """The positions of the rows with the largest gaps, invalid ones first."""
+        rows = np.flatnonzero(self.gap > 0)
+        return rows[np.argsort(-self.gap[rows], stable=True)][:count]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A table with a line per row, under the predictions' own index."""
+        import pandas as pd
+
+        source = self.better._task.predictions.source
+        names = ("valid", "optimal", "cost", "optimal_cost", "gap")
+        index = source.index if is_frame(source) else None
+        return pd.DataFrame({name: getattr(self, name) for name in names}, index=index)
+
+    def __str__(self) -> str:
+        broken = self.better.status != "valid"
+        costlier = self.valid & (self.gap > 0)
+        lines = [
+            f"{self.optimal.sum():,} of {counted(len(self), 'row')} optimal by "
+            f"{self.better.objective} ({self.share_optimal:.2%}); {costlier.sum():,} valid but "
+            f"costlier; {(~self.valid).sum():,} invalid.",
+            f"Of the {counted(broken.sum(), 'row')} that needed repair: "
+            f"{self.optimal[broken].sum():,} optimal.",
+        ]
+        if (proved := np.isfinite(self.gap)).any():
+            lines.append(
+                f"The valid rows cost {self.cost[proved].sum():,.7g}, and could cost "
+                f"{self.optimal_cost[proved].sum():,.7g}."
+            )
+        if (unproved := np.isnan(self.gap)).any():
+            lines.append(f"Not judged, as no optimum was proved: {counted(unproved.sum(), 'row')}.")
+        if (worst := self.worst()).size:
+            lines.append("Worst rows:")
+        for row in worst:
+            costs = f"costs {self.cost[row]:.6g}, and could cost {self.optimal_cost[row]:.6g}"
+            lines.append(f"    {row}: {costs if self.valid[row] else 'invalid'}")
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(str(self))}</pre>"
+
+
+def verify(
+    predictions: Any,
+    candidate: Any,
+    rules: RuleSet | str | Iterable[Any],
+    objective: str | None = None,
+    labels: Iterable[Any] | None = None,
+    **options: Any,
+) -> Verification:
+    """Judge anyone's repair: for each row, whether it is valid, and how far from the least cost.
+
+    Parameters
+    ----------
+    predictions, rules, objective, labels, **options
+        As for `repair`; the options are its other keyword arguments.
+    candidate
+        The repair to judge: label sets in any container, `Rankings` or `Preferences`. Named
+        columns are matched by name. Under nls and ps, a label set costs the fewest swaps that
+        reach it. Derived labels may be left out, and are then filled in at the least cost.
+
+    Examples
+    --------
+    >>> scores, dropped = [[0.9, 0.4], [0.6, 0.1]], [[0, 0], [0, 0]]
+    >>> verify(scores, dropped, "dog -> animal", labels=["dog", "animal"]).gap.round(2).tolist()
+    [1.79, 0.0]
+    """
+    task = pose(predictions, rules, objective, labels=labels, **options)
+    given = _read_candidate(task, candidate)
+    better = RepairResult(task, run(task))
+    valid, cost = _judge(task, given)
+    status = better._outcome.status
+    # A valid answer that costs nothing needs no solver's proof.
+    least = np.where(
+        status <= Status.OPTIMAL, better.cost, np.where(valid & (cost == 0), 0, np.nan)
+    )
+    gap = np.where(valid, np.where(equal_costs(cost, least), 0, cost - least), np.inf)
+    if (beaten := (gap < 0) | valid & (status == Status.INFEASIBLE)).any():
+        raise SolverError(f"The candidate refutes the solver's proof in row {beaten.argmax()}.")
+    return Verification(valid, cost, least, gap, better)
+
+
+def _read_candidate(task: Task, candidate: Any) -> Predictions:
+    """The candidate, with its labels in the order of the predictions."""
+    names = tuple(map(str, task.predictions.names or ()))
+    if isinstance(candidate, Rankings | Preferences) and candidate.labels is not None:
+        if tuple(map(str, candidate.labels)) != names:
+            candidate = type(candidate).from_frame(candidate.to_frame(), names)
+    elif is_frame(candidate) and set(names) <= (columns := set(map(str, candidate.columns))):
+        labels = columns & {*names, *task.bound.labels}
+        candidate = candidate.loc[:, [str(column) in labels for column in candidate.columns]]
+    given = read_sets(candidate, "candidate")
+    values = aligned(given, "candidate", task.predictions, task.bound)
+    if given.names is not None and len(given.names) < len(names) == values.shape[1]:
+        present = set(map(str, given.names))
+        raise InputError(f"candidate lacks {listing(n for n in names if n not in present)}.")
+    if values.shape not in ((len(task), len(names)), (len(task), len(task.bound.labels))):
+        raise InputError(
+            f"candidate must have the predictions' shape {(len(task), len(names))}; "
+            f"got {values.shape}."
+        )
+    return replace(given, values=values, names=names)
+
+
+def _judge(task: Task, candidate: Predictions) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+    """Whether each row of a candidate is valid, and what it costs."""
+    sets = candidate.values
+    if sets.shape[1] < len(task.bound.labels):
+        sets = _completed(task, candidate)
+    valid, cost = task.bound.valid(sets), np.empty(len(task))
+    ranked = task.objective in SWAPS and candidate.kind != "label sets"
+    for rows in task.chunks():
+        part = task.as_sparse(sets[rows]) if task.works_sparse else dense(sets[rows])
+        cost[rows] = task.cost_of(rows, candidate.source[rows] if ranked else part)
+        if task.fixed is not None:
+            valid[rows] &= ~task.breaks_fixed(rows, part != task.start(rows))
+    return valid, cost
+
+
+def _completed(task: Task, candidate: Predictions) -> Any:
+    """The candidate's sets with the cheapest derived labels that make them valid, if any do."""
+    completion = replace(
+        task,
+        predictions=candidate,
+        objective="flips",
+        solver="auto",
+        pricing=replace(task.pricing, logits=False),
+        absent=0.0,
+        fixed=np.broadcast_to(True, candidate.values.shape),
+        time_limit=None,
+    )
+    return run(completion).sets
