@@ -1,0 +1,156 @@
+"""Calibrated label ranking: one classifier per pair of labels, and a vote."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, _safe_indexing, indexable
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cpmlc.errors import InputError, LimitError
+from cpmlc.estimators.targets import multilabel_tags, read_targets
+from cpmlc.ranking.preferences import Preferences
+from cpmlc.ranking.rankings import Rankings
+
+MAX_LABELS = 2_000
+
+
+class CalibratedLabelRanking(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """Rank labels by pairwise votes, and keep those that outvote a calibration label.
+
+    For each pair of labels, a copy of ``estimator`` learns from the rows that have just one of the
+    two which one it is. The calibration label lies below each row's labels and above the others,
+    so its pairs learn from all rows (Fürnkranz, Hüllermeier, Loza Mencía and Brinker, 2008).
+
+    Parameters
+    ----------
+    estimator
+        Any classifier of two classes.
+    voting
+        ``"hard"``: a pair's winner gets one vote. ``"soft"``: the two share it by
+        ``predict_proba``, or else by the logistic function of ``decision_function``.
+    n_jobs
+        How many pairs to fit at once, as in joblib.
+
+    Attributes
+    ----------
+    estimators_
+        One per pair, in the order of `Preferences`. A pair with a single outcome in training has
+        the first label's share of the vote instead, 1.0 or 0.0. A pair with no outcome has 0.5,
+        which as a hard vote goes to the first label.
+    classes_
+        The labels: a DataFrame's column names, or else the columns' numbers.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = CalibratedLabelRanking(DecisionTreeClassifier())
+    >>> model.fit([[0], [1], [2]], [[1, 0], [1, 1], [0, 1]]).predict([[0], [2]]).tolist()
+    [[1, 0], [0, 1]]
+    """
+
+    def __init__(
+        self, estimator: Any, voting: Literal["hard", "soft"] = "hard", n_jobs: int | None = None
+    ) -> None:
+        self.estimator = estimator
+        self.voting = voting
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit every pair. ``y`` is rows × labels of zeros and ones, or a vector of classes."""
+        self._check_voting()
+        validate_data(self, X, y, skip_check_array=True)
+        self._targets, sets = read_targets(y)
+        X, sets = indexable(X, sets)
+        if (count := sets.shape[1]) > MAX_LABELS:
+            raise LimitError(
+                f"{count:,} labels need {count * (count + 1) // 2:,} classifiers; the limit is "
+                f"{MAX_LABELS:,} labels. Use one classifier per label (OneVsRestClassifier)."
+            )
+        self.classes_ = self._targets.classes
+        self.estimators_ = Parallel(n_jobs=self.n_jobs)(
+            delayed(_fit_pair)(self.estimator, X, sets, first, second)
+            for first, second in self._pairs()
+        )
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The labels with strictly more votes than the calibration label, in the form of ``y``."""
+        votes = self._votes(X)
+        if self._targets.single:
+            return self.classes_[votes[:, :-1].argmax(axis=1)]
+        return self._targets.like_y(votes[:, :-1] > votes[:, -1:])
+
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """Rows × labels: each label's votes less the calibration label's."""
+        votes = self._votes(X)
+        if self._targets.single and len(self.classes_) == 2:
+            return votes[:, 1] - votes[:, 0]
+        return votes[:, :-1] - votes[:, -1:]
+
+    def predict_rankings(self, X: Any) -> Rankings:
+        """The calibrated rankings by votes, for `repair` by ``"nls"``."""
+        return Rankings.from_votes(self._votes(X), self._targets.names)
+
+    def predict_preferences(self, X: Any) -> Preferences:
+        """The winner of every pair, for `repair` by ``"ps"``. These are always hard votes."""
+        wins = [shares >= 0.5 for shares in self._shares(X, soft=False)]
+        return Preferences(np.column_stack(wins), self._targets.names)
+
+    def __sklearn_tags__(self) -> Tags:
+        return multilabel_tags(super().__sklearn_tags__(), self.estimator)
+
+    def _check_voting(self) -> None:
+        if self.voting not in ("hard", "soft"):
+            raise InputError(f"voting must be 'hard' or 'soft'; got {self.voting!r}.")
+        methods = ("predict_proba", "decision_function")
+        if self.voting == "soft" and not any(hasattr(self.estimator, name) for name in methods):
+            raise InputError(
+                f"Soft votes need predict_proba or decision_function, and {self.estimator!r} has "
+                "neither. Use voting='hard'."
+            )
+
+    def _pairs(self) -> Iterator[tuple[int, int]]:
+        return zip(*np.triu_indices(len(self.classes_) + 1, 1), strict=True)
+
+    def _votes(self, X: Any) -> NDArray[np.float64]:
+        pairs = self._shares(X, soft=self.voting == "soft")
+        votes = np.zeros((len(self.classes_) + 1, _row_count(X)))
+        for (first, second), shares in zip(self._pairs(), pairs, strict=True):
+            votes[first] += shares
+            votes[second] += 1 - shares
+        return votes.T
+
+    def _shares(self, X: Any, soft: bool) -> Iterator[NDArray[np.float64]]:
+        """For one pair after another, the first label's share of the vote in each row."""
+        check_is_fitted(self)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return (_first_share(model, X, soft) for model in self.estimators_)
+
+
+def _fit_pair(estimator: Any, X: Any, sets: NDArray[np.bool_], first: int, second: int) -> Any:
+    # The calibration label is on the other side of every label, in every row.
+    rival = ~sets[:, first] if second == sets.shape[1] else sets[:, second]
+    rows = np.flatnonzero(sets[:, first] != rival)
+    outcomes = sets[rows, first].astype(int)
+    if len(np.unique(outcomes)) < 2:
+        return float(outcomes[0]) if len(rows) else 0.5
+    return clone(estimator).fit(_safe_indexing(X, rows), outcomes)
+
+
+def _first_share(model: Any, X: Any, soft: bool) -> NDArray[np.float64]:
+    if isinstance(model, float):
+        return np.full(_row_count(X), model if soft else float(model >= 0.5))
+    if not soft:
+        return model.predict(X).astype(float)
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(X)[:, 1]
+    return expit(model.decision_function(X))
+
+
+def _row_count(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(indexable(X)[0])
