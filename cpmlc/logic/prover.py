@@ -101,7 +101,10 @@ class Prover:
         model.clear_assumptions()
         model.add_assumptions([variables[n - 1] if n > 0 else ~variables[-n - 1] for n in assumed])
         model.add_assumptions([switches[rule] for rule in rules])
-        status, solver = solve(model)
+        # Counts that clash take exponential time by clause learning, and none with an LP.
+        gates = self.encoding.gates
+        counts = ((gates.need > 1) & (gates.need < np.diff(gates.starts))).any()
+        status, solver = solve(model, linearization_level=2 if counts else 1)
         if status == cp_model.INFEASIBLE:
             # The switches are the model's first variables, so their indices are rule positions.
             blamed = solver.sufficient_assumptions_for_infeasibility()
