@@ -29,10 +29,11 @@ _HOMES = {
     "consistent_scores": "repairing.isotonic",
     "mine": "logic.mining",
     "read_dataset": "files.datasets",
+    "read_model": "decision.model_file",
     "repair": "repairing.api",
     "verify": "repairing.verification",
 }
-_MODULES = ("logic", "metrics", "plots", "ranking")
+_MODULES = ("classical", "logic", "metrics", "plots", "ranking")
 
 __all__ = sorted(_HOMES)
 

@@ -1,6 +1,7 @@
 """The errors and warnings that cpmlc raises."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -79,6 +80,16 @@ class SolverError(CpmlcError):
 
 class CpmlcWarning(UserWarning):
     """A result stands, but not quite as it was asked for."""
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Say where an `InputError` arose, keeping its type and attributes."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (f"In {place}: {error}",)
+        raise
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:

@@ -1,0 +1,133 @@
+"""Checking a table of labels against rules."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.errors import InputError
+from cpmlc.logic.conflicts import require_satisfiable
+from cpmlc.logic.rule import Rule
+from cpmlc.logic.rules import RuleSet
+from cpmlc.repairing.batch import with_data
+from cpmlc.repairing.predictions import is_sparse
+from cpmlc.repairing.result import RepairResult, counted
+from cpmlc.repairing.running import run
+from cpmlc.repairing.task import Task, pose
+
+_SHOWN_RULES = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LabelReport:
+    """The findings of `check_labels`.
+
+    Attributes
+    ----------
+    violations
+        A sparse boolean matrix, rows × rules, of the rules that each row breaks whatever its
+        unknown cells hold.
+    """
+
+    _task: Task
+    violations: Any
+
+    def __len__(self) -> int:
+        return len(self._task)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """The rules, in the order of the columns of `violations`."""
+        return self._task.bound.rules
+
+    @property
+    def broken(self) -> NDArray[np.bool_]:
+        """Which rows break a rule outright."""
+        return np.diff(self.violations.indptr) > 0
+
+    @cached_property
+    def valid(self) -> NDArray[np.bool_]:
+        """Which rows obey all rules for some values of their unknown cells.
+
+        A row may be neither valid nor `broken`: ``a -> b`` and ``b -> c`` leave no value for an
+        unknown b where a is on and c is off.
+        """
+        return self.fix.cost == 0 if self._task.has_gaps else ~self.broken
+
+    @property
+    def by_rule(self) -> dict[str, int]:
+        """How many rows break each rule that any row breaks, the most first."""
+        counts = np.bincount(self.violations.indices, minlength=len(self.rules))
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        return {self.rules[rule].name: int(counts[rule]) for rule in order}
+
+    @cached_property
+    def fix(self) -> RepairResult:
+        """The valid sets that differ from the rows in the fewest known cells."""
+        return RepairResult(self._task, run(self._task))
+
+    def rules_broken(self, row: int) -> list[Rule]:
+        """The rules that the row at this position breaks outright."""
+        return [self.rules[rule] for rule in np.sort(self.violations[[row]].indices)]
+
+    def __repr__(self) -> str:
+        broken, counts = self.broken, list(self.by_rule.items())
+        lines = [f"Rows that break a rule: {broken.sum():,} of {len(self):,}."]
+        lines += [f"  {count:>7,}  {name}" for name, count in counts[:_SHOWN_RULES]]
+        if len(counts) > _SHOWN_RULES:
+            lines.append(f"  and {counted(len(counts) - _SHOWN_RULES, 'more rule')}")
+        if stuck := int((~self.valid & ~broken).sum()):
+            lines.append(
+                f"Other rows that no values of their unknown labels make valid: {stuck:,}."
+            )
+        if not self.valid.all():
+            lines.append(f"The cheapest fix changes {counted(int(self.fix.total_cost), 'label')}.")
+        return "\n".join(lines)
+
+
+def check_labels(
+    y: Any,
+    rules: RuleSet | str | Iterable[Any],
+    labels: Iterable[Any] | None = None,
+    derive: bool = False,
+) -> LabelReport:
+    """Find the rows of a table of labels that break rules, and the cheapest fix for each.
+
+    Parameters
+    ----------
+    y
+        Rows × labels of booleans or of 0 and 1, in a DataFrame, an array or a sparse matrix.
+        NaN is unknown, and so is a label that has no column.
+    labels, derive
+        As for `repair`.
+
+    Raises
+    ------
+    InfeasibleError
+        If no label set obeys the rules.
+
+    Examples
+    --------
+    >>> rows = [[1, 0], [1, 1], [1, float("nan")]]
+    >>> check_labels(rows, "dog -> animal", labels=["dog", "animal"]).valid.tolist()
+    [False, True, True]
+    """
+    task = pose(y, rules, "flips", labels=labels, derive=derive)
+    table = task.predictions
+    cells = table.stored
+    if cells.dtype != bool and (wrong := (cells != 0) & (cells != 1) & ~np.isnan(cells)).any():
+        raise InputError(
+            f"Labels must be 0, 1 or blank, but {table.first(wrong)}. To check scores, cut them at "
+            "a threshold first."
+        )
+    require_satisfiable(task.bound)
+
+    def marked(mask: NDArray[np.bool_]) -> Any:
+        return with_data(table.values, mask) if is_sparse(table.values) else mask
+
+    on = table.values if cells.dtype == bool else marked(cells == 1)
+    unknown = marked(np.isnan(cells)) if table.has_nan else None
+    return LabelReport(task, task.bound.broken(on, unknown))
