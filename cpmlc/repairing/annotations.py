@@ -80,9 +80,7 @@ class LabelReport:
         if len(counts) > _SHOWN_RULES:
             lines.append(f"  and {counted(len(counts) - _SHOWN_RULES, 'more rule')}")
         if stuck := int((~self.valid & ~broken).sum()):
-            lines.append(
-                f"Other rows that no values of their unknown labels make valid: {stuck:,}."
-            )
+            lines.append(f"Other rows that no values of the unknown labels make valid: {stuck:,}.")
         if not self.valid.all():
             lines.append(f"The cheapest fix changes {counted(int(self.fix.total_cost), 'label')}.")
         return "\n".join(lines)

@@ -26,9 +26,7 @@ def test_validity_and_fixes_equal_brute_force(container):
             differences = ((row != SETS) & ~np.isnan(row)).sum(axis=1)
             least = differences[truth.all(axis=1)].min()
             assert (report.valid[at], report.fix.cost[at]) == (least == 0, least)
-            hopeless = [
-                r for r, ok in zip(rules, truth[differences == 0].any(0), strict=True) if not ok
-            ]
+            hopeless = [rules[n] for n in np.flatnonzero(~truth[differences == 0].any(axis=0))]
             assert set(report.rules_broken(at)) <= set(hopeless)
             if not np.isnan(row).any():
                 assert report.rules_broken(at) == hopeless
@@ -44,7 +42,7 @@ def test_a_blank_is_unknown_and_not_zero():
     assert str(report).splitlines() == [
         "Rows that break a rule: 2 of 4.",
         "        2  a -> b",
-        "Other rows that no values of their unknown labels make valid: 1.",
+        "Other rows that no values of the unknown labels make valid: 1.",
         "The cheapest fix changes 3 labels.",
     ]
 
