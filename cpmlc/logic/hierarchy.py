@@ -8,7 +8,8 @@ from typing import Any
 from cpmlc.errors import InputError, listing
 from cpmlc.files.hierarchy import Hierarchy
 from cpmlc.logic.formula import Count, Excludes, Formula, Implies, Label, Or
-from cpmlc.logic.rules import Rule, RuleSet
+from cpmlc.logic.rule import Rule
+from cpmlc.logic.rules import RuleSet
 
 Parents = dict[str, list[str]]
 
@@ -52,9 +53,8 @@ def edge_rules(hierarchy: Hierarchy) -> RuleSet:
         Rule(Excludes((label(one),), (label(other),)), file=file, line=line)
         for (one, other), line in hierarchy.disjoint.items()
     ]
-    labels = tuple(hierarchy.labels)
     notes = (*hierarchy.notes, *_cycle_notes(hierarchy))
-    return RuleSet(rules, labels=labels, derived=labels, aliases=hierarchy.aliases, notes=notes)
+    return RuleSet(rules, derived=hierarchy.labels, aliases=hierarchy.aliases, notes=notes)
 
 
 def family_rules(

@@ -120,6 +120,6 @@ def _written_rules(text: str, source: str, guessed: bool) -> RuleSet:
         if not guessed or format_suffix(source) == ".rules":
             raise
         advice = (
-            f"If this file is not in the rule language, name its format: {listing(FORMATS[1:])}."
+            f"If the file is not in the rule language, name its format: {listing(FORMATS[1:])}."
         )
         raise ParseError(f"{error}\n{advice}", error.line, error.column) from None

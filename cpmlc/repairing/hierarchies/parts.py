@@ -50,7 +50,7 @@ class Parts(NamedTuple):
 
 
 def parts_of(graph: Graph, seed_starts: Indices, seeds: Indices) -> Iterator[Parts]:
-    """The parts, a slice at a time. Row i grows from ``seeds[seed_starts[i]:seed_starts[i + 1]]``."""
+    """The parts, in slices. Row i grows from ``seeds[seed_starts[i]:seed_starts[i + 1]]``."""
     seed_starts, seeds = np.asarray(seed_starts, np.int64), np.asarray(seeds, np.int64)
     first = 0
     while first < len(seed_starts) - 1:
