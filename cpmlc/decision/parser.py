@@ -13,7 +13,6 @@
 """
 
 import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -63,9 +62,9 @@ class ParsedConstraint:
         return "".join(letters)
 
 
-def parse_objective(text: str, source: str | None = None) -> Expression:
-    """The expression that a text states. ``source`` says in messages where the text came from."""
-    parser = _Parser(text, source)
+def parse_objective(text: str, source: str | None = None, line: int = 1) -> Expression:
+    """The expression that a text states. ``source`` and ``line`` say where the text came from."""
+    parser = _Parser(text, source, line)
     expression = parser.sum()
     tokens = parser.tokens
     if tokens.at(*_COMPARISONS):
@@ -77,9 +76,9 @@ def parse_objective(text: str, source: str | None = None) -> Expression:
     return expression
 
 
-def parse_constraint(text: str, source: str | None = None) -> ParsedConstraint:
-    """The constraint that a text states. ``source`` says in messages where the text came from."""
-    parser = _Parser(text, source)
+def parse_constraint(text: str, source: str | None = None, line: int = 1) -> ParsedConstraint:
+    """The constraint that a text states. ``source`` and ``line`` say where the text came from."""
+    parser = _Parser(text, source, line)
     constraint = parser.constraint()
     parser.finish()
     return ParsedConstraint(
@@ -91,13 +90,13 @@ def parse_constraint(text: str, source: str | None = None) -> ParsedConstraint:
 
 
 class _Parser:
-    def __init__(self, text: str, source: str | None) -> None:
+    def __init__(self, text: str, source: str | None, line: int) -> None:
         if len(text) > MAX_TEXT_LENGTH:
             raise LimitError(
                 f"An objective or a constraint may have at most {MAX_TEXT_LENGTH:,} characters, "
                 f"and this one has {len(text):,}. Give a long objective as a cost= matrix."
             )
-        self.tokens = Tokens(text, source=source)
+        self.tokens = Tokens(text, line, source)
         self.class_stars: list[Token] = []
         self.group_stars: list[Token] = []
 
@@ -107,7 +106,9 @@ class _Parser:
         if token.kind != "end":
             raise tokens.unexpected("an operator or the end of the line", self._advice())
         # A comment would swallow the lines below it without a word.
-        if re.search(r"[\r\n]\s*[^\s#]", tokens.text[token.start :]):
+        if any(
+            line.strip()[:1] not in ("", "#") for line in tokens.text[token.start :].splitlines()
+        ):
             raise tokens.error("a comment may only stand at the end of the whole text.")
 
     def constraint(self) -> Constraint:

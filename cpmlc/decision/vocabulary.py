@@ -82,6 +82,15 @@ class Vocabulary(ABC):
         """Sentences for the report of a problem that uses these words."""
         return ()
 
+    def count(self, blocks: Any = None, options: Any = None, classes: Any = None) -> Linear:
+        """The mass of the entries at these positions, one or several; None takes a whole axis."""
+        axes = [
+            np.arange(length) if positions is None else np.array(positions, np.intp, ndmin=1)
+            for positions, length in zip((blocks, options, classes), self.shape, strict=True)
+        ]
+        indices = np.ravel_multi_index(np.ix_(*axes), self.shape).ravel()
+        return Linear(indices, np.ones(len(indices)))
+
     def share(self, node: Term | Probability, group: int | None) -> Share:
         """What a term counts, and out of what; None only if that is all cases of all groups."""
         if isinstance(node, Probability):
@@ -146,7 +155,7 @@ class ClassVocabulary(Vocabulary):
             needed = "an option" if word == "rate" else "one class"
             raise InputError(f"{word} needs {needed}, as in {Term(word, self.subjects[0])}.")
         if word == "rate":
-            return Share(self._count(group, [self.options.option_index(subject)]))
+            return Share(self.count(group, [self.options.option_index(subject)]))
         return self._per_class(word, self.options.class_index(subject), group)
 
     def probability(self, event: Probability, group: int | None) -> Share:
@@ -156,13 +165,13 @@ class ClassVocabulary(Vocabulary):
         if event.true is not None:
             names = [x for name in event.true for x in (name if type(name) is tuple else [name])]
             true = sorted({self.options.class_index(name) for name in names})
-        joint = self._count(group, decided, true)
+        joint = self.count(group, decided, true)
         if event.condition == "true":
-            return Share(joint, self._count(group, classes=true))
-        return Share(joint, self._count(group, decided) if event.condition else None)
+            return Share(joint, self.count(group, classes=true))
+        return Share(joint, self.count(group, decided) if event.condition else None)
 
     def population(self, group: int) -> Linear:
-        return self._count(group)
+        return self.count(group)
 
     def cost(self, matrix: Any) -> Linear:
         return self._weighted(None, cost_matrix(matrix, self.options))
@@ -189,38 +198,28 @@ class ClassVocabulary(Vocabulary):
                 stacklevel=2,
             )
         if word == REJECT:
-            return Share(self._count(group, np.flatnonzero(options.rejects)))
+            return Share(self.count(group, np.flatnonzero(options.rejects)))
         if word == "accuracy":
             return Share(self._weighted(group, options.alone))
         if word == "size":
             return Share(self._weighted(group, options.holds.sum(axis=1, keepdims=True)))
-        accepted = None if word == "error" else self._count(group, np.flatnonzero(~options.rejects))
+        accepted = None if word == "error" else self.count(group, np.flatnonzero(~options.rejects))
         return Share(self._weighted(group, ~options.holds), accepted)
 
     def _per_class(self, word: str, target: int, group: int | None) -> Share:
         alone = np.flatnonzero(self.options.alone[:, target])
         if word == "fpr":
             others = np.delete(np.arange(self.shape[2]), target)
-            return Share(self._count(group, alone, others), self._count(group, classes=others))
-        present = self._count(group, classes=[target])
+            return Share(self.count(group, alone, others), self.count(group, classes=others))
+        present = self.count(group, classes=[target])
         if word == "miss":
             outside = np.flatnonzero(~self.options.holds[:, target])
-            return Share(self._count(group, outside, [target]), present)
-        hits = self._count(group, alone, [target])
+            return Share(self.count(group, outside, [target]), present)
+        hits = self.count(group, alone, [target])
         if word == "recall":
             return Share(hits, present)
-        chosen = self._count(group, alone)
+        chosen = self.count(group, alone)
         return Share(hits, chosen) if word == "precision" else Share(hits * 2.0, chosen + present)
-
-    def _count(self, group: int | None, options: Any = None, classes: Any = None) -> Linear:
-        """The mass of the entries at these positions; None takes a whole axis."""
-        chosen = (None if group is None else [group], options, classes)
-        axes = [
-            np.arange(length) if positions is None else np.asarray(positions, dtype=np.intp)
-            for positions, length in zip(chosen, self.shape, strict=True)
-        ]
-        indices = np.ravel_multi_index(np.ix_(*axes), self.shape).ravel()
-        return Linear(indices, np.ones(len(indices)))
 
     def _weighted(self, group: int | None, weights: np.ndarray) -> Linear:
         table = np.zeros(self.shape)

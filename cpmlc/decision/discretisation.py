@@ -1,0 +1,150 @@
+"""Cutting class densities into cells, with no mass left out."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, cast
+
+import numpy as np
+from scipy.special import logsumexp
+
+from cpmlc.decision.densities import ClassDensities, as_box
+from cpmlc.decision.families.base import MAX_GRID_DIMENSION, Continuous, inner_edges
+from cpmlc.decision.families.univariate import Discrete
+from cpmlc.errors import InputError, LimitError
+
+MAX_MASSES = 100_000_000
+MAX_QUASI_RANDOM_CELLS = 2**20
+MAX_DIMENSION = 1_000
+DEFAULT_RESOLUTION = {1: 20_000, 2: 400, 3: 64}
+DEFAULT_QUASI_RANDOM_CELLS = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class Discretisation:
+    """Class densities as cells: a grid, quasi-random points, or the values of a discrete variable.
+
+    Attributes
+    ----------
+    size
+        Cells per axis of a grid, or about how many quasi-random cells there are.
+    classes
+        The names of the classes, where the densities came with them.
+    box
+        Dimension × (low, high), for a grid that is even between these bounds.
+    """
+
+    densities: ClassDensities
+    size: int
+    classes: tuple[Any, ...] | None = None
+    box: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if not self.exact and self.count * len(self.densities.members) > MAX_MASSES:
+            raise LimitError(
+                f"A resolution of {self.size:,} gives {self.count:,} cells, and cells × classes "
+                f"may be at most {MAX_MASSES:,}. Lower the resolution, which counts cells per axis."
+            )
+
+    @property
+    def exact(self) -> bool:
+        """Whether each cell is a single value, so that finer cells would change nothing."""
+        return self.densities.discrete
+
+    @property
+    def count(self) -> int:
+        """About how many cells there are, where the densities are continuous."""
+        return self.size**self._axes
+
+    @cached_property
+    def masses(self) -> np.ndarray:
+        """Cells × classes: the joint probabilities. Each class's column sums to its prior."""
+        with np.errstate(all="ignore"):
+            if self.exact:
+                masses = self._on_atoms()
+            elif self.densities.dimension <= MAX_GRID_DIMENSION:
+                masses = self._on_grid()
+            else:
+                masses = self._on_points()
+        totals = masses.sum(axis=0)
+        if not (np.isfinite(totals) & (totals > 0)).all():
+            raise InputError(
+                "A density could not be integrated over the cells: its masses are zero or not "
+                "numbers. Check its parameters, or rescale its coordinates."
+            )
+        masses *= self.densities.priors / totals
+        return masses
+
+    def coarser(self, factor: int = 2) -> "Discretisation":
+        """The same densities on fewer cells."""
+        return replace(self, size=max(self.size // factor, 1))
+
+    def finer(self) -> "Discretisation":
+        """The same densities on four to eight times as many cells."""
+        return replace(self, size=self.size * (4 if self._axes == 1 else 2))
+
+    @property
+    def _axes(self) -> int:
+        return self.densities.dimension if self.densities.dimension <= MAX_GRID_DIMENSION else 1
+
+    def _on_atoms(self) -> np.ndarray:
+        members = cast(tuple[Discrete, ...], self.densities.members)
+        atoms = np.unique(np.concatenate([member.atoms() for member in members]))
+        return np.column_stack([member.atom_masses(atoms) for member in members])
+
+    def _on_grid(self) -> np.ndarray:
+        members = cast(tuple[Continuous, ...], self.densities.members)
+        edges = []
+        for axis in range(self._axes):
+            if self.box is None:
+                inner = inner_edges([member.marginal(axis) for member in members], self.size)
+            else:
+                inner = np.linspace(*self.box[axis], self.size + 1)[1:-1]
+            edges.append(np.r_[-np.inf, inner, np.inf])
+        masses = np.empty((self.count, len(members)))
+        for column, member in zip(masses.T, members, strict=True):
+            column[:] = member.masses(edges).ravel()
+        return masses
+
+    def _on_points(self) -> np.ndarray:
+        """Importance sampling from the even mixture of the classes, so that weights stay bounded."""
+        members = self.densities.members
+        sources: list[Any] = [getattr(member, "proposal", member) for member in members]
+        each = 2 ** max(round(np.log2(self.size / len(members))), 0)
+        # Another size draws other points, so that comparing two sizes shows the sampling error.
+        seed = np.random.default_rng(self.size)
+        points = np.concatenate([source.sample(each, seed) for source in sources])
+        logs = self.densities.log_densities(points)
+        drawn = [
+            own if source is member else source.log_density(points)
+            for own, source, member in zip(logs.T, sources, members, strict=True)
+        ]
+        return np.exp(logs - logsumexp(drawn, axis=0)[:, None])
+
+
+def discretise(
+    densities: Any, priors: Any = None, resolution: int | None = None, bounds: Any = None
+) -> Discretisation:
+    """Check the arguments of ``Cells.from_densities``, and choose the cells."""
+    if resolution is not None and (not isinstance(resolution, Integral) or resolution < 2):
+        raise InputError(
+            f"resolution counts cells per axis: a whole number of at least 2, not {resolution!r}."
+        )
+    known = ClassDensities.build(densities, priors, bounds)
+    dimension = known.dimension
+    if dimension > MAX_DIMENSION:
+        raise LimitError(f"Densities may have at most {MAX_DIMENSION:,} dimensions.")
+    box = None if bounds is None else as_box(bounds)
+    if box is not None and len(box) != dimension:
+        raise InputError(
+            f"bounds must give (low, high) for each of the {dimension} axes; it gives {len(box)}."
+        )
+    if resolution is None:
+        size = DEFAULT_RESOLUTION.get(dimension, DEFAULT_QUASI_RANDOM_CELLS)
+    elif dimension <= MAX_GRID_DIMENSION:
+        size = int(resolution)
+    else:
+        size = min(int(resolution) ** dimension, MAX_QUASI_RANDOM_CELLS)
+    return Discretisation(
+        known, size, tuple(densities) if hasattr(densities, "keys") else None, box
+    )
