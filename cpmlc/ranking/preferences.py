@@ -1,26 +1,21 @@
 """Pairwise preferences among labels and the calibration label, and voting."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import combinations
 from math import isqrt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cpmlc.errors import InputError, suggestion
+from cpmlc.errors import InputError
 from cpmlc.ranking.arguments import booleans, label_names
-from cpmlc.ranking.notation import BAR, QUOTED, shown_names, unquoted
+from cpmlc.ranking.notation import shown_names
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.syntax import quoted
+from cpmlc.ranking.tables import PairColumns, pair_headings
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_SIDE = rf'\s*({QUOTED}|[^>"\s](?:[^>"]*[^>"\s])?)\s*'
-_HEADING = re.compile(f"{_SIDE}>{_SIDE}")
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -78,30 +73,16 @@ class Preferences:
         ``|`` is the calibration label. A pair may be written either way round, and columns that
         name no pair are ignored. Without ``labels``, labels are indexed as they first appear.
         """
-        pairs = [(place, pair) for place, name in enumerate(frame.columns) if (pair := _pair(name))]
-        if not pairs:
+        if (pairs := PairColumns.find(frame.columns, labels)) is None:
             raise InputError("A table of preferences needs columns such as 'A>B' and 'A>|'.")
-        found = dict.fromkeys(name for _, pair in pairs for name in pair if name is not None)
-        names = label_names(labels) or tuple(found)
-        places, backwards = _locate(pairs, [str(name) for name in names])
-        return cls(booleans(frame.iloc[:, places], "The table", "pairs") ^ backwards, names)
+        return cls(pairs.wins(frame.iloc[:, pairs.places]), pairs.labels)
 
-    @staticmethod
-    def table_columns(frame: "pd.DataFrame") -> list[str]:
-        """The columns that hold preferences: none where the table is of another kind."""
-        pairs = {name: pair for name in frame.columns if (pair := _pair(name))}
-        return list(pairs) if any(None in pair for pair in pairs.values()) else []
-
-    def to_frame(self, columns: Iterable[str] | None = None) -> "pd.DataFrame":
-        """The table form, in zeros and ones. ``columns`` asks for another table's headings."""
+    def to_frame(self) -> "pd.DataFrame":
+        """The table form, in zeros and ones."""
         import pandas as pd
 
-        names = shown_names(self.labels, self.label_count)
-        headings = _headings(names) if columns is None else list(columns)
-        pairs = [(place, pair) for place, name in enumerate(headings) if (pair := _pair(name))]
-        places, backwards = _locate(pairs, names)
-        table = pd.DataFrame(self.wins ^ backwards, columns=[headings[at] for at in places])
-        return table.iloc[:, np.argsort(places)].astype(np.int8)
+        headings = pair_headings(shown_names(self.labels, self.label_count))
+        return pd.DataFrame(self.wins.astype(np.int8), columns=headings)
 
     def named(self, labels: Iterable[Any] | None) -> "Preferences":
         """The same preferences with other names for the labels."""
@@ -145,41 +126,3 @@ class Preferences:
         return (
             f"Preferences({len(self):,} × {self.wins.shape[1]:,} pairs, voting {self.rankings!r})"
         )
-
-
-Pair = tuple[str | None, ...]
-
-
-def _pair(heading: object) -> Pair | None:
-    """The two names in a heading, with None for the calibration label."""
-    match = _HEADING.fullmatch(str(heading))
-    return tuple(None if w == BAR else unquoted(w) for w in match.groups()) if match else None
-
-
-def _headings(names: list[str]) -> list[str]:
-    words = [*map(quoted, names), BAR]
-    return [f"{first}>{second}" for first, second in combinations(words, 2)]
-
-
-def _locate(pairs: list[tuple[int, Pair]], names: list[str]) -> tuple[list[int], NDArray[np.bool_]]:
-    """For each pair in the standard order: its column, and whether that names it backwards."""
-    index = {name: position for position, name in enumerate([*names, None])}
-    columns: dict[tuple[int, int], tuple[int, bool]] = {}
-    for place, pair in pairs:
-        for name in pair:
-            if name not in index:
-                raise InputError(
-                    f"A column names the unknown label {name!r}.{suggestion(name, names)}"
-                )
-        a, b = index[pair[0]], index[pair[1]]
-        if a == b or (min(a, b), max(a, b)) in columns:
-            heading = ">".join(BAR if name is None else name for name in pair)
-            raise InputError(f"The column {heading!r} is one too many: give each pair just once.")
-        columns[min(a, b), max(a, b)] = place, a > b
-    words = [*map(quoted, names), BAR]
-    wanted = []
-    for a, b in combinations(range(len(words)), 2):
-        if (a, b) not in columns:
-            raise InputError(f"The column {words[a]}>{words[b]} is absent; every pair needs one.")
-        wanted.append(columns[a, b])
-    return [place for place, _ in wanted], np.array([backwards for _, backwards in wanted])

@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from cpmlc.errors import InputError, suggestion
 from cpmlc.ranking import notation
 from cpmlc.ranking.arguments import label_names, matrix, numbers, whole
+from cpmlc.ranking.tables import RANKING, ranking_column
 
 if TYPE_CHECKING:
     import pandas as pd
-
-COLUMN = "ranking"
 
 _ROWS_SHOWN = 10
 
@@ -126,24 +125,18 @@ class Rankings:
     @classmethod
     def from_frame(cls, frame: "pd.DataFrame", labels: Iterable[Any] | None = None) -> "Rankings":
         """Read the table form: a column ``ranking`` of text. Other columns are ignored."""
-        if COLUMN not in frame.columns:
+        if (place := ranking_column(frame.columns)) is None:
             raise InputError(
-                f"A table of rankings needs a column {COLUMN!r} with text such as 'AB|CD'."
-                + suggestion(COLUMN, frame.columns)
+                f"A table of rankings needs a column {RANKING!r} with text such as 'AB|CD'."
+                + suggestion(RANKING, frame.columns)
             )
-        return cls.parse(frame[COLUMN].tolist(), labels)
-
-    @staticmethod
-    def table_columns(frame: "pd.DataFrame") -> list[str]:
-        """The columns that hold rankings: none where the table is of another kind."""
-        holds = COLUMN in frame.columns and any(notation.BAR in str(t) for t in frame[COLUMN][:100])
-        return [COLUMN] if holds else []
+        return cls.parse(frame.iloc[:, place].tolist(), labels)
 
     def to_frame(self) -> "pd.DataFrame":
         """The table form: one column, ``ranking``, of text."""
         import pandas as pd
 
-        return pd.DataFrame({COLUMN: self.notation()})
+        return pd.DataFrame({RANKING: self.notation()})
 
     def notation(self) -> list[str]:
         """Each row as text, which `parse` reads back."""

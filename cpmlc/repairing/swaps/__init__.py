@@ -1,0 +1,1 @@
+"""The nearest valid ranking, by fewest neighbour swaps (nls) or preference swaps (ps)."""

@@ -1,0 +1,107 @@
+"""The paper's breadth-first search: try one swap, then two, until some ranking is valid."""
+
+from collections.abc import Iterator
+from itertools import combinations, islice
+from math import inf
+from time import monotonic
+
+import numpy as np
+
+from cpmlc.compiled import checkpoint
+from cpmlc.logic.binding import BoundRules
+from cpmlc.ranking.preferences import Preferences
+from cpmlc.repairing.batch import Status
+from cpmlc.repairing.swaps.completion import completed, nearest_sets
+from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows, widened
+from cpmlc.repairing.swaps.ties import by_cascade
+
+NODE_LIMIT = 200_000  # Rankings or preference sets per row, unless the caller sets another.
+
+_CELLS_PER_STEP = 1_000_000
+
+# A step of a search: a number of swaps, and the sets and preferences of some nodes that far away.
+Step = tuple[int, Mask, Mask]
+
+
+def solve(
+    bound: BoundRules, rows: Rows, objective: str, time_limit: float | None, node_limit: int | None
+) -> Repairs:
+    """Search each row within the limits. One that reaches a limit with nothing valid is unknown."""
+    repairs = Repairs.unsolved(rows, len(bound.labels))
+    # The search could learn that nothing is valid only by visiting everything.
+    hopeless = nearest_sets(bound, rows, time_limit).status == Status.INFEASIBLE
+    repairs.status[hopeless] = Status.INFEASIBLE
+    for position in np.flatnonzero(~hopeless):
+        row = rows.take([position])
+        steps = _preference_steps(row) if objective == "ps" else _neighbour_steps(row)
+        deadline = monotonic() + (inf if time_limit is None else time_limit)
+        if found := _first_valid(bound, row, steps, deadline, node_limit or NODE_LIMIT):
+            tied = Repairs.joined(found)
+            repairs.put([position], tied.take(by_cascade(row, tied.rankings(row, objective))[:1]))
+    return repairs
+
+
+def _first_valid(
+    bound: BoundRules, row: Rows, steps: Iterator[Step], deadline: float, nodes_left: int
+) -> list[Repairs]:
+    """The valid nodes that are fewest swaps away. All nearer ones were seen, so they are optimal."""
+    found: list[Repairs] = []
+    fewest = 0
+    for swaps, sets, wins in steps:
+        if found and swaps > fewest:
+            break
+        sets, valid = completed(bound, row, widened(sets[:nodes_left], len(bound.labels)))
+        if (hits := np.flatnonzero(valid)).size:
+            status = np.full(len(hits), Status.OPTIMAL, np.int8)
+            found.append(Repairs(sets[hits], wins[hits], status))
+        fewest, nodes_left = swaps, nodes_left - len(sets)
+        if not nodes_left or monotonic() > deadline:
+            break
+        checkpoint()
+    return found
+
+
+def _neighbour_steps(row: Rows) -> Iterator[Step]:
+    """Every ranking once, as a sequence of old places.
+
+    Swaps that put a pair back in its old order lead to a level that was seen, and are left out.
+    """
+    split, ranked = int(row.split[0]), int(row.ranked[0])
+    places = row.rankings.positions[0, :-1]
+    level = np.arange(ranked + 1, dtype=np.min_scalar_type(row.columns))[None]
+    per_step = _CELLS_PER_STEP // (row.columns + 1) ** 2 + 1
+    yield 0, row.sets(row.columns), row.wins
+    for swaps in range(1, ranked * (ranked + 1) // 2 + 1):
+        parts = []
+        for first in range(0, len(level), per_step):
+            parts.append(children := _children(level[first : first + per_step]))
+            ahead = np.zeros((len(children), row.columns + 1), bool)
+            np.put_along_axis(ahead, children, np.cumsum(children == split, axis=1) == 0, axis=1)
+            yield swaps, ahead[:, places], np.repeat(row.wins, len(children), axis=0)
+        level = np.concatenate(parts)
+
+
+def _children(rankings: np.ndarray) -> np.ndarray:
+    """The rankings one swap further. Each is kept only for the parent that undoes its first
+    reversed neighbours, so none comes twice."""
+    parents, at = np.nonzero(rankings[:, :-1] < rankings[:, 1:])
+    children, each = rankings[parents], np.arange(len(parents))
+    children[each, at], children[each, at + 1] = rankings[parents, at + 1], rankings[parents, at]
+    return children[np.argmax(children[:, :-1] > children[:, 1:], axis=1) == at]
+
+
+def _preference_steps(row: Rows) -> Iterator[Step]:
+    """Every set of swapped pairs once.
+
+    The paper skips rankings that it has seen, but many swaps leave the ranking as it was and yet
+    lead on to a new one.
+    """
+    pairs = row.wins.shape[1]
+    for swaps in range(pairs + 1):
+        choices = combinations(range(pairs), swaps)
+        while chosen := list(islice(choices, _CELLS_PER_STEP // pairs + 1)):
+            swapped = np.zeros((len(chosen), pairs), bool)
+            np.put_along_axis(swapped, np.array(chosen, np.intp), True, axis=1)
+            wins = row.wins ^ swapped
+            votes = Preferences(wins).votes
+            yield swaps, votes[:, :-1] > votes[:, -1:], wins

@@ -1,0 +1,134 @@
+"""The plain data that the solvers of nls and ps take and return."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmlc.ranking.preferences import Preferences
+from cpmlc.ranking.rankings import Rankings
+from cpmlc.repairing.batch import Status
+from cpmlc.repairing.swaps.lots import draw_lots
+
+Mask = NDArray[np.bool_]
+
+
+class Rows(NamedTuple):
+    """Rankings of m columns to repair. Where the calibration label needs an index, it has m.
+
+    Attributes
+    ----------
+    order, split
+        As in `Rankings`.
+    ranked
+        How many labels at the front of each order have a rank. The others, like derived labels,
+        are free: they start off, and cost nothing to turn on.
+    wins
+        The preferences that were voted into the order; no columns if there were none.
+    fixed
+        The cells that must not change.
+    lots
+        Rows × (m + 1): the seeded numbers that settle the last ties.
+    """
+
+    order: NDArray[np.intp]
+    split: NDArray[np.intp]
+    ranked: NDArray[np.intp]
+    wins: Mask
+    fixed: Mask
+    lots: NDArray[np.int32]
+
+    @classmethod
+    def of(
+        cls,
+        predictions: Rankings | Preferences,
+        fixed: Mask | None = None,
+        free: Mask | None = None,
+        names: Sequence[str] = (),
+        seed: int = 0,
+    ) -> "Rows":
+        """The rows of some predictions. The labels' names and the seed decide the lots."""
+        if isinstance(predictions, Preferences):
+            rankings, wins = predictions.rankings, predictions.wins
+        else:
+            rankings, wins = predictions, np.zeros((len(predictions), 0), bool)
+        order, (rows, columns) = rankings.order, rankings.order.shape
+        ranked = np.full(rows, columns)
+        if free is not None:
+            order, ranked = partitioned(order, ~free).order, columns - free.sum(axis=1)
+        fixed = np.zeros((rows, columns), bool) if fixed is None else fixed
+        lots = draw_lots(order, rankings.split, ranked, names[:columns], seed)
+        # Fresh arrays of one layout, so that one compilation serves every caller.
+        fields = order, rankings.split, ranked, wins, fixed, lots
+        return cls(*(np.require(field, requirements="CW") for field in fields))
+
+    def take(self, rows: Any) -> "Rows":
+        """The rows at some positions."""
+        return Rows(*(np.take(field, rows, axis=0) for field in self))
+
+    @property
+    def columns(self) -> int:
+        return self.order.shape[1]
+
+    @property
+    def rankings(self) -> Rankings:
+        return Rankings._unchecked(self.order[:], self.split[:], None)
+
+    def sets(self, labels: int) -> Mask:
+        """The label sets as they came, with derived labels to make up that many."""
+        return widened(self.rankings.relevant, labels)
+
+    def has_rank(self, labels: int) -> Mask:
+        """Rows × labels: false for the free ones."""
+        return self._replace(split=self.ranked).sets(labels)
+
+
+class Repairs(NamedTuple):
+    """For each row a label set, its preferences (which only ps changes), and a `Status`."""
+
+    sets: Mask
+    wins: Mask
+    status: NDArray[np.int8]
+
+    @classmethod
+    def unsolved(cls, rows: Rows, labels: int) -> "Repairs":
+        """The rows as they came, for a solver to write into."""
+        status = np.full(len(rows.split), Status.UNKNOWN, np.int8)
+        return cls(rows.sets(labels), rows.wins.copy(), status)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Repairs"]) -> "Repairs":
+        """The rows of several, one after another."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, rows: Any) -> "Repairs":
+        """The rows at some positions."""
+        return Repairs(*(np.take(field, rows, axis=0) for field in self))
+
+    def put(self, rows: Any, others: "Repairs") -> None:
+        """Overwrite some rows."""
+        for field, values in zip(self, others, strict=True):
+            field[rows] = values
+
+    def rankings(self, rows: Rows, objective: str) -> Rankings:
+        """The ranking of each repair. A single row stands for all of them."""
+        if objective == "ps":
+            return Preferences(self.wins).rankings
+        return partitioned(rows.order, self.sets)
+
+
+def partitioned(order: NDArray[np.intp], sets: Mask) -> Rankings:
+    """The nearest rankings with these relevant labels: each side keeps its order."""
+    ahead = np.take_along_axis(sets, order, axis=1)
+    split = np.count_nonzero(ahead, axis=1)
+    front = np.arange(order.shape[1]) < split[:, None]
+    order, moved = np.broadcast_to(order, ahead.shape), np.empty(ahead.shape, np.intp)
+    moved[front], moved[~front] = order[ahead], order[~ahead]
+    return Rankings._unchecked(moved, split, None)
+
+
+def widened(cells: Mask, labels: int) -> Mask:
+    """Cells of the columns, followed by False for each derived label."""
+    derived = labels - cells.shape[1]
+    return np.pad(cells, ((0, 0), (0, derived))) if derived else cells
