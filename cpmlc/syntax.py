@@ -44,6 +44,22 @@ def quoted(name: str, reserved: frozenset[str] = frozenset()) -> str:
     return '"' + "".join(_ESCAPES.get(letter, letter) for letter in name) + '"'
 
 
+def error_at(
+    text: str, start: int, message: str, line: int = 1, source: str | None = None
+) -> ParseError:
+    """An error with a caret under one position of a text, whose first line has this number."""
+    line += text.count("\n", 0, start)
+    before, after = text[:start].rpartition("\n")[2], text[start:].partition("\n")[0]
+    excerpt = re.sub(r"\s", " ", before[-_EXCERPT_REACH:] + after[:_EXCERPT_REACH]).rstrip()
+    place = _place(line, len(before) + 1, source)
+    caret = " " * min(len(before), _EXCERPT_REACH) + "^"
+    return ParseError(f"{place}: {message}\n    {excerpt}\n    {caret}", line, len(before) + 1)
+
+
+def _place(line: int, column: int, source: str | None) -> str:
+    return f"{source + ', ' if source else ''}line {line}, column {column}"
+
+
 class Tokens:
     """A cursor over the tokens of one line. ``#`` ends the line.
 
@@ -56,8 +72,8 @@ class Tokens:
         self.source = source
         if len(text) > MAX_LINE_LENGTH:
             raise LimitError(
-                f"{self._place(0)}: a line may have at most {MAX_LINE_LENGTH:,} characters, "
-                f"and this one has {len(text):,}. Split it into several."
+                f"{_place(line, 1, source)}: a line may have at most {MAX_LINE_LENGTH:,} "
+                f"characters, and this one has {len(text):,}. Split it into several."
             )
         self._tokens = list(self._scan())
         self._position = 0
@@ -101,18 +117,15 @@ class Tokens:
 
     def error(self, message: str, token: Token | None = None) -> ParseError:
         """An error that shows the line, with a caret under a token (by default the next)."""
-        start = (token or self.peek()).start
-        first = max(start - _EXCERPT_REACH, 0)
-        excerpt = re.sub(r"\s", " ", self.text[first : start + _EXCERPT_REACH]).rstrip()
-        shown = f"{self._place(start)}: {message}\n    {excerpt}\n    {' ' * (start - first)}^"
-        return ParseError(shown, self.line, start + 1)
+        return error_at(self.text, (token or self.peek()).start, message, self.line, self.source)
 
     @contextmanager
     def nested(self) -> Iterator[None]:
         """Count one level of nesting, so that no input can exhaust the stack."""
         if self._depth >= MAX_NESTING:
             raise LimitError(
-                f"{self._place(self.peek().start)}: nested more than {MAX_NESTING} levels deep. "
+                f"{_place(self.line, self.peek().start + 1, self.source)}: "
+                f"nested more than {MAX_NESTING} levels deep. "
                 "Write it flatter, or split it into several lines."
             )
         self._depth += 1
@@ -120,10 +133,6 @@ class Tokens:
             yield
         finally:
             self._depth -= 1
-
-    def _place(self, start: int) -> str:
-        place = f"line {self.line}, column {start + 1}"
-        return f"{self.source}, {place}" if self.source else place
 
     def _scan(self) -> Iterator[Token]:
         for match in _TOKEN.finditer(self.text):

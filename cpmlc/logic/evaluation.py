@@ -43,7 +43,7 @@ class Evaluator:
         # Each table has the rules' positions in its first row, then their columns slot by slot.
         self._tables = {shape: np.array(rows).T.copy() for shape, rows in alike.items()}
         width = max([self._labels, 1, *(table.size for table in self._tables.values())])
-        self._chunk = max(_BITS_PER_CHUNK // width // 8, 8) * 8
+        self._chunk = max(_BITS_PER_CHUNK // width // 64, 2) * 64
 
     def valid(self, sets: Any) -> NDArray[np.bool_]:
         """Which rows obey every formula."""
@@ -53,7 +53,7 @@ class Evaluator:
         for rows, bits in self._chunks(sets, None):
             holds = np.full(bits.shape[-1], 255, np.uint8)
             for _, truth in self._truths(bits):
-                holds &= np.bitwise_and.reduce(truth, axis=0)
+                holds &= _all_of(truth)
             valid[rows] = np.unpackbits(holds[None], axis=0).ravel()[: rows.stop - rows.start]
         return valid
 
@@ -90,16 +90,28 @@ class Evaluator:
             yield rows, np.stack([on & ~blank, on | blank])
 
 
+def _all_of(truth: _Bits) -> _Bits:
+    """The conjunction down the first axis. Halving keeps numpy's loops long where rows are few."""
+    while len(truth) > 64:
+        half = -(-len(truth) // 2)
+        truth = truth[:half] & truth[-half:]
+    return np.bitwise_and.reduce(truth, axis=0)
+
+
 def _packed(matrix: Any, rows: slice, labels: int) -> _Bits:
     """Labels × bytes. Each eighth of the rows fills one bit, the first eighth the highest."""
     width = -(-(rows.stop - rows.start) // 8)
     bits = np.zeros((labels, width), np.uint8)
     if hasattr(matrix, "indptr"):
+        if not matrix.has_canonical_format:
+            matrix = matrix.tocoo().tocsr()
         starts = matrix.indptr[rows.start : rows.stop + 1]
         stored = slice(starts[0], starts[-1])
-        bit, byte = np.divmod(np.repeat(np.arange(len(starts) - 1), np.diff(starts)), width)
-        values = ((matrix.data[stored] != 0) * (128 >> bit)).astype(np.uint8)
-        np.bitwise_or.at(bits, (matrix.indices[stored], byte), values)
+        bit, byte = np.divmod(np.arange(len(starts) - 1), width)
+        values = (128 >> bit).astype(np.uint8).repeat(np.diff(starts)) * (matrix.data[stored] != 0)
+        places = matrix.indices[stored] * np.intp(width) + byte.repeat(np.diff(starts))
+        # No cell is stored twice, so adding sets the bits, and numpy has a fast path for that.
+        np.add.at(bits.ravel(), places, values)
         return bits
     on = np.asarray(matrix[rows], bool).view(np.uint8)
     by_row = np.zeros((width, on.shape[1]), np.uint8)

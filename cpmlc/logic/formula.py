@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from numbers import Integral
-from typing import ClassVar, Literal, NoReturn
+from typing import Any, ClassVar, Literal, NoReturn
 
 from cpmlc.errors import InputError, LimitError
 from cpmlc.syntax import MAX_NESTING, quoted
@@ -281,6 +281,19 @@ def labels_in(formula: Formula) -> list[str]:
         else:
             pending.extend([(inner, depth + 1) for inner in reversed(part.parts)])
     return names
+
+
+def renamed(formula: Formula, names: Mapping[str, str]) -> Formula:
+    """A formula with other names for some of its labels."""
+
+    def copy(piece: Any) -> Any:
+        if isinstance(piece, Label):
+            return Label(names.get(piece.name, piece.name))
+        if isinstance(piece, Formula):
+            return type(piece)(*(copy(getattr(piece, field.name)) for field in fields(piece)))  # type: ignore[arg-type]
+        return tuple(map(copy, piece)) if isinstance(piece, tuple) else piece
+
+    return copy(formula)
 
 
 def _formula(value: object) -> Formula:

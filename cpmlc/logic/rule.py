@@ -36,8 +36,13 @@ class Rule:
 
     @property
     def cited(self) -> str:
-        """The rule and its source, as reports show it."""
-        return f"{self}  ({self.source})" if self.source else str(self)
+        """The rule, its source and its comment, as reports show them."""
+        parts = (
+            str(self),
+            self.source and f"({self.source})",
+            self.comment and f"# {self.comment}",
+        )
+        return "  ".join(filter(None, parts))
 
     def __str__(self) -> str:
         return f"{quoted(self.given_name, KEYWORDS)}: {self.text}" if self.given_name else self.text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from os import PathLike
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from cpmlc.errors import InfeasibleError, InputError, LimitError
 from cpmlc.files.output import whole_file
 from cpmlc.logic.binding import BoundRules, distinct_names
-from cpmlc.logic.formula import Formula, Label, Not, Or, labels_in
+from cpmlc.logic.formula import Formula, Label, Not, Or, labels_in, renamed
 from cpmlc.logic.parsing import parse_rule
 from cpmlc.logic.rule import Rule
 from cpmlc.syntax import Tokens
@@ -35,7 +36,7 @@ class RuleSet(Sequence[Rule]):
     derived
         Labels that need no column, such as the inner terms of a hierarchy.
     aliases
-        Other names under which a column may carry a label.
+        Other names under which a column or a rule may name a label.
     notes
         Sentences on how the rules were read, for reports.
 
@@ -59,13 +60,17 @@ class RuleSet(Sequence[Rule]):
         self.rules = tuple(_as_rules(rules))
         _check_size(len(self.rules))
         self.column_order = distinct_names(labels) or None
-        self.mentioned = tuple(
-            dict.fromkeys(name for rule in self.rules for name in labels_in(rule.formula))
-        )
-        derived = tuple(derived)
-        self.derived = frozenset(derived)
-        self.labels = tuple(dict.fromkeys((*(self.column_order or ()), *derived, *self.mentioned)))
         self.aliases = dict(aliases or {})
+        self.mentioned = _mentioned(self.rules)
+        if not self.aliases.keys().isdisjoint(self.mentioned):
+            self.rules = tuple(_without_aliases(rule, self.aliases) for rule in self.rules)
+            self.mentioned = _mentioned(self.rules)
+        columns, derived = (
+            [self.aliases.get(name, name) for name in names]
+            for names in (self.column_order or (), derived)
+        )
+        self.derived = frozenset(derived)
+        self.labels = tuple(dict.fromkeys((*columns, *derived, *self.mentioned)))
         self.notes = tuple(notes)
         self._bindings: dict[Hashable, BoundRules] = {}
 
@@ -80,6 +85,15 @@ class RuleSet(Sequence[Rule]):
         from cpmlc.logic.reading import read_rules
 
         return read_rules(paths, **options)
+
+    @classmethod
+    def from_edges(
+        cls, edges: Any, exclusive_siblings: bool = False, parent_needs_child: bool = False
+    ) -> RuleSet:
+        """A hierarchy of (child, parent) pairs; see `cpmlc.logic.hierarchy.from_edges`."""
+        from cpmlc.logic.hierarchy import from_edges
+
+        return from_edges(edges, exclusive_siblings, parent_needs_child)
 
     @classmethod
     def from_clauses(
@@ -129,15 +143,19 @@ class RuleSet(Sequence[Rule]):
     def __getitem__(self, position: Any) -> Any:
         return self.rules[position]
 
-    def __add__(self, other: RuleSet) -> RuleSet:
-        if not isinstance(other, RuleSet):
-            return NotImplemented
+    def __add__(self, other: RuleSet | Iterable[Rule | Formula | str] | Formula | str) -> RuleSet:
+        other = as_rule_set(other)
         derived = self.derived | other.derived
+        aliases = {
+            alias: name
+            for alias, name in (self.aliases | other.aliases).items()
+            if self.aliases.get(alias, name) == name
+        }
         return RuleSet(
             self.rules + other.rules,
             labels=self.column_order or other.column_order or (),
             derived=[name for name in self.labels + other.labels if name in derived],
-            aliases=self.aliases | other.aliases,
+            aliases=aliases,
             notes=dict.fromkeys(self.notes + other.notes),
         )
 
@@ -166,6 +184,16 @@ class RuleSet(Sequence[Rule]):
 def as_rule_set(rules: RuleSet | Iterable[Rule | Formula | str] | Formula | str) -> RuleSet:
     """Take rules in any form that `RuleSet` takes."""
     return rules if isinstance(rules, RuleSet) else RuleSet(rules)  # type: ignore[arg-type]
+
+
+def _mentioned(rules: Iterable[Rule]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for rule in rules for name in labels_in(rule.formula)))
+
+
+def _without_aliases(rule: Rule, aliases: Mapping[str, str]) -> Rule:
+    if aliases.keys().isdisjoint(labels_in(rule.formula)):
+        return rule
+    return replace(rule, formula=renamed(rule.formula, aliases), typed=None)
 
 
 def _as_rules(given: object) -> Iterator[Rule]:

@@ -161,3 +161,14 @@ def test_a_column_may_carry_an_alias():
     assert rules.bind(["b", "old"]).labels == ("b", "a")
     with pytest.raises(InputError, match="both the label 'a'"):
         rules.bind(["a", "b", "old"])
+
+
+def test_a_rule_may_name_a_label_by_its_alias():
+    hierarchy = RuleSet(["pet_dog -> pet"], derived=["pet_dog", "pet"], aliases={"dog": "pet_dog"})
+    rules = hierarchy + "alone: dog excludes *\nat most 1 of (not dog, cat)"
+    assert str(rules).splitlines()[1:] == [
+        "alone: pet_dog excludes *",
+        "at most 1 of (not pet_dog, cat)",
+    ]
+    assert rules.bind(["dog", "cat"]).labels == ("pet_dog", "cat", "pet")
+    assert (rules + RuleSet(aliases={"dog": "wild_dog"})).aliases == {}
