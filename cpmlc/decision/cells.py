@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from cpmlc.decision import scores as inputs
 from cpmlc.decision.names import Names
+from cpmlc.decision.options import Options
+from cpmlc.decision.vocabulary import ClassVocabulary
 from cpmlc.errors import InputError, listing
 
 if TYPE_CHECKING:
@@ -106,8 +108,9 @@ class Cells:
         rows = inputs.normalised(matrix)
         weights = _row_weights(sample_weight, len(rows))
         codes, names = _coded_groups(groups, len(rows))
+        shares = 1 / len(rows) if weights is None else weights[:, None]
         return cls(
-            rows / len(rows) if weights is None else rows * weights[:, None],
+            np.multiply(rows, shares, out=rows if y is None else None),
             codes,
             names,
             inputs.column_names(scores),
@@ -172,14 +175,24 @@ class Cells:
 
     def arranged(self, classes: Sequence[Hashable]) -> "Cells":
         """These cells with their columns in class order, and with ``truth`` found from ``y``."""
+        if self.columns == tuple(classes) and (self.y is None) == (self.truth is None):
+            return self
         order = self.class_order(classes)
         cells = replace(self, columns=tuple(classes))
         if order != sorted(order):
+            if (grid := self.discretisation) is not None:
+                grid = replace(grid, densities=grid.densities.reordered(order), classes=None)
+                cells = replace(cells, discretisation=grid)
             scores = None if self.scores is None else self.scores.take(order, axis=1)
             cells = replace(cells, masses=self.masses.take(order, axis=1), scores=scores)
         if self.y is None:
             return cells
         return replace(cells, truth=inputs.positions(self.y, Names(classes, "class"), "y"))
+
+    def vocabulary(self, options: Options) -> ClassVocabulary:
+        """The metric language on these arranged cells: on their true classes, if they have any."""
+        margins = self.margins if self.y is None else self.true_margins
+        return ClassVocabulary(options, margins, self.group_names)
 
     @cached_property
     def margins(self) -> np.ndarray:
@@ -206,6 +219,16 @@ class Cells:
             return np.array([[column.sum() for column in masses.T]])
         count = len(self.group_names or ())
         return np.column_stack([np.bincount(self.groups, column, count) for column in masses.T])
+
+
+def require_cells(cells: Any) -> Cells:
+    """The argument, if it is `Cells`."""
+    if not isinstance(cells, Cells):
+        raise InputError(
+            f"cells must be Cells, not {type(cells).__name__}. Build them with Cells.from_scores, "
+            "Cells.from_masses or Cells.from_densities."
+        )
+    return cells
 
 
 def _shares(amounts: np.ndarray, what: str) -> np.ndarray:

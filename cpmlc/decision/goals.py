@@ -1,19 +1,27 @@
 """A problem's objective and constraints, parsed, and waiting for the masses of the classes."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from cpmlc import expressions as tree
 from cpmlc.decision.linearisation import Linearisation, Scope
 from cpmlc.decision.parser import ParsedConstraint, parse_constraint, parse_objective
-from cpmlc.decision.programme import Constraint, Objective, Programme, Quantity, Term
+from cpmlc.decision.programme import Constraint, Objective, Programme, Quantity, Row, Term
 from cpmlc.decision.vocabulary import Vocabulary
-from cpmlc.errors import InputError, LimitError
+from cpmlc.errors import InputError, LimitError, within
 
 MAX_CONSTRAINTS = 10_000
+
+
+class MatrixConstraint(NamedTuple):
+    """The paper's form: the sum of ``alpha`` times the joint probabilities is at most ``gamma``."""
+
+    alpha: np.ndarray
+    gamma: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +38,15 @@ class Goals:
         The expression, or the cost matrix as it was given. One of them is None.
     constraints
         By name; a constraint that was given no name is named by its text.
+    moved
+        Numbers that replace the bounds of some constraints, by name.
     """
 
     sense: str
     objective: tree.Expression | None
     cost: Any
-    constraints: Mapping[str, ParsedConstraint]
+    constraints: Mapping[str, ParsedConstraint | MatrixConstraint]
+    moved: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def parse(
@@ -65,7 +76,8 @@ class Goals:
     @property
     def groups(self) -> tuple[str, ...]:
         """The groups that are mentioned by name."""
-        pending = [part for parsed in self.constraints.values() for part in parsed.constraint.parts]
+        texts = [each for each in self.constraints.values() if isinstance(each, ParsedConstraint)]
+        pending = [part for parsed in texts for part in parsed.constraint.parts]
         pending += [] if self.objective is None else [self.objective]
         names = set()
         while pending:
@@ -85,26 +97,71 @@ class Goals:
         objective = self._objective(linearisation)
         constraints: dict[str, Constraint] = {}
         texts: dict[str, str] = {}
-        for name, parsed in self.constraints.items():
-            with _within(f"the constraint '{name}'"):
-                stars = bool(parsed.class_stars), bool(parsed.group_stars)
-                for scope in linearisation.scopes(Scope(), *stars):
-                    text = parsed.text_for(scope.each_class, scope.each_group)
-                    own = text if name == parsed.text else _indexed(name, scope)
-                    if texts.setdefault(own, text) != text:
-                        raise InputError(f"Another constraint is also named '{own}'.")
+        for name, stated in self.constraints.items():
+            with within(f"the constraint '{name[:200]}'"):
+                for text, constraint in _spelled_out(name, stated, linearisation):
+                    if texts.setdefault(constraint.name, text) != text:
+                        raise InputError(f"Another constraint is also named '{constraint.name}'.")
                     _limit_count(len(texts))
-                    constraints[own] = linearisation.constraint(own, parsed.constraint, scope)
+                    bound = self.moved.get(constraint.name, self.moved.get(name))
+                    constraints[constraint.name] = (
+                        constraint if bound is None else constraint.moved_to(bound)
+                    )
         notes = vocabulary.notes(linearisation.words)
         return Programme(vocabulary.shape, objective, tuple(constraints.values()), notes)
 
+    def with_bound(self, name: str, bound: float) -> "Goals":
+        """These goals with another bound on one constraint, or on all that a ``*`` stands for."""
+        return replace(self, moved={**self.moved, name: bound})
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data, with the keys of a model file. A cost matrix must be in the options' order."""
+        constraints = {
+            name: stated.text
+            if isinstance(stated, ParsedConstraint)
+            else {"alpha": stated.alpha.tolist(), "gamma": stated.gamma}
+            for name, stated in self.constraints.items()
+        }
+        if self.objective is None:
+            return {"cost": np.asarray(self.cost, float).tolist(), "subject_to": constraints}
+        return {self.sense: str(self.objective), "subject_to": constraints}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Goals":
+        """The goals that `to_json` described."""
+        constraints = {
+            name: parse_constraint(stated, name)
+            if isinstance(stated, str)
+            else MatrixConstraint(np.array(stated["alpha"], float), float(stated["gamma"]))
+            for name, stated in data["subject_to"].items()
+        }
+        return replace(cls.parse(**{**data, "subject_to": ()}), constraints=constraints)
+
     def _objective(self, linearisation: Linearisation) -> Objective:
         if self.objective is None:
-            form = linearisation.vocabulary.cost(self.cost)
-            return Objective((Quantity(form, terms=(Term(1.0, form, text="cost"),)),))
-        with _within("the objective"):
+            return Objective((_weighted_sum(self.cost, linearisation.vocabulary, "cost"),))
+        with within("the objective"):
             maximize = self.sense == "maximize"
             return linearisation.objective(self.objective, maximize, str(self.objective))
+
+
+def _spelled_out(
+    name: str, stated: ParsedConstraint | MatrixConstraint, linearisation: Linearisation
+) -> Iterator[tuple[str, Constraint]]:
+    """The constraints that one statement stands for, each with its text."""
+    if isinstance(stated, MatrixConstraint):
+        quantity = _weighted_sum(stated.alpha, linearisation.vocabulary, f"alpha[{name}]")
+        yield name, Constraint(name, (Row(quantity, upper=stated.gamma),))
+        return
+    for scope in linearisation.scopes(Scope(), bool(stated.class_stars), bool(stated.group_stars)):
+        text = stated.text_for(scope.each_class, scope.each_group)
+        own = text if name == stated.text else _indexed(name, scope)
+        yield text, linearisation.constraint(own, stated.constraint, scope)
+
+
+def _weighted_sum(matrix: Any, vocabulary: Vocabulary, text: str) -> Quantity:
+    form = vocabulary.cost(matrix)
+    return Quantity(form, terms=(Term(1.0, form, text=text),))
 
 
 def _parse_constraints(subject_to: Any) -> dict[str, ParsedConstraint]:
@@ -146,11 +203,3 @@ def _indexed(name: str, scope: Scope) -> str:
 def _limit_count(count: int) -> None:
     if count > MAX_CONSTRAINTS:
         raise LimitError(f"A problem may have at most {MAX_CONSTRAINTS:,} constraints.")
-
-
-@contextmanager
-def _within(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(f"In {place[:200]}: {error}") from None

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +14,14 @@ Oracle = Callable[[np.ndarray], np.ndarray]
 
 
 class Column(NamedTuple):
-    """The rule that takes the cheapest option under ``costs``, and its table of masses."""
+    """The rule that takes the cheapest option under ``costs``, and its table of masses.
+
+    The solvers hand ``tag`` back unread, so that whoever seeded a column can know it again.
+    """
 
     costs: np.ndarray
     table: np.ndarray
+    tag: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,20 +30,22 @@ class Mixture:
 
     Attributes
     ----------
-    costs, tables
-        Columns × blocks × options × classes.
+    table
+        Blocks × options × classes: the joint probabilities under the mixture.
     prices
-        The duals: one for each piece of the objective, then one for each finite side of each
-        constraint's rows, the upper side first. None is negative.
+        The duals, one for each of `programme.forms_of`. None is negative.
     bound
         The proved bound on the objective, or None.
+    randomized_objective
+        For a single column that stands in for a better mixture, that mixture's objective.
     """
 
-    costs: np.ndarray
+    columns: tuple[Column, ...]
     weights: np.ndarray
-    tables: np.ndarray
+    table: np.ndarray
     prices: np.ndarray
     bound: float | None = None
+    randomized_objective: float | None = None
 
     @classmethod
     def of(
@@ -48,18 +53,14 @@ class Mixture:
     ) -> "Mixture":
         """The columns that have any weight, the heaviest first."""
         used = [k for k in np.argsort(-weights, kind="stable") if weights[k] > 0]
-        costs, tables = (np.array(part) for part in zip(*(columns[k] for k in used), strict=True))
-        return cls(costs, weights[used] / weights[used].sum(), tables, prices, bound)
-
-    @cached_property
-    def table(self) -> np.ndarray:
-        """Blocks × options × classes: the joint probabilities under the mixture."""
-        return np.tensordot(self.weights, self.tables, 1)
+        shares = weights[used] / weights[used].sum()
+        table = np.tensordot(shares, [columns[k].table for k in used], 1)
+        return cls(tuple(columns[k] for k in used), shares, table, prices, bound)
 
     @property
-    def columns(self) -> list[Column]:
-        """The parts, as seeds for another solve."""
-        return [Column(*pair) for pair in zip(self.costs, self.tables, strict=True)]
+    def costs(self) -> np.ndarray:
+        """Columns × blocks × options × classes."""
+        return np.array([column.costs for column in self.columns])
 
 
 def untied(costs: np.ndarray) -> np.ndarray:

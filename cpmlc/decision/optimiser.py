@@ -8,6 +8,7 @@ from cpmlc.decision.mixture import Column, Mixture, Oracle
 from cpmlc.decision.programme import Programme
 from cpmlc.decision.solving.conflicts import explained, refusal
 from cpmlc.decision.solving.decomposition import GAP, Decomposition, Guide, Unmet
+from cpmlc.decision.solving.deterministic import single_column
 from cpmlc.decision.solving.ratios import best_mixture
 
 
@@ -48,8 +49,10 @@ class Search:
         """The seeds, and the newest of the rules generated so far."""
         return self._solver.columns
 
-    def optimise(self, programme: Programme, explain: bool = True) -> Mixture:
-        """The best mixture.
+    def optimise(
+        self, programme: Programme, explain: bool = True, randomize: bool = True
+    ) -> Mixture:
+        """The best mixture or, without ``randomize``, the best single column that is found.
 
         Raises
         ------
@@ -65,17 +68,4 @@ class Search:
                 raise explained(programme, self._solver, failure) from None
             raise refusal(failure.proved, {}) from None
         self._prices = mixture.prices
-        return mixture
-
-
-def optimise(
-    programme: Programme,
-    oracle: Oracle,
-    *,
-    seeds: Iterable[Column] = (),
-    exact: bool = True,
-    max_passes: int | None = None,
-    explain: bool = True,
-) -> Mixture:
-    """The best mixture for one programme; see `Search`."""
-    return Search(oracle, exact, seeds, max_passes).optimise(programme, explain)
+        return mixture if randomize else single_column(programme, self._solver, mixture)

@@ -4,9 +4,10 @@ The table ``t`` has the shape (blocks, options, classes) and holds joint probabi
 read it flat, in C order. Nothing here knows what a block is, or how a rule chooses.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from math import inf, nan, prod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,6 +52,10 @@ class Linear:
     def __mul__(self, factor: float) -> "Linear":
         return Linear(self.indices, self.values * factor, self.constant * factor)
 
+    def magnitude(self, table: np.ndarray) -> float:
+        """The sum of the terms without their signs, which sets the rounding error."""
+        return float(abs(self.values) @ table.ravel()[self.indices] + abs(self.constant))
+
     def dense(self, shape: tuple[int, ...]) -> np.ndarray:
         """The coefficients as a table, without the constant."""
         return np.bincount(self.indices, self.values, prod(shape)).astype(float).reshape(shape)
@@ -80,13 +85,15 @@ class Quantity:
     """A linear form, or a ratio of two whose denominator depends on the decisions.
 
     Fixed denominators are folded into ``numerator``. A ``denominator`` is never negative. The
-    same quantity is ``offset`` plus the sum of ``terms``, which the solvers do not read.
+    same quantity is ``offset`` plus the sum of ``terms``, or else the ``quotient`` of two others.
+    The solvers read neither.
     """
 
     numerator: Linear
     denominator: Linear | None = None
     terms: tuple[Term, ...] = ()
     offset: float = 0.0
+    quotient: "tuple[Quantity, Quantity] | None" = None
 
     def __call__(self, table: np.ndarray) -> float:
         """The value, which is NaN for a ratio of nothing."""
@@ -135,6 +142,25 @@ class Constraint:
     rows: tuple[Row, ...]
     absolute: bool = False
 
+    @property
+    def bound(self) -> float | None:
+        """The number as it was written; None for a range, which has two."""
+        row = self.rows[0]
+        if row.two_sided and not self.absolute and row.lower != row.upper:
+            return None
+        return row.upper if row.upper < inf else row.lower
+
+    def moved_to(self, bound: float) -> "Constraint":
+        """The same constraint with another number. Not for a range."""
+        least = -bound if self.absolute else bound
+        rows = [
+            Row(
+                row.quantity, least if row.lower > -inf else -inf, bound if row.upper < inf else inf
+            )
+            for row in self.rows
+        ]
+        return replace(self, rows=tuple(rows))
+
 
 @dataclass(frozen=True, eq=False)
 class Objective:
@@ -167,3 +193,38 @@ class Programme:
     objective: Objective
     constraints: tuple[Constraint, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+class Side(NamedTuple):
+    """One finite side of a constraint's row: ``sign * (quantity - bound) <= 0``."""
+
+    constraint: int
+    quantity: Quantity
+    sign: float
+    bound: float
+
+    @property
+    def form(self) -> Linear:
+        """The linear form that must not be positive."""
+        return self.quantity.excess(self.bound) * self.sign
+
+
+def sides(constraints: Sequence[Constraint]) -> Iterator[Side]:
+    """The sides of all constraints, in the order of their prices."""
+    for position, constraint in enumerate(constraints):
+        for row in constraint.rows:
+            if row.upper < inf:
+                yield Side(position, row.quantity, 1.0, row.upper)
+            if row.lower > -inf:
+                yield Side(position, row.quantity, -1.0, row.lower)
+
+
+def forms_of(programme: Programme, level: float = 0.0) -> list[Linear]:
+    """The form that belongs to each price, with the cost measured from a level."""
+    pieces = [piece.excess(level) for piece in programme.objective.costs]
+    return pieces + [side.form for side in sides(programme.constraints)]
+
+
+def uniform_table(table: np.ndarray) -> np.ndarray:
+    """The table of the rule that gives all options the same chance, on the same cases."""
+    return np.broadcast_to(table.mean(axis=1, keepdims=True), table.shape).copy()

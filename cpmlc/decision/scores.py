@@ -8,6 +8,9 @@ import numpy as np
 from cpmlc.decision.names import Names, plain
 from cpmlc.errors import InputError, listing, suggestion
 
+# Real probabilities stray this far outside [0, 1].
+ROUNDING_NOISE = 1e-3
+
 _LOGITS = " If these are logits or log-probabilities, apply softmax first."
 
 
@@ -66,16 +69,19 @@ def score_matrix(scores: Any) -> np.ndarray:
             "scores must be rows × classes, or a vector with the second class's score in each "
             f"row; got the shape {matrix.shape}."
         )
+    if -ROUNDING_NOISE <= matrix.min(initial=0) < 0:
+        matrix = np.maximum(matrix, 0)
     require_non_negative(matrix, "scores", _LOGITS)
     if matrix.ndim == 2 and matrix.shape[1] != 1:
         return matrix
     second = matrix.ravel()
-    if (second > 1).any():
-        row = int(np.argmax(second > 1))
+    if second.max(initial=0) > 1 + ROUNDING_NOISE:
+        row = int(np.argmax(second))
         raise InputError(
             "A single column of scores is the probability of the second class, from 0 to 1, "
             f"but row {row} is {second[row]:g}. Rescale it, or give a column for each class."
         )
+    second = np.minimum(second, 1)
     return np.column_stack([1 - second, second])
 
 

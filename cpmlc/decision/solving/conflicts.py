@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cpmlc.decision.programme import Constraint, Linear, Objective, Programme
+from cpmlc.decision.programme import Constraint, Linear, Objective, Programme, sides
 from cpmlc.decision.solving.decomposition import Decomposition, Unmet
-from cpmlc.decision.solving.linear import LinearProgramme, sides
+from cpmlc.decision.solving.linear import LinearProgramme
 from cpmlc.decision.solving.ratios import UndefinedRatioError, best_mixture
 from cpmlc.errors import CpmlcError, InfeasibleError, NoRuleFoundError
 

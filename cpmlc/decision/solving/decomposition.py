@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cpmlc.decision.mixture import Column, Mixture, Oracle, distance
+from cpmlc.decision.programme import uniform_table
 from cpmlc.decision.solving.ascent import Ascent
 from cpmlc.decision.solving.linear import FEASIBILITY, LinearProgramme
 from cpmlc.decision.solving.master import Blend, Master
@@ -85,8 +86,7 @@ class Decomposition:
         """Learn the masses of the blocks and classes, which every rule's table shares."""
         if not self.columns:
             self.column_at(np.zeros(shape))
-        means = self.columns[0].table.mean(axis=1, keepdims=True)
-        self.uniform = np.broadcast_to(means, shape).copy()
+        self.uniform = uniform_table(self.columns[0].table)
 
     def column_at(self, costs: np.ndarray) -> Column:
         """The cheapest rule under some costs, which joins the pool."""

@@ -1,47 +1,16 @@
 """A programme in the one form that every method solves: rows that are linear in the table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import inf, prod
-from typing import NamedTuple
+from math import prod
 
 import numpy as np
 
-from cpmlc.decision.programme import Constraint, Linear, Programme, Quantity
+from cpmlc.decision.programme import Linear
 
 # A row may be exceeded by this many of its units.
 FEASIBILITY = 2e-10
-
-
-class Side(NamedTuple):
-    """One finite side of a constraint's row: ``sign * (quantity - bound) <= 0``."""
-
-    constraint: int
-    quantity: Quantity
-    sign: float
-    bound: float
-
-    @property
-    def form(self) -> Linear:
-        """The linear form that must not be positive."""
-        return self.quantity.excess(self.bound) * self.sign
-
-
-def sides(constraints: Sequence[Constraint]) -> Iterator[Side]:
-    """The sides of all constraints, in the order of their prices."""
-    for position, constraint in enumerate(constraints):
-        for row in constraint.rows:
-            if row.upper < inf:
-                yield Side(position, row.quantity, 1.0, row.upper)
-            if row.lower > -inf:
-                yield Side(position, row.quantity, -1.0, row.lower)
-
-
-def forms_of(programme: Programme, level: float = 0.0) -> list[Linear]:
-    """The form that belongs to each price, with the cost measured from a level."""
-    pieces = [piece.excess(level) for piece in programme.objective.costs]
-    return pieces + [side.form for side in sides(programme.constraints)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +56,12 @@ class LinearProgramme:
 
     def __len__(self) -> int:
         return len(self.constants)
+
+    def forms(self) -> list[Linear]:
+        """The rows, one by one."""
+        cuts = np.searchsorted(self.rows, np.arange(1, len(self)))
+        parts = np.split(self.indices, cuts), np.split(self.coefficients, cuts), self.constants
+        return [Linear(*row) for row in zip(*parts, strict=True)]
 
     def values(self, table: np.ndarray) -> np.ndarray:
         """The value of each row."""

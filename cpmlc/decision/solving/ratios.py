@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from cpmlc.decision.mixture import Mixture
-from cpmlc.decision.programme import ONE, Programme
+from cpmlc.decision.programme import ONE, Programme, forms_of
 from cpmlc.decision.solving.decomposition import Decomposition
-from cpmlc.decision.solving.linear import FEASIBILITY, LinearProgramme, forms_of
+from cpmlc.decision.solving.linear import FEASIBILITY, LinearProgramme
 from cpmlc.errors import InputError
 
 _MAX_LEVELS = 200

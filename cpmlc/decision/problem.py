@@ -1,0 +1,243 @@
+"""A decision problem: classes, options, an objective and performance constraints."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cpmlc.decision.cells import Cells, require_cells
+from cpmlc.decision.goals import Goals, MatrixConstraint
+from cpmlc.decision.options import Options
+from cpmlc.decision.pages import Page, Reported, Table
+from cpmlc.decision.scores import numbers
+from cpmlc.decision.solution import Solution
+from cpmlc.decision.vocabulary import ClassVocabulary, cost_matrix
+from cpmlc.errors import InputError, listing, suggestion
+
+if TYPE_CHECKING:
+    from cpmlc.decision.model import LinearModel
+    from cpmlc.decision.tradeoff import TradeOff
+    from cpmlc.decision.verdict import Verdict
+
+SOLVERS = ("auto", "lp", "decomposition")
+
+
+class DecisionProblem(Reported):
+    """Decide each case so that the objective is best and the constraints hold on average.
+
+    Parameters
+    ----------
+    classes
+        The class labels, in the order of the columns of scores.
+    options
+        ``"classes"``, ``"reject"`` (those, and rejection), ``"subsets"`` (every non-empty set
+        of classes), or a list of classes, tuples of classes and named actions.
+    minimize, maximize
+        The objective, in the metric language. With no objective, ``error`` is minimised.
+    cost
+        A matrix, options × classes, in place of ``minimize``.
+    subject_to
+        A list of constraints, each named by its text, or a dict from name to constraint.
+
+    Examples
+    --------
+    Rejecting the doubtful cell removes 0.1 of errors and costs 0.1 more. Half of that is needed.
+
+    >>> problem = DecisionProblem(["a", "b"], "reject", "error + reject", subject_to=["error <= 0.05"])
+    >>> solution = problem.solve(Cells.from_masses([[0.4, 0.0], [0.1, 0.1], [0.0, 0.4]]))
+    >>> solution.status, round(solution.objective, 6), round(solution.multipliers["error <= 0.05"], 6)
+    ('optimal', 0.15, 1.0)
+    """
+
+    def __init__(
+        self,
+        classes: Iterable[Hashable],
+        options: Any = "classes",
+        minimize: Any = None,
+        maximize: Any = None,
+        cost: Any = None,
+        subject_to: Any = (),
+    ) -> None:
+        self.options = Options.build(classes, options)
+        matrix = None if cost is None else cost_matrix(cost, self.options)
+        self.goals = Goals.parse(minimize, maximize, matrix, subject_to)
+        self.goals.check(ClassVocabulary.before_data(self.options, self.goals.groups))
+
+    @classmethod
+    def from_arrays(cls, cost: ArrayLike, alpha: ArrayLike, gamma: ArrayLike) -> "DecisionProblem":
+        """The paper's form: minimise Σ cost × P, subject to Σ alpha[k] × P ≤ gamma[k].
+
+        P holds the joint probabilities, options × classes. The shapes are (I, N), (K, I, N) and
+        (K,). Classes and options are the integers from 0; constraints are named "0", "1", ...
+        """
+        costs, alphas, gammas = _checked_arrays(cost, alpha, gamma)
+        constraints = {
+            str(k): MatrixConstraint(alphas[k].copy(), float(gammas[k])) for k in range(len(gammas))
+        }
+        problem = cls.__new__(cls)
+        problem.options = Options.numbered(*costs.shape)
+        problem.goals = replace(Goals.parse(cost=costs), constraints=constraints)
+        return problem
+
+    @property
+    def classes(self) -> tuple[Hashable, ...]:
+        """The class labels."""
+        return self.options.classes
+
+    def solve(
+        self,
+        cells: Cells,
+        solver: str = "auto",
+        confidence: float | None = None,
+        randomize: bool = True,
+        *,
+        tolerance: float | None = None,
+    ) -> Solution:
+        """The best rule for a population.
+
+        Parameters
+        ----------
+        cells
+            The population.
+        solver
+            ``"lp"`` solves the whole linear programme in cvxpy. ``"decomposition"``, which
+            ``"auto"`` takes, reaches the same optimum much sooner.
+        confidence
+            For cells with true classes: the probability with which all constraints must hold
+            for the population that the rows came from.
+        randomize
+            False asks for a rule that never draws lots, which may cost more.
+        tolerance
+            For cells from densities: refine them until the estimated error of the objective is
+            at most this.
+
+        Raises
+        ------
+        InfeasibleError
+            No rule meets the constraints. The error names a minimal conflict.
+        NoRuleFoundError
+            None was found, though none is proved impossible.
+        """
+        return self._solve(self.goals, cells, solver, confidence, randomize, tolerance)
+
+    def verify(self, cells: Cells, decisions: Any = None, *, multipliers: Any = None) -> "Verdict":
+        """Judge anyone's decisions, or multipliers, against the optimum on the same cells.
+
+        Parameters
+        ----------
+        decisions
+            An option for each cell, a distribution (cells × options), or a `DecisionRule`.
+        multipliers
+            In place of decisions: a number for each constraint, by name or in order. The verdict
+            then gives their dual bound, and judges the rule that takes their cheapest option.
+        """
+        from cpmlc.decision.audit import audit
+
+        return audit(self, self._arranged(cells), decisions, multipliers)
+
+    def tradeoff(
+        self, cells: Cells, constraint: str | None = None, bounds: Any = None, **options: Any
+    ) -> "TradeOff":
+        """The optimum as a function of one constraint's bound.
+
+        Parameters
+        ----------
+        constraint
+            Its name; not needed if there is only one. One with a ``*`` moves all its bounds.
+        bounds
+            The values to try. By default, they spread around the bound as it is written.
+        **options
+            As for `solve`.
+        """
+        from cpmlc.decision.tradeoff import trade_off
+
+        cells = self._arranged(cells)
+        vocabulary = cells.vocabulary(self.options)
+        return trade_off(
+            lambda goals: self._solve(goals, cells, **options),
+            self.goals,
+            vocabulary,
+            constraint,
+            bounds,
+        )
+
+    def model(self, cells: Cells) -> "LinearModel":
+        """The whole linear programme in cvxpy, to read, extend and solve."""
+        from cpmlc.decision.model import LinearModel
+
+        return LinearModel(self.goals, self.options, self._arranged(cells))
+
+    def _solve(
+        self,
+        goals: Goals,
+        cells: Cells,
+        solver: str = "auto",
+        confidence: float | None = None,
+        randomize: bool = True,
+        tolerance: float | None = None,
+    ) -> Solution:
+        from cpmlc.decision import trusted
+
+        if solver not in SOLVERS:
+            raise InputError(f"Unknown solver {solver!r}.{suggestion(solver, SOLVERS)}")
+        cells = self._arranged(cells)
+        if tolerance is not None:
+            if cells.discretisation is None:
+                raise InputError("tolerance refines densities, so it needs Cells.from_densities.")
+            cells = trusted.refine(goals, self.options, cells, tolerance)
+        if cells.y is not None:
+            from cpmlc.decision.samples import fitting
+
+            return fitting.solve(
+                goals,
+                self.options,
+                cells,
+                solver=solver,
+                confidence=confidence,
+                randomize=randomize,
+            )
+        if confidence is not None:
+            raise InputError(
+                "confidence needs the true classes of some rows: pass y to Cells.from_scores."
+            )
+        return trusted.solve(goals, self.options, cells, solver, randomize)
+
+    def _arranged(self, cells: Cells) -> Cells:
+        return require_cells(cells).arranged(self.classes)
+
+    def _page(self) -> Page:
+        goals = self.goals
+        lines = [
+            ["classes", listing(self.classes, 20)],
+            ["options", listing(self.options.names, 20)],
+            [goals.sense, str(goals.objective or "a cost matrix")],
+        ]
+        for position, (name, stated) in enumerate(goals.constraints.items()):
+            text = getattr(stated, "text", None) or f"alpha[{name}] <= {stated.gamma:g}"
+            lines.append(
+                ["" if position else "subject to", text if text == name else f"{name}: {text}"]
+            )
+        return [Table(lines[0], lines[1:], "DecisionProblem", left=2)]
+
+
+def _checked_arrays(cost: Any, alpha: Any, gamma: Any) -> tuple[np.ndarray, ...]:
+    arrays = {"cost": numbers(cost, "cost"), "alpha": numbers(alpha, "alpha")}
+    arrays["gamma"] = numbers(gamma, "gamma")
+    costs, alphas, gammas = arrays.values()
+    if costs.ndim != 2 or not len(costs) or costs.shape[1] < 2:
+        raise InputError(
+            f"cost must have the shape options × classes, with two classes or more; got {costs.shape}."
+        )
+    if gammas.ndim != 1:
+        raise InputError(f"gamma must have the shape (constraints,); got {gammas.shape}.")
+    if alphas.shape != (expected := (len(gammas), *costs.shape)) and (alphas.size or gammas.size):
+        raise InputError(
+            f"alpha must have the shape {expected}: a matrix like cost for each entry of gamma; "
+            f"got {alphas.shape}."
+        )
+    for name, array in arrays.items():
+        if not np.isfinite(array).all():
+            raise InputError(f"{name} has an entry that is NaN or infinite; all must be finite.")
+    return costs, alphas, gammas

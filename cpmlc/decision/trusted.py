@@ -1,0 +1,67 @@
+"""Solving on cells whose masses are taken as they stand, with a proof."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from cpmlc.decision.cells import Cells
+from cpmlc.decision.certificate import cell_sums, certify
+from cpmlc.decision.goals import Goals
+from cpmlc.decision.optimiser import Search
+from cpmlc.decision.options import Options
+from cpmlc.decision.passes import CellOracle
+from cpmlc.decision.programme import Programme
+from cpmlc.decision.refinement import discretisation_error, refined
+from cpmlc.decision.rule import DecisionRule
+from cpmlc.decision.solution import Axes, Solution
+
+if TYPE_CHECKING:
+    from cpmlc.decision.discretisation import Discretisation
+
+
+def solve(goals: Goals, options: Options, cells: Cells, solver: str, randomize: bool) -> Solution:
+    """The optimum on arranged cells. What it reports is measured by the certificate."""
+    programme = goals.programme(cells.vocabulary(options))
+    mixture = _search(cells, solver).optimise(programme, randomize=randomize)
+    sums = partial(cell_sums, cells.masses, cells.groups, mixture.costs, mixture.weights)
+    proof = certify(programme, mixture.prices, mixture.bound, sums)
+    densities = None if cells.discretisation is None else cells.discretisation.densities
+    rule = DecisionRule(
+        options, mixture.costs, mixture.weights, cells.group_names, densities=densities, goals=goals
+    )
+    solution = Solution.of(
+        programme,
+        replace(mixture, table=proof.table, bound=proof.bound),
+        rule,
+        Axes.of(options, cells.group_names),
+        randomized_share=proof.randomized,
+    )
+    if cells.discretisation is None:
+        return solution
+    optimum = solution.objective if randomize else mixture.randomized_objective
+    # A copy has none of the masses, which the solution should not keep alive.
+    grid = replace(cells.discretisation)
+    estimate = partial(discretisation_error, optimum, grid, partial(_optimum_on, programme))
+    return replace(solution, estimate_error=estimate)
+
+
+def refine(goals: Goals, options: Options, cells: Cells, tolerance: float) -> Cells:
+    """Cells of the same densities on which the estimated error is within a tolerance."""
+    assert cells.discretisation is not None
+    programme = goals.programme(cells.vocabulary(options))
+    finer = refined(cells.discretisation, partial(_optimum_on, programme), tolerance)
+    return cells if finer is cells.discretisation else Cells.from_discretisation(finer)
+
+
+def _optimum_on(programme: Programme, discretisation: "Discretisation") -> float:
+    search = _search(Cells.from_discretisation(discretisation), "auto")
+    return programme.objective(search.optimise(programme, explain=False).table)
+
+
+def _search(cells: Cells, solver: str) -> Search:
+    oracle = CellOracle(cells.masses, cells.groups)
+    if solver == "lp":
+        from cpmlc.decision.model import whole_lp_prices
+
+        return Search(oracle, guide=partial(whole_lp_prices, cells))
+    return Search(oracle)
