@@ -1,0 +1,153 @@
+"""Labelled rows that have one class each, and the rules that are tried on them."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cpmlc.decision.cells import Cells
+from cpmlc.decision.goals import Goals
+from cpmlc.decision.mixture import Column, Mixture, Oracle
+from cpmlc.decision.names import Names
+from cpmlc.decision.options import Options
+from cpmlc.decision.passes import CellOracle
+from cpmlc.decision.programme import Programme
+from cpmlc.decision.rule import DecisionRule
+from cpmlc.decision.samples.calibration import Calibration
+from cpmlc.decision.samples.ladder import Ladder
+from cpmlc.decision.samples.sample import Sample
+from cpmlc.decision.samples.thresholds import Thresholds
+from cpmlc.decision.solution import Axes
+from cpmlc.decision.vocabulary import ClassVocabulary
+from cpmlc.errors import InputError
+
+RAW = "raw"
+"""The tag of a column whose costs apply to the scores as they stand."""
+
+
+@dataclass(frozen=True, eq=False)
+class ClassSample(Sample):
+    """The rows of a `DecisionProblem`: ``scores`` is rows × classes, normalised."""
+
+    goals: Goals
+    options: Options
+    group_names: tuple[Hashable, ...] | None
+
+    @classmethod
+    def of(cls, goals: Goals, options: Options, cells: Cells) -> "ClassSample":
+        """The sample of cells that are arranged, and have true classes."""
+        assert cells.scores is not None and cells.truth is not None
+        rows = (cells.scores, cells.truth[:, None], cells.groups, cells.weights)
+        return cls(*rows, goals, options, cells.group_names)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.group_names or [None]), len(self.options), len(self.options.classes)
+
+    @property
+    def axes(self) -> Axes:
+        return Axes.of(self.options, self.group_names)
+
+    def programme_at(self, margins: np.ndarray) -> Programme:
+        return self.goals.programme(ClassVocabulary(self.options, margins, self.group_names))
+
+    def pricing(self, softness: float = 0.0) -> "ClassPricing":
+        return ClassPricing(self, softness)
+
+    def chances(self, rule: DecisionRule) -> np.ndarray:
+        return rule.shares(self.scores, None if rule.groups is None else self.groups)[:, None]
+
+    def choices(self, rule: DecisionRule, uniforms: np.ndarray) -> np.ndarray:
+        passed = np.cumsum(self.chances(rule), axis=2)
+        return (passed[:, :, :-1] <= uniforms[:, None, None] * passed[:, :, -1:]).sum(axis=2)
+
+    def relaxation(self) -> Oracle:
+        """Any rule at all, as long as rows with the same scores and group fare alike."""
+        seen = np.column_stack([self.scores, self.blocks])
+        alike = seen.view(np.dtype((np.void, seen.shape[1] * seen.itemsize))).ravel()
+        _, firsts, cells = np.unique(alike, return_index=True, return_inverse=True)
+        masses = np.zeros((len(firsts), self.shape[2]))
+        np.add.at(masses, (cells, self.truth[:, 0]), self.shares)
+        return CellOracle(masses, self.blocks[firsts, 0])
+
+    def ladder(self, masses: np.ndarray) -> Ladder | None:
+        """The rules of one threshold for all groups, measured on rows × classes of masses."""
+        return Ladder.of(self.options, self.scores, masses, self.blocks[:, 0], self.shape[0])
+
+    def rule(
+        self,
+        costs: np.ndarray,
+        weights: np.ndarray,
+        calibration: Calibration | None = None,
+        calibrated: np.ndarray | None = None,
+    ) -> DecisionRule:
+        """The rule that mixes some cost tables."""
+        names, goals = self.group_names, self.goals
+        return DecisionRule(
+            self.options, costs, weights, names, calibration, calibrated, goals=goals
+        )
+
+
+class ClassPricing:
+    """All thresholds where there are two classes; with more, the cheapest option once calibrated."""
+
+    def __init__(self, sample: ClassSample, softness: float) -> None:
+        self._sample = sample
+        scores, groups, (count, _, classes) = sample.scores, sample.groups, sample.shape
+        self._calibration, calibrated = None, scores
+        if classes > 2 or softness:
+            truth = sample.truth[:, 0]
+            self._calibration = Calibration.fit(scores, truth, groups, sample.weights, count)
+            calibrated = self._calibration.apply(scores, groups)
+        self._masses = sample.masses(calibrated[:, None], softness)[:, 0]
+        self._oracle: Oracle
+        if classes == 2:
+            blocks = sample.blocks[:, 0]
+            self._oracle = Thresholds(sample.options, scores, self._masses, blocks, count)
+        else:
+            self._oracle = CellOracle(calibrated, groups, self._masses)
+        self.scope = "mixtures of thresholds on the score" if classes == 2 else None
+
+    def __call__(self, costs: np.ndarray) -> np.ndarray:
+        return self._oracle(costs)
+
+    def seeds(self, programme: Programme) -> list[Column]:
+        """The best single threshold; and the likeliest class, or the neutral option, for all."""
+        sample, tables = self._sample, []
+        if (ladder := sample.ladder(self._masses)) is not None:
+            rungs = [ladder.best(programme), *(() if self.scope else (0, len(ladder.spans)))]
+            tables += [ladder.costs(rung) for rung in rungs if rung is not None]
+        if not self.scope:
+            tables += [
+                piece.numerator.dense(sample.shape) for piece in programme.objective.costs[:1]
+            ]
+        on_scores = CellOracle(sample.scores, sample.groups, self._masses)
+        return [Column(costs, on_scores(costs), RAW) for costs in tables]
+
+    def rule(self, mixture: Mixture) -> DecisionRule:
+        """The rule that mixes columns which this object gave."""
+        costs, generated = mixture.costs.copy(), np.array([c.tag != RAW for c in mixture.columns])
+        if not isinstance(self._oracle, Thresholds):
+            calibration = self._calibration if generated.any() else None
+            return self._sample.rule(costs, mixture.weights, calibration, generated)
+        for position in np.flatnonzero(generated):
+            costs[position] = self._oracle.on_scores(costs[position])
+        distinct, places = np.unique(costs, axis=0, return_inverse=True)
+        return self._sample.rule(distinct, np.bincount(places.ravel(), mixture.weights))
+
+
+def held_out(rule: DecisionRule, cells: Cells) -> ClassSample:
+    """Rows on which to judge a rule. They need not have every class or group of the rule's."""
+    if rule.goals is None:
+        raise InputError("This rule does not carry its problem, so there is nothing to measure.")
+    if cells.y is None:
+        raise InputError("A rule is evaluated against the true classes: pass y with the scores.")
+    arranged = cells if cells.truth is not None else cells.arranged(rule.classes)
+    sample = ClassSample.of(rule.goals, rule.options, arranged)
+    if rule.groups is None or (cells.groups is None and not rule.needs_groups):
+        return replace(sample, groups=None, group_names=None)
+    if cells.groups is None or cells.group_names is None:
+        raise InputError("This rule depends on each row's group: pass groups with the scores.")
+    known = Names(rule.groups, "group")
+    codes = np.array([known.index(name) for name in cells.group_names])
+    return replace(sample, groups=codes[cells.groups], group_names=tuple(rule.groups))

@@ -1,0 +1,66 @@
+"""From labelled rows to a solution, with or without a guarantee."""
+
+from dataclasses import replace
+from typing import Any
+
+from cpmlc.decision.cells import Cells
+from cpmlc.decision.goals import Goals
+from cpmlc.decision.options import Options
+from cpmlc.decision.samples.claims import checked_confidence, claims_of
+from cpmlc.decision.samples.class_sample import ClassSample
+from cpmlc.decision.samples.guarantee import guaranteed_fit
+from cpmlc.decision.samples.order_statistic import order_statistic_fit
+from cpmlc.decision.samples.plain import plain_fit
+from cpmlc.decision.samples.sample import Sample
+from cpmlc.decision.solution import Solution
+
+
+def solve(
+    goals: Goals,
+    options: Options,
+    cells: Cells,
+    solver: str = "auto",
+    confidence: float | None = None,
+    randomize: bool = True,
+) -> Solution:
+    """Solve a decision problem on arranged cells that have true classes.
+
+    Every ``solver`` gives the same answer. An LP with a variable for each labelled row would let
+    the rule read the row's class, so whole rules are always mixed in the master LP.
+    """
+    return fit(ClassSample.of(goals, options, cells), confidence, randomize)
+
+
+def fit(sample: Sample, confidence: float | None = None, randomize: bool = True) -> Solution:
+    """The best rule found for a sample's problem, reported on all of its rows.
+
+    With ``confidence``, all constraints hold for the population with that probability.
+
+    Raises
+    ------
+    InfeasibleError
+        The constraints are proved impossible on these rows.
+    NoRuleFoundError
+        None was found, or the rows are too few for the confidence.
+    """
+    programme = sample.programme
+    if confidence is not None:
+        confidence = checked_confidence(confidence)
+    if confidence is None or not (claims := claims_of(sample)):
+        found = plain_fit(sample, randomize)
+    else:
+        arguments: Any = (sample, claims, 1 - confidence, randomize)
+        found = order_statistic_fit(*arguments) or guaranteed_fit(*arguments)
+    # The report rests on what the finished rule does, not on the solver's own sums.
+    chances = sample.chances(found.rule)
+    at_random = (chances.max(axis=2) < 1 - 1e-12).any(axis=1)
+    solution = Solution.of(
+        programme,
+        replace(found.mixture, table=sample.table_of(chances), bound=None),
+        found.rule,
+        sample.axes,
+        notes=found.notes,
+        confidence=confidence,
+        confidence_bounds=found.confidence_bounds,
+    )
+    return replace(solution, randomized_share=float(sample.shares @ at_random))

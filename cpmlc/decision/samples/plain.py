@@ -1,0 +1,58 @@
+"""The cheapest rule that meets the constraints on the true classes of some rows."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from cpmlc.decision.mixture import Mixture
+from cpmlc.decision.optimiser import Search
+from cpmlc.decision.programme import Linear, Objective, Programme, Quantity
+from cpmlc.decision.samples.sample import Pricing, Sample
+from cpmlc.errors import CpmlcError, InfeasibleError, NoRuleFoundError
+
+
+class Fit(NamedTuple):
+    """A rule, the master's answer that it came from, and what its report should add."""
+
+    rule: Any
+    mixture: Mixture
+    notes: tuple[str, ...] = ()
+    confidence_bounds: dict[str, Any] | None = None
+
+
+def search_over(pricing: Pricing, programme: Programme, **settings: Any) -> Search:
+    """A search that starts from the baselines."""
+    return Search(pricing, pricing.scope is not None, pricing.seeds(programme), **settings)
+
+
+def plain_fit(sample: Sample, randomize: bool = True) -> Fit:
+    """The best rule found on these rows. It promises nothing about any others."""
+    programme, pricing = sample.programme, sample.pricing()
+    search = search_over(pricing, programme)
+    try:
+        mixture = search.optimise(programme, randomize=randomize)
+    except InfeasibleError as error:
+        scope = f"This is proved on these {len(sample):,} rows, for all {pricing.scope}."
+        raise InfeasibleError(f"{error}\n{scope}", error.conflict, error.attainable) from None
+    except NoRuleFoundError as error:
+        raise (error if pricing.scope else _proof(sample, error) or error) from None
+    notes = [f"Measured on the true classes of {len(sample):,} rows."]
+    if pricing.scope and randomize:
+        notes.append(f"On them, it is the best of all {pricing.scope}.")
+    if programme.constraints:
+        notes.append("New rows may break a bound; a confidence level guards against that.")
+    return Fit(pricing.rule(mixture), mixture, (" ".join(notes),))
+
+
+def _proof(sample: Sample, failure: NoRuleFoundError) -> CpmlcError | None:
+    """The error to raise if even a rule that knows these rows by heart must fail."""
+    anything = Objective((Quantity(Linear()),))
+    try:
+        Search(sample.relaxation()).optimise(replace(sample.programme, objective=anything))
+    except InfeasibleError as error:
+        if failure.attainable.keys() == error.attainable.keys():
+            proof = "It is proved that no rule on these scores can meet the bounds as they stand."
+            lines = [str(error).splitlines()[0], *str(failure).splitlines()[1:], proof]
+            return InfeasibleError("\n".join(lines), error.conflict, failure.attainable)
+        caveat = "Those bounds need a rule that knows these rows by heart. In practice:"
+        return InfeasibleError(f"{error}\n{caveat}\n{failure}", error.conflict, error.attainable)
+    return None

@@ -1,0 +1,89 @@
+"""Two classes: the exact oracle over all thresholds on the score, for each group."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from cpmlc.decision.options import Options
+from cpmlc.decision.samples.ladder import cut_below, interval_costs, levels_of, log_odds
+
+
+class Thresholds:
+    """Maps equivalent costs to the cheapest rule that cuts each group's scores into intervals.
+
+    As the score rises, the options are the first class, ``reject`` and the second class. Named
+    actions have no such order, so with them the options follow the costs.
+
+    Parameters
+    ----------
+    scores, masses
+        Rows × 2: what the rule sees, and what is added up.
+    blocks, count
+        Each row's group, and the number of groups.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        scores: np.ndarray,
+        masses: np.ndarray,
+        blocks: np.ndarray,
+        count: int,
+    ) -> None:
+        leanings = options.alone @ np.array([-1, 1])
+        self._order = None if None in options.members else np.argsort(leanings)
+        keys, counted = log_odds(scores[:, 1], scores[:, 0]), masses.any(axis=1)
+        members = (counted & (blocks == block) for block in range(count))
+        self._axes = [_Axis(keys[rows], masses[rows]) for rows in members]
+
+    def __call__(self, costs: np.ndarray) -> np.ndarray:
+        table = np.empty(costs.shape)
+        for axis, own, part in zip(self._axes, costs, table, strict=True):
+            order = self._ordered(own)
+            edges = axis.below[axis.edges(own[order])]
+            part[order] = edges[1:] - edges[:-1]
+        return table
+
+    def on_scores(self, costs: np.ndarray) -> np.ndarray:
+        """The rule for some equivalent costs, as a cost table on the raw scores."""
+        tables = costs.copy()
+        for axis, own in zip(self._axes, tables, strict=True):
+            if len(axis.spans):
+                order = self._ordered(own)
+                cuts = [cut_below(axis.spans, level) for level in axis.edges(own[order])[1:-1]]
+                own[:] = interval_costs(order.tolist(), cuts)
+        return tables
+
+    def _ordered(self, costs: np.ndarray) -> np.ndarray:
+        if self._order is None:
+            return np.argsort(costs[:, 0] - costs[:, 1], kind="stable")
+        return self._order
+
+
+class _Axis:
+    """One group's distinct scores in order. ``below[k]`` holds the masses of the k lowest."""
+
+    def __init__(self, keys: np.ndarray, masses: np.ndarray) -> None:
+        from scipy.optimize import isotonic_regression
+
+        levels, self.spans = levels_of(keys)
+        pooled = np.column_stack([np.bincount(levels, column) for column in masses.T])
+        self.below = np.vstack([np.zeros(2), np.cumsum(pooled, axis=0)])
+        self._corners = self._all = np.arange(len(self.below))
+        if len(keys):
+            totals = pooled.sum(axis=1)
+            self._corners = isotonic_regression(pooled[:, 1] / totals, weights=totals).blocks
+
+    def edges(self, costs: np.ndarray) -> np.ndarray:
+        """The level at which each option starts in the cheapest rule, and then the end."""
+        steps = costs[:-1] - costs[1:]
+        # Unless the costs reward mistakes, a best cut is a corner of the ROC curve's convex hull.
+        places = self._corners if (steps[:, 1] >= steps[:, 0]).all() else self._all
+        # totals[i, t] becomes the least cost of the first i + 1 cuts, with the last at place t.
+        totals = steps @ self.below[places].T
+        for earlier, later in pairwise(totals):
+            later += np.minimum.accumulate(earlier)
+        chosen = [len(places) - 1]
+        for row in totals[::-1]:
+            chosen.append(int(row[: chosen[-1] + 1].argmin()))
+        return places[[0, *chosen[::-1]]]
