@@ -23,6 +23,7 @@ _HOMES = {
     "Rankings": "ranking.rankings",
     "RepairedClassifier": "estimators.repaired",
     "RuleSet": "logic.rules",
+    "SoftRules": "repairing.soft.rules",
     "Solution": "decision.solution",
     "check_labels": "repairing.annotations",
     "check_rules": "logic.checking",

@@ -6,20 +6,21 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.utils import Tags, _safe_indexing, indexable
+from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from cpmlc.errors import InputError, LimitError
-from cpmlc.estimators.targets import multilabel_tags, read_targets
+from cpmlc.estimators.held_out import fit_on_rows
+from cpmlc.estimators.targets import read_targets
+from cpmlc.estimators.wrapper import MultilabelWrapper
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 
 MAX_LABELS = 2_000
 
 
-class CalibratedLabelRanking(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class CalibratedLabelRanking(MultilabelWrapper):
     """Rank labels by pairwise votes, and keep those that outvote a calibration label.
 
     For each pair of labels, a copy of ``estimator`` learns from the rows that have just one of the
@@ -60,20 +61,24 @@ class CalibratedLabelRanking(ClassifierMixin, MetaEstimatorMixin, BaseEstimator)
         self.voting = voting
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit every pair. ``y`` is rows × labels of zeros and ones, or a vector of classes."""
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        """Fit every pair. ``y`` is rows × labels of zeros and ones, or a vector of classes.
+
+        ``params``, such as ``sample_weight``, go to the ``fit`` of each pair's estimator.
+        """
         self._check_voting()
         validate_data(self, X, y, skip_check_array=True)
         self._targets, sets = read_targets(y)
-        X, sets = indexable(X, sets)
+        X, sets, _ = indexable(X, sets, params.get("sample_weight"))
         if (count := sets.shape[1]) > MAX_LABELS:
             raise LimitError(
                 f"{count:,} labels need {count * (count + 1) // 2:,} classifiers; the limit is "
                 f"{MAX_LABELS:,} labels. Use one classifier per label (OneVsRestClassifier)."
             )
         self.classes_ = self._targets.classes
+        params = self._fit_params(params)
         self.estimators_ = Parallel(n_jobs=self.n_jobs)(
-            delayed(_fit_pair)(self.estimator, X, sets, first, second)
+            delayed(_fit_pair)(self.estimator, X, sets, first, second, params)
             for first, second in self._pairs()
         )
         return self
@@ -101,9 +106,6 @@ class CalibratedLabelRanking(ClassifierMixin, MetaEstimatorMixin, BaseEstimator)
         wins = [shares >= 0.5 for shares in self._shares(X, soft=False)]
         return Preferences(np.column_stack(wins), self._targets.names)
 
-    def __sklearn_tags__(self) -> Tags:
-        return multilabel_tags(super().__sklearn_tags__(), self.estimator)
-
     def _check_voting(self) -> None:
         if self.voting not in ("hard", "soft"):
             raise InputError(f"voting must be 'hard' or 'soft'; got {self.voting!r}.")
@@ -127,19 +129,23 @@ class CalibratedLabelRanking(ClassifierMixin, MetaEstimatorMixin, BaseEstimator)
 
     def _shares(self, X: Any, soft: bool) -> Iterator[NDArray[np.float64]]:
         """For one pair after another, the first label's share of the vote in each row."""
-        check_is_fitted(self)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        self._check_features(X)
         return (_first_share(model, X, soft) for model in self.estimators_)
 
 
-def _fit_pair(estimator: Any, X: Any, sets: NDArray[np.bool_], first: int, second: int) -> Any:
+def _fit_pair(
+    estimator: Any, X: Any, sets: NDArray[np.bool_], first: int, second: int, params: dict[str, Any]
+) -> Any:
     # The calibration label is on the other side of every label, in every row.
     rival = ~sets[:, first] if second == sets.shape[1] else sets[:, second]
-    rows = np.flatnonzero(sets[:, first] != rival)
-    outcomes = sets[rows, first].astype(int)
-    if len(np.unique(outcomes)) < 2:
+    counts = (
+        True if params.get("sample_weight") is None else np.not_equal(params["sample_weight"], 0)
+    )
+    rows = np.flatnonzero((sets[:, first] != rival) & counts)
+    outcomes = np.unique(sets[rows, first])
+    if len(outcomes) < 2:
         return float(outcomes[0]) if len(rows) else 0.5
-    return clone(estimator).fit(_safe_indexing(X, rows), outcomes)
+    return fit_on_rows(estimator, X, sets[:, first].astype(int), rows, params)
 
 
 def _first_share(model: Any, X: Any, soft: bool) -> NDArray[np.float64]:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import Tags, column_or_1d, get_tags
+from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from cpmlc.errors import InputError
 from cpmlc.logic.label_sets import label_sets
 
 
@@ -32,6 +33,10 @@ def read_targets(
 ) -> tuple[Targets, NDArray[np.bool_]]:
     """The form of ``y``, and its label sets."""
     cells = y if sparse.issparse(y) else np.asarray(y)
+    if not cells.ndim or not cells.shape[0]:
+        raise InputError(
+            f"y must be rows × labels or a vector of classes; got shape {cells.shape}."
+        )
     named = labels is not None or hasattr(y, "columns")
     # scikit-learn takes one unnamed column for a vector of classes.
     if cells.ndim == 1 or (cells.shape[1:] == (1,) and not named and not sparse.issparse(y)):
@@ -44,11 +49,3 @@ def read_targets(
     classes = np.array(names, dtype=object) if named else np.arange(len(names))
     dtype = cells.dtype if cells.dtype.kind in "biuf" else np.dtype(int)
     return Targets(classes, names, False, dtype), sets
-
-
-def multilabel_tags(tags: Tags, estimator: Any) -> Tags:
-    """The tags of a multi-label classifier that hands its features to ``estimator``."""
-    inner = get_tags(estimator).input_tags
-    tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
-    tags.classifier_tags.multi_label = True
-    return tags

@@ -6,12 +6,13 @@ grow an item at a time, and two bodies that differ in their last item join to gi
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.errors import LimitError
+from cpmlc.errors import InputError, LimitError
 from cpmlc.logic.rules import MAX_RULES
 
 # A step counts the rows of one body, or compares it with a few known ones.
@@ -23,6 +24,25 @@ _ROUNDING = 1e-12
 
 Counts = NDArray[np.int64]
 Bits = NDArray[np.uint64]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Which rules are wanted; see `mine`."""
+
+    min_support: float
+    min_confidence: float
+    max_body: int | None = None
+    negations: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("min_support", "min_confidence"):
+            if not (isinstance(share := getattr(self, name), Real) and 0 <= float(share) <= 1):
+                raise InputError(
+                    f"{name} must be a fraction from 0 to 1, such as 0.6 for 60%; got {share!r}."
+                )
+        if not ((most := self.max_body) is None or (isinstance(most, Integral) and most >= 1)):
+            raise InputError(f"max_body must be a whole number from 1, or None; got {most!r}.")
 
 
 class Association(NamedTuple):
@@ -43,28 +63,23 @@ def distinct_rows(y: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], Counts]:
 
 
 def associations(
-    sets: NDArray[np.bool_],
-    counts: Counts,
-    min_support: float,
-    min_confidence: float,
-    minimal: bool = True,
-    max_body: int | None = None,
-    negations: bool = True,
+    sets: NDArray[np.bool_], counts: Counts, settings: Settings, minimal: bool = True
 ) -> list[Association]:
     """Every rule that meets both thresholds, or only those with no such rule inside their body.
 
-    Label set ``sets[i]`` stands for ``counts[i]`` rows.
+    Label set ``sets[i]`` stands for ``counts[i]`` rows. The strongest rule comes first.
     """
-    least = max(int(np.ceil(counts.sum() * (min_support - _ROUNDING))), 1)
+    least = max(int(np.ceil(counts.sum() * (settings.min_support - _ROUNDING))), 1)
     covers, weights = _bit_covers(sets, counts)
-    search = _Search(covers, weights, least, min_confidence - _ROUNDING, minimal, max_body)
+    confidence = settings.min_confidence - _ROUNDING
+    search = _Search(covers, weights, least, confidence, minimal, settings.max_body)
     supports = search.count(covers)
     labels = sets.shape[1]
-    items = np.argsort(supports if negations else supports[:labels], kind="stable")
+    items = np.argsort(supports if settings.negations else supports[:labels], kind="stable")
     items = items[supports[items] >= least]
     for head in items.tolist():
         search.find(head, items[items % labels != head % labels])
-    return search.found
+    return sorted(search.found, key=lambda a: (-a.held / a.covered, -a.held, len(a.body), a.head))
 
 
 def _bit_covers(sets: NDArray[np.bool_], counts: Counts) -> tuple[Bits, NDArray[np.float64]]:

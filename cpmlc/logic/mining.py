@@ -3,13 +3,13 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cpmlc.errors import CpmlcWarning, InputError, listing
-from cpmlc.logic.associations import Association, associations, distinct_rows
+from cpmlc.errors import CpmlcWarning, listing
+from cpmlc.logic.associations import Association, Settings, associations, distinct_rows
 from cpmlc.logic.formula import And, Formula, Implies, Label, Not
 from cpmlc.logic.label_sets import label_sets
 from cpmlc.logic.rule import Rule
@@ -70,19 +70,12 @@ def mine(
     >>> print(mine(y, min_support=0.5, labels=["dog", "animal"]))
     dog -> animal  # support 0.5000, confidence 1.0000 (2 of 2 rows)
     """
-    _check_settings(min_support, min_confidence, max_body)
+    settings = Settings(min_support, min_confidence, max_body, negations)
     sets, names = label_sets(y, labels)
     distinct, counts = distinct_rows(sets)
-
-    def search(minimal: bool) -> list[Association]:
-        found = associations(
-            distinct, counts, min_support, min_confidence, minimal, max_body, negations
-        )
-        return sorted(found, key=lambda a: (-a.held / a.covered, -a.held, len(a.body), a.head))
-
     # The minimal rules forbid all that the others do, so they alone are examined for faults.
-    general = search(True)
-    found = general if minimal else search(False)
+    general = associations(distinct, counts, settings)
+    found = general if minimal else associations(distinct, counts, settings, minimal=False)
     rules = RuleSet(_written(general, names, len(sets)), names)
     obeying = distinct[rules.bind().valid(distinct)]
     notes = []
@@ -98,14 +91,9 @@ def mine(
     return RuleSet(chosen, names, notes=notes)
 
 
-def _check_settings(min_support: float, min_confidence: float, max_body: int | None) -> None:
-    for name, share in (("min_support", min_support), ("min_confidence", min_confidence)):
-        if not (isinstance(share, Real) and 0 <= share <= 1):
-            raise InputError(
-                f"{name} must be a fraction from 0 to 1, such as 0.6 for 60%; got {share!r}."
-            )
-    if max_body is not None and not (isinstance(max_body, Integral) and max_body >= 1):
-        raise InputError(f"max_body must be a whole number from 1, or None; got {max_body!r}.")
+def candidate_rules(sets: NDArray[np.bool_], names: tuple[str, ...], settings: Settings) -> RuleSet:
+    """The minimal rules, unexamined: soft rules are free to contradict each other."""
+    return RuleSet(_written(associations(*distinct_rows(sets), settings), names, len(sets)), names)
 
 
 def _written(found: list[Association], names: tuple[str, ...], rows: int) -> list[Rule]:

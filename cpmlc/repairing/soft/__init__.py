@@ -1,0 +1,1 @@
+"""Rules that a row may break at a cost, and how such costs are learned."""
