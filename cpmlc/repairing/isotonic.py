@@ -15,12 +15,11 @@ from cpmlc.logic.formula import labels_in
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.repairing.arguments import one_of
 from cpmlc.repairing.batch import chunks
-from cpmlc.repairing.hierarchies.cuts import Floats
-from cpmlc.repairing.hierarchies.graph import Graph, Indices, graph_of
+from cpmlc.repairing.hierarchies.graph import Floats, Graph, Indices, graph_of
 from cpmlc.repairing.hierarchies.parts import Parts, parts_of, sparse_from_cells
 from cpmlc.repairing.hierarchies.regression import isotonic
 from cpmlc.repairing.predictions import Predictions, read_table
-from cpmlc.repairing.task import _default_names
+from cpmlc.repairing.task import default_names
 
 # So that no sum of scores overflows.
 MAX_SCORE = 1e100
@@ -72,7 +71,7 @@ def consistent_scores(
     """
     rules = as_rule_set(rules)
     table = read_table(scores, "scores", labels)
-    table = replace(table, names=table.names or _default_names(table, rules.column_order))
+    table = replace(table, names=table.names or default_names(table, rules.column_order))
     if missing is not None:
         one_of(("free", "zero"), missing, "missing")
     bound = rules.bind(table.names, derive)

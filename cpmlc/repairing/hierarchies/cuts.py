@@ -6,12 +6,10 @@ reaches are the smallest closed set of the greatest gain (Picard's reduction).
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cpmlc.compiled import kernel
-from cpmlc.repairing.hierarchies.graph import Indices
+from cpmlc.repairing.hierarchies.graph import Flags, Floats, Indices
 
-Floats = NDArray[np.float64]
 # Where each node's arcs start, and for each arc: its head, its reverse, and its spare capacity.
 Arcs = tuple[Indices, Indices, Indices, Floats]
 
@@ -19,7 +17,7 @@ Arcs = tuple[Indices, Indices, Indices, Floats]
 @kernel
 def best_closures(
     bounds: Indices, children: Indices, parents: Indices, gains: Floats
-) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+) -> tuple[Flags, Flags]:
     """Which nodes are on, and which parts are feasible. An infinite gain or loss fixes a node.
 
     Part i has the nodes from ``bounds[i]`` up to ``bounds[i + 1]``, and no edge leaves it. The

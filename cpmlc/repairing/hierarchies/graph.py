@@ -9,6 +9,10 @@ from numpy.typing import NDArray
 from cpmlc.logic.encoding import Encoding
 
 Indices = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+# Small for the cache, and unsigned so that a kernel need not look out for negative indices.
+Compact = NDArray[np.uint32]
 
 
 class Graph(NamedTuple):
@@ -17,8 +21,8 @@ class Graph(NamedTuple):
     ``others`` lists the encoding's constraints that are no such implication.
     """
 
-    starts: Indices
-    parents: Indices
+    starts: Compact
+    parents: Compact
     others: Indices
 
     @property
@@ -37,7 +41,8 @@ def graph_of(encoding: Encoding) -> Graph:
         positions, children, parents = edges_of(encoding)
         children, parents = np.divmod(np.unique(children * count + parents), max(count, 1))
         others = np.delete(np.arange(len(encoding.constraints)), positions)
-        _KNOWN[encoding] = Graph(np.searchsorted(children, np.arange(count + 1)), parents, others)
+        starts = np.searchsorted(children, np.arange(count + 1))
+        _KNOWN[encoding] = Graph(starts.astype(np.uint32), parents.astype(np.uint32), others)
     return _KNOWN[encoding]
 
 

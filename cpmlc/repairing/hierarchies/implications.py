@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.compiled import checkpoint
 from cpmlc.logic.encoding import Encoding
 from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status
 from cpmlc.repairing.hierarchies.cuts import best_closures
-from cpmlc.repairing.hierarchies.graph import Graph, graph_of
-from cpmlc.repairing.hierarchies.parts import Parts, parts_of, seeds_of, sparse_from_cells
-from cpmlc.repairing.hierarchies.trees import Flags, Floats, Forest, cheapest_subtrees, forest_of
+from cpmlc.repairing.hierarchies.graph import Flags, Floats, Graph, graph_of
+from cpmlc.repairing.hierarchies.parts import Parts, parts_of, seeds_of, sparse_sets
+from cpmlc.repairing.hierarchies.settling import settle
+from cpmlc.repairing.hierarchies.trees import Forest, cheapest_subtrees, forest_of
 from cpmlc.repairing.units import in_units
 
 # A repair that is cheaper than this share of its row's total was measured too coarsely.
@@ -44,30 +46,34 @@ def applies(encoding: Encoding) -> bool:
 def solve(encoding: Encoding, batch: Batch | SparseBatch) -> Answers:
     """The cheapest sets. Unless `applies` holds, they obey the encoding's implications only."""
     forest, width = forest_of(encoding), len(encoding.labels)
+    graph = forest.graph if forest else graph_of(encoding)
     method: Method = _by_cut if forest is None else partial(_by_pass, forest)
-    status = np.empty(len(batch), np.int8)
-    found = [np.empty(0, np.int64)]
-    for parts in _parts(forest.graph if forest else graph_of(encoding), forest, batch):
-        rows = parts.rows()
-        on, status[parts.span] = _cheapest(method, parts, _cells(batch, parts, rows))
-        found.append((rows * width + parts.labels).compress(on))
-    cells = np.concatenate(found)
-    if isinstance(batch, SparseBatch):
-        cells.sort()
-        sets = sparse_from_cells(cells, np.ones(len(cells), bool), (len(batch), width))
-    else:
-        sets = np.zeros((len(batch), width), bool)
-        sets.ravel()[cells] = True
-    return Answers(sets, status)
-
-
-def _parts(graph: Graph, forest: Forest | None, batch: Batch | SparseBatch) -> Iterator[Parts]:
+    sure, found = None, []
     if forest and forest.needs_children:
-        return _whole(graph, len(batch))
-    if isinstance(batch, Batch):
-        return parts_of(graph, *seeds_of(batch.start))
-    on = np.flatnonzero(batch.start.data)
-    return parts_of(graph, np.searchsorted(on, batch.start.indptr), batch.start.indices[on])
+        slices = _whole(graph, len(batch))
+    elif isinstance(batch, Batch):
+        slices = parts_of(graph, *seeds_of(batch.start))
+    else:
+        unsettled = batch.start.data
+        if batch.fixed is None and not (forest and graph.others.size):
+            sure, settled = settle(graph, batch)
+            unsettled = unsettled & ~settled
+            firsts = np.arange(len(batch)) * width
+            found.append(firsts.repeat(np.diff(sure.indptr)) + sure.indices)
+        seeds = np.flatnonzero(unsettled)
+        slices = parts_of(graph, seeds.searchsorted(batch.start.indptr), batch.start.indices[seeds])
+    status = np.empty(len(batch), np.int8)
+    for parts in slices:
+        checkpoint()
+        rows = parts.rows()
+        cells = _cells(batch, parts, rows)
+        taken = False if sure is None else parts.stored_at(sure) >= 0
+        cells.start[taken], cells.costs[taken] = True, 0
+        on, feasible = _cheapest(method, parts, cells)
+        status[parts.span] = np.where(feasible, Status.OPTIMAL.value, Status.INFEASIBLE.value)
+        found.append((rows * width + parts.labels).compress(on & np.logical_not(taken)))
+    sets = sparse_sets(found, batch.start.shape)
+    return Answers(sets.toarray() if isinstance(batch, Batch) else sets, status)
 
 
 def _whole(graph: Graph, rows: int) -> Iterator[Parts]:
@@ -95,8 +101,8 @@ def _cells(batch: Batch | SparseBatch, parts: Parts, rows: NDArray[np.int64]) ->
     return Cells(start, costs, None if batch.fixed is None else parts.stored_at(batch.fixed) >= 0)
 
 
-def _cheapest(method: Method, parts: Parts, cells: Cells) -> tuple[Flags, NDArray[Any]]:
-    """The nodes that are on, and the status of each row.
+def _cheapest(method: Method, parts: Parts, cells: Cells) -> tuple[Flags, Flags]:
+    """The nodes that are on, and the rows that are feasible.
 
     Costs become whole numbers on each row's own scale, which floats add exactly. As in
     `solve_in_units`, rows whose scale was too coarse are solved again with their costs cut down.
@@ -115,8 +121,7 @@ def _cheapest(method: Method, parts: Parts, cells: Cells) -> tuple[Flags, NDArra
         if not coarse.any():
             break
         costs = np.minimum(costs, parts.per_node(np.where(coarse, 2 * spent, np.inf)))
-    status = np.where(_row_sums(parts, changed), Status.OPTIMAL.value, Status.VALID.value)
-    return cells.start ^ changed, np.where(feasible, status, Status.INFEASIBLE.value)
+    return cells.start ^ changed, feasible
 
 
 def _row_sums(parts: Parts, values: NDArray[Any]) -> NDArray[Any]:

@@ -16,9 +16,9 @@ from scipy.sparse import csr_array
 from cpmlc.logic.encoding import Encoding
 from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status
 from cpmlc.repairing.hierarchies import implications
-from cpmlc.repairing.hierarchies.graph import Indices, graph_of
-from cpmlc.repairing.hierarchies.parts import parts_of, sparse_from_cells
-from cpmlc.repairing.hierarchies.restriction import Flags, Restrictor
+from cpmlc.repairing.hierarchies.graph import Flags, Indices, graph_of
+from cpmlc.repairing.hierarchies.parts import parts_of, sparse_sets
+from cpmlc.repairing.hierarchies.restriction import Restrictor
 
 # Where the rules mention no more labels than this, all rows share one model over them.
 FEW_LABELS = 1_000
@@ -53,8 +53,7 @@ def solve(
         cells, status = _together(shared_model, restrictor.mentioned, batch, solver)
     else:
         cells, status = _one_by_one(encoding, batch, solver, cuts)
-    shape = len(batch), len(encoding.labels)
-    sets = sparse_from_cells(np.sort(cells), np.ones(len(cells), bool), shape)
+    sets = sparse_sets([cells], batch.start.shape)
     return Answers(sets.toarray() if isinstance(batch, Batch) else sets, status)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.compiled import kernel
-from cpmlc.repairing.hierarchies.graph import Graph, Indices
+from cpmlc.repairing.hierarchies.graph import Compact, Graph, Indices
 
 # A slice of rows ends once it has this many nodes or edges, so that it stays in the cache.
 _SLICE = 1 << 15
@@ -69,13 +69,22 @@ def sparse_from_cells(cells: Indices, values: NDArray[Any], shape: tuple[int, in
     """A CSR array from sorted cell numbers, which count along the rows."""
     from scipy.sparse import csr_array
 
-    pointers = np.searchsorted(cells, np.arange(shape[0] + 1) * shape[1])
-    return csr_array((values, cells % max(shape[1], 1), pointers), shape=shape)
+    firsts = np.arange(shape[0] + 1, dtype=cells.dtype) * shape[1]
+    pointers = np.searchsorted(cells, firsts).astype(cells.dtype)
+    return csr_array((values, cells - firsts[:-1].repeat(np.diff(pointers)), pointers), shape=shape)
+
+
+def sparse_sets(found: list[NDArray[Any]], shape: tuple[int, int]) -> Any:
+    """A boolean CSR array from lists of distinct cell numbers, in any order."""
+    kind = np.int32 if shape[0] * shape[1] < 2**31 else np.int64
+    cells = np.concatenate([np.empty(0, kind), *found], dtype=kind)
+    cells.sort()
+    return sparse_from_cells(cells, np.ones(len(cells), bool), shape)
 
 
 @kernel
 def _grow(
-    starts: Indices, above: Indices, seed_starts: Indices, seeds: Indices
+    starts: Compact, above: Compact, seed_starts: Indices, seeds: Indices
 ) -> tuple[Indices, Indices, Indices, Indices]:
     node_of = np.zeros(len(starts), np.int32)  # Counts from 1; earlier rows leave lower numbers.
     bounds = np.empty(min(len(seed_starts), _SLICE), np.int64)

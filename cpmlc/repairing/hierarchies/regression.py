@@ -10,8 +10,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from cpmlc.compiled import kernel
-from cpmlc.repairing.hierarchies.cuts import Floats, best_closures
-from cpmlc.repairing.hierarchies.graph import Indices
+from cpmlc.repairing.hierarchies.cuts import best_closures
+from cpmlc.repairing.hierarchies.graph import Flags, Floats, Indices
 from cpmlc.repairing.hierarchies.parts import Parts
 
 
@@ -47,7 +47,7 @@ def _without_lone_nodes(
 
 def _split(
     bounds: Indices, children: Indices, parents: Indices, scores: Floats
-) -> tuple[Floats, np.ndarray, np.ndarray]:
+) -> tuple[Floats, Flags, Flags]:
     """For each node: its block's mean, whether it lies above it, and whether the block splits."""
     edges = coo_array((np.ones(len(children)), (children, parents)), shape=(len(scores),) * 2)
     _, block = connected_components(edges, directed=False)

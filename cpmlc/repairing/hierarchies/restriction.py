@@ -1,13 +1,10 @@
 """An encoding cut down to some of its labels, the others being off."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cpmlc.logic.encoding import Encoding, Thresholds
-from cpmlc.repairing.hierarchies.graph import Indices
-
-Flags = NDArray[np.bool_]
+from cpmlc.repairing.hierarchies.graph import Flags, Indices
 
 
 class _Statements:

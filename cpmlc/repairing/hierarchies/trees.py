@@ -8,14 +8,10 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cpmlc.compiled import kernel
 from cpmlc.logic.encoding import Encoding, Thresholds
-from cpmlc.repairing.hierarchies.graph import Graph, Indices, edges_of
-
-Flags = NDArray[np.bool_]
-Floats = NDArray[np.float64]
+from cpmlc.repairing.hierarchies.graph import Flags, Floats, Graph, Indices, edges_of
 
 
 class Forest(NamedTuple):
@@ -49,7 +45,8 @@ def _recognised(encoding: Encoding) -> Forest | None:
     if flags is None:
         return None
     below = parent_of < top
-    graph = Graph(below.cumsum() - below, parent_of[below], others)
+    starts = below.cumsum() - below
+    graph = Graph(starts.astype(np.uint32), parent_of[below].astype(np.uint32), others)
     return Forest(graph, *flags, needs_children=bool(flags[1].any()))
 
 
