@@ -1,0 +1,1 @@
+"""The tables of Park and Fürnkranz, "Multi-Label Classification with Label Constraints"."""
