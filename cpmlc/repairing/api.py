@@ -56,7 +56,8 @@ def repair(
         One per column, or a mapping from label to weight; or a pair of those, for turning labels
         on and for turning them off.
     fixed
-        A boolean mask of the cells that must not change. One row may stand for all.
+        A boolean mask of the cells that must not change. One row may stand for all, and so may
+        a list of label names.
     time_limit
         Seconds per row.
     n_jobs

@@ -1,7 +1,8 @@
 """Checks of the arguments that `repair` and `verify` share."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Real
+from numbers import Integral, Real
+from secrets import randbits
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,24 @@ def seconds(given: Any) -> float | None:
     if not isinstance(given, Real) or not float(given) >= 0:
         raise InputError(f"time_limit must be the seconds for each row, or None; got {given!r}.")
     return float(given)
+
+
+def count(given: Any, name: str) -> int:
+    """A whole number of at least 1."""
+    if not isinstance(given, Integral) or given < 1:
+        raise InputError(f"{name} must be a whole number of at least 1; got {given!r}.")
+    return int(given)
+
+
+def seed(given: Any) -> int:
+    """One seed for all rows, drawn afresh for None and from a numpy generator."""
+    if given is None:
+        return randbits(32)
+    if isinstance(given, np.random.Generator | np.random.RandomState):
+        return int.from_bytes(given.bytes(4))
+    if not isinstance(given, Integral) or int(given) < 0:
+        raise InputError(f"random_state must be a whole number from 0 up, or None; got {given!r}.")
+    return int(given)
 
 
 def thresholds(given: Any, names: Sequence[Any], bound: BoundRules) -> NDArray[np.float64]:
@@ -148,11 +167,16 @@ def _places(wanted: Any, name: str, names: Sequence[Any], bound: BoundRules) -> 
 
 
 def fixed_cells(given: Any, predictions: Predictions, bound: BoundRules) -> Any:
-    """A dense or sparse mask over the columns, or None. One row may stand for all."""
+    """A dense or sparse mask over the columns, or None. One row, or names, may stand for all."""
     if given is None:
         return None
     if hasattr(given, "to_frame") and not is_frame(given):
         given = given.to_frame().T.reset_index(drop=True)
+    elif isinstance(given, list | tuple | set) and all(isinstance(one, str) for one in given):
+        places = _places(given, "fixed", predictions.names or (), bound)
+        if derived := [bound.labels[at] for at in places if at >= bound.columns]:
+            raise InputError(f"fixed names {derived[0]!r}, which has no column to keep.")
+        given = np.isin(np.arange(bound.columns), places)[None]
     elif isinstance(given, np.ndarray | list | tuple) and len(given) and np.ndim(given[0]) == 0:
         given = [given]
     mask = aligned(read_sets(given, "fixed"), "fixed", predictions, bound)
@@ -170,10 +194,8 @@ def aligned(table: Predictions, name: str, predictions: Predictions, bound: Boun
     A column that it lacks is false.
     """
     values, frame = table.values, table.source
-    if is_frame(frame) and is_frame(predictions.source) and frame.index.is_unique:
-        rows = frame.index.get_indexer(predictions.source.index)
-        if len(rows) == len(frame) and np.array_equal(np.sort(rows), np.arange(len(frame))):
-            values = values[rows]
+    if is_frame(frame) and is_frame(predictions.source) and len(frame) == len(predictions):
+        values = values[_matching_rows(frame.index, predictions.source.index, name)]
     if table.names is None or (is_frame(frame) and _is_numbered(frame.columns)):
         return values
     places = _places(table.names, name, predictions.names or (), bound)
@@ -181,3 +203,21 @@ def aligned(table: Predictions, name: str, predictions: Predictions, bound: Boun
     spread = np.zeros((len(values), width), bool)
     spread[:, places] = values
     return spread
+
+
+def _matching_rows(own: Any, wanted: Any, name: str) -> Any:
+    """The rows of a second DataFrame in the predictions' order: by index, or else by position."""
+    if own.equals(wanted) or not (own.is_unique and wanted.is_unique):
+        return slice(None)
+    rows = own.get_indexer(wanted)
+    remedy = f"Give {name} the predictions' index, or pass an array to go by position."
+    if (rows >= 0).all():
+        if _is_numbered(own):
+            raise InputError(
+                f"The predictions' index is shuffled and {name} has the default one, so it is "
+                f"unclear which rows belong together. {remedy}"
+            )
+        return rows
+    if _is_numbered(own) or _is_numbered(wanted):
+        return slice(None)
+    raise InputError(f"{name} has no row {wanted[rows < 0].tolist()[0]!r}. {remedy}")

@@ -9,16 +9,47 @@ from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.encoding import Encoding
 from cpmlc.repairing import search
-from cpmlc.repairing.batch import Answers, Batch, Status, chunks
+from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status, chunks, is_small
 
-# The search may take about as long as CP-SAT needs to read the rules and start.
-_LEAST_STEPS, _STEPS_PER_LITERAL, _MOST_STEPS = 200_000, 2_000, 20_000_000
-_STEPS_PER_SECOND = 50_000_000  # On a slow machine.
-_STEPS_IN_NO_TIME = 5_000
+# The search may take about half as long as CP-SAT needs to read the rules and start.
+_LEAST_STEPS, _STEPS_PER_LITERAL, _MOST_STEPS = 100_000, 600, 20_000_000
+# Under a time limit it gets about a quarter of the time, and always enough for an easy row.
+_STEPS_PER_SECOND, _STEPS_IN_NO_TIME = 20_000_000, 5_000
 
 
-def solve(encoding: Encoding, batch: Batch) -> Answers:
-    """Repair each row by the search, or by CP-SAT if the search runs out of its budget.
+def solve(encoding: Encoding, batch: Batch | SparseBatch) -> Answers:
+    """Repair each row by the method that suits the size of the rules."""
+    if is_small(batch):
+        return _search_first(encoding, batch)
+    from cpmlc.repairing.hierarchies import involved
+
+    return involved.solve(encoding, batch, _search_first)
+
+
+def best_sets(
+    bound: BoundRules, gains: NDArray[np.float64], n_jobs: int | None = None
+) -> NDArray[np.bool_]:
+    """For each row, the valid set whose labels gain the most together.
+
+    ``gains`` is finite, with a column for each bound label; those of derived labels may be left
+    out, and are then zero. Among equal gains the set is nearest to the labels of positive gain.
+    """
+    sets = np.empty((len(gains), len(bound.labels)), bool)
+    encoding, derived = bound.encoding, sets.shape[1] - gains.shape[1]
+
+    def fill(rows: slice) -> bool:
+        part = np.pad(gains[rows], ((0, 0), (0, derived))) if derived else gains[rows]
+        sets[rows], status = solve(encoding, Batch(part > 0, np.abs(part, dtype=float, order="C")))
+        return Status.INFEASIBLE not in status
+
+    if not all(in_threads(fill, chunks(*sets.shape, n_jobs), n_jobs)):
+        require_satisfiable(bound)
+        raise SolverError("The search found no valid set, although the rules allow one.")
+    return sets
+
+
+def _search_first(encoding: Encoding, batch: Batch) -> Answers:
+    """Repair each row by the search, and hand on those that use up its budget.
 
     The budget counts steps, not time, so a row's answer is the same on every run.
     """
@@ -43,36 +74,14 @@ def _budget(encoding: Encoding, time_limit: float | None) -> int:
     steps = min(_LEAST_STEPS + _STEPS_PER_LITERAL * literals, _MOST_STEPS)
     if time_limit is None:
         return steps
-    return int(min(steps, _STEPS_IN_NO_TIME + time_limit * _STEPS_PER_SECOND / 4))
+    return int(min(steps, _STEPS_IN_NO_TIME + time_limit * _STEPS_PER_SECOND))
 
 
 def _solve_hard(encoding: Encoding, batch: Batch) -> Answers:
+    from cpmlc.repairing.hierarchies import implications
+
+    if implications.applies(encoding):
+        return implications.solve(encoding, batch)
     from cpmlc.repairing import cpsat
 
     return cpsat.solve(encoding, batch)
-
-
-def best_sets(
-    bound: BoundRules, gains: NDArray[np.float64], n_jobs: int | None = None
-) -> NDArray[np.bool_]:
-    """For each row, the valid set whose labels gain the most together.
-
-    ``gains`` has a column for each bound label; those of derived labels may be left out, and are
-    then zero. Among equal gains the set is nearest to the labels of positive gain.
-    """
-    if derived := len(bound.labels) - gains.shape[1]:
-        gains = np.pad(gains, ((0, 0), (0, derived)))
-    sets = gains > 0
-    broken = np.flatnonzero(~bound.valid(sets))
-
-    def repair_part(part: slice) -> int:
-        rows = broken[part]
-        sets[rows], status = solve(bound.encoding, Batch(sets[rows], np.abs(gains[rows])))
-        return status.max(initial=Status.VALID)
-
-    if Status.INFEASIBLE in in_threads(
-        repair_part, chunks(len(broken), sets.shape[1], n_jobs), n_jobs
-    ):
-        require_satisfiable(bound)
-        raise SolverError("The search found no valid set, although the rules allow one.")
-    return sets

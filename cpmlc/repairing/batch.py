@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,8 @@ from cpmlc.compiled import thread_count
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+# Beyond this many labels, it pays to find the part of the rules that a row involves.
+FEW_LABELS = 512
 _CELLS_PER_CHUNK = 400_000  # Its working arrays stay in the cache, and bound the memory.
 _FEWEST_ROWS_PER_CHUNK = 16
 
@@ -57,7 +59,14 @@ class Batch:
 
     def cost_of(self, sets: NDArray[np.bool_]) -> NDArray[np.float64]:
         """What it costs each row to become the given set."""
-        return np.einsum("ij,ij->i", self.costs, sets != self.start)
+        return self.cost_of_changing(sets != self.start)
+
+    def cost_of_changing(self, changed: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """What it costs each row to change the marked cells."""
+        # Summed in label order, so that not even the last bit depends on the other rows.
+        cells = np.flatnonzero(changed)
+        sums = np.bincount(cells // changed.shape[1], self.costs.take(cells), len(self))
+        return sums.astype(float, copy=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +94,13 @@ class SparseBatch:
 
     def cost_of(self, sets: "csr_array") -> NDArray[np.float64]:
         """What it costs each row to become the given set."""
-        changed = sets != self.start
+        return self.cost_of_changing(sets != self.start)
+
+    def cost_of_changing(self, changed: "csr_array") -> NDArray[np.float64]:
+        """What it costs each row to change the marked cells."""
         listed = self.costs.multiply(changed) @ np.ones(len(self.absent_costs))
+        if not self.absent_costs.any():
+            return listed
         return listed + (changed > with_data(self.start, True)) @ self.absent_costs
 
 
@@ -100,11 +114,23 @@ class Answers(NamedTuple):
     status: NDArray[np.int8]
 
 
+def is_small(batch: Batch | SparseBatch) -> TypeGuard[Batch]:
+    """Whether a solver may take the batch with all its labels."""
+    return isinstance(batch, Batch) and batch.start.shape[1] <= FEW_LABELS
+
+
 def chunks(rows: int, width: int, n_jobs: int | None, first: int = 0) -> list[slice]:
     """The rows from ``first`` on, cut into jobs of a modest size, and enough for every thread."""
     share = max(-((first - rows) // thread_count(n_jobs)), _FEWEST_ROWS_PER_CHUNK)
     size = min(share, _CELLS_PER_CHUNK // max(width, 1) + 1)
     return [slice(row, min(row + size, rows)) for row in range(first, rows, size)]
+
+
+def row_counts(cells: Any) -> NDArray[Any]:
+    """The number of true cells in each row of an array, or of a CSR array that stores only those."""
+    if isinstance(cells, np.ndarray):
+        return np.bincount(np.flatnonzero(cells) // max(cells.shape[1], 1), minlength=len(cells))
+    return np.diff(cells.indptr)
 
 
 def with_data(matrix: "csr_array", data: Any) -> "csr_array":

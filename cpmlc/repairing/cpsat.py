@@ -12,6 +12,10 @@ from cpmlc.logic.encoding import Encoding
 from cpmlc.repairing.batch import Answers, Batch, Status
 from cpmlc.repairing.units import capped, equal_costs, in_units, solve_in_units
 
+# See `_is_tight`. Random clauses of three literals reach this at 3.5 clauses a label, where the
+# linear relaxation stops paying for its time.
+_TIGHT = 1 / 3
+
 _STATUSES = {
     cp_model.OPTIMAL: Status.OPTIMAL,
     cp_model.FEASIBLE: Status.FEASIBLE,
@@ -37,11 +41,29 @@ def _add_row(
         model.add_bool_and([~changed[label] for label in np.flatnonzero(row.fixed[0])])
 
 
+def _is_tight(encoding: Encoding) -> bool:
+    """Whether the rules are just clauses, whose long ones of mixed sign leave few valid sets.
+
+    Then clause learning alone is up to ten times faster. On other rules, putting the clauses into
+    the linear relaxation is up to a hundred times faster.
+    """
+    clauses = encoding.constraints
+    if len(encoding.gates) or (clauses.need > 1).any():
+        return False
+    sizes = np.diff(clauses.starts)
+    positive = np.diff(np.append(0, np.cumsum(clauses.literals > 0))[clauses.starts])
+    mixed = (sizes > 2) & (positive > 0) & (positive < sizes)
+    return np.sum(0.5 ** sizes[mixed]) > _TIGHT * len(np.unique(np.abs(clauses.literals)))
+
+
 def solve_model(
-    model: cp_model.CpModel, chosen: Sequence[cp_model.IntVar], time_limit: float | None
+    model: cp_model.CpModel,
+    chosen: Sequence[cp_model.IntVar],
+    time_limit: float | None,
+    tight: bool = False,
 ) -> tuple[Status, NDArray[np.bool_] | None]:
     """How far CP-SAT gets with a model, and its label set if it finds one."""
-    code, solver = sat.solve(model, time_limit, linearization_level=2)
+    code, solver = sat.solve(model, time_limit, linearization_level=1 if tight else 2)
     if _STATUSES[code] > Status.FEASIBLE:
         return _STATUSES[code], None
     return _STATUSES[code], np.array([solver.boolean_value(label) for label in chosen], bool)
@@ -50,14 +72,14 @@ def solve_model(
 def solve(encoding: Encoding, batch: Batch) -> Answers:
     """Repair each row with a model of its own."""
     rules = cp_model.CpModel()
-    chosen = sat.add_rules(rules, encoding)
+    chosen, tight = sat.add_rules(rules, encoding), _is_tight(encoding)
 
     def solve_rows(rows: Batch, units: NDArray[np.int64]) -> Answers:
         sets, status = rows.start.copy(), np.empty(len(rows), np.int8)
         for row in range(len(rows)):
             model = rules.clone()
             _add_row(model, chosen, rows.take([row]), units[row])
-            status[row], found = solve_model(model, chosen, rows.time_limit)
+            status[row], found = solve_model(model, chosen, rows.time_limit, tight)
             if found is not None:
                 sets[row] = found
         status[(status <= Status.FEASIBLE) & (sets == rows.start).all(axis=1)] = Status.VALID

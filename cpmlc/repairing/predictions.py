@@ -82,7 +82,7 @@ class Predictions:
         if is_frame(self.source):
             import pandas as pd
 
-            return pd.DataFrame(sets, index=self.source.index, columns=self.source.columns)
+            return pd.DataFrame(dense(sets), self.source.index, self.source.columns, copy=False)
         if self.is_sparse:
             return type(self.source)(sets)
         return dense(sets)
@@ -167,14 +167,12 @@ def _from_frame(frame: Any, name: str, labels: tuple[Any, ...] | None) -> Predic
     if labels is not None and len(labels) != frame.shape[1]:
         columns = list(map(str, frame.columns))
         wanted = dict.fromkeys(distinct_names(labels))
-        for label in wanted.keys() - set(columns):
-            raise InputError(
-                f"labels names {label!r}, which is no column.{suggestion(label, columns)}"
-            )
+        if unknown := sorted(wanted.keys() - set(columns)):
+            near = suggestion(unknown[0], columns)
+            raise InputError(f"labels names {unknown[0]!r}, which is no column.{near}")
         frame = frame.loc[:, [column in wanted for column in columns]]
-    typed = frame
-    if any(dtype.kind == "O" for dtype in set(frame.dtypes)):
-        typed = frame.convert_dtypes(convert_integer=False)
+    typed = frame.infer_objects() if _has_objects(frame) else frame
+    typed = typed.convert_dtypes() if _has_objects(typed) else typed
     for column, dtype in typed.dtypes.items():
         if dtype.kind not in "biuf" and not typed[column].isna().to_numpy().all():
             raise InputError(
@@ -191,6 +189,10 @@ def _from_frame(frame: Any, name: str, labels: tuple[Any, ...] | None) -> Predic
     if floats.all() or not np.isnan(values[:, floats]).all():
         return Predictions("probabilities", _floats(values), tuple(frame.columns), frame)
     return Predictions("label sets", values, tuple(frame.columns), frame)
+
+
+def _has_objects(frame: Any) -> bool:
+    return any(dtype.kind == "O" for dtype in set(frame.dtypes))
 
 
 def _array(given: Any, name: str) -> NDArray[Any]:

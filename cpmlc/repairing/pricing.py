@@ -37,6 +37,8 @@ class Pricing:
         Whether the scores are logits.
     missing_is_free
         Whether a score of NaN costs nothing to turn on, or else counts as a probability of zero.
+    precision
+        The type of the user's scores.
     """
 
     by_likelihood: bool
@@ -45,6 +47,12 @@ class Pricing:
     weights_off: NDArray[np.float64]
     logits: bool
     missing_is_free: bool
+    precision: np.dtype[Any]
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether all labels share one threshold and one pair of weights."""
+        return self.threshold.size == self.weights_on.size == self.weights_off.size == 1
 
     @property
     def zero(self) -> float:
@@ -53,25 +61,24 @@ class Pricing:
 
     def start(self, scores: NDArray[Any], labels: Any = _ALL) -> NDArray[np.bool_]:
         """Which scores lie above their thresholds."""
-        return scores.copy() if scores.dtype == bool else scores > self._cuts(scores, labels)
+        return scores.copy() if scores.dtype == bool else scores > self._cuts(labels)
 
-    def _margins(self, scores: NDArray[Any], labels: Any = _ALL) -> NDArray[np.float64]:
-        """How far each score lies above its threshold, in logits."""
+    def _distances(self, scores: NDArray[Any], labels: Any = _ALL) -> NDArray[np.float64]:
+        """How far each score lies from its threshold, in logits."""
         if self.logits:
             margins = np.clip(scores, -_SUREST, _SUREST, dtype=float)
         else:
             margins = logit(np.clip(scores, CLIP, 1 - CLIP, dtype=float))
-        margins -= logit(_of(self.threshold, labels))
-        return margins
+        if (self.threshold != 0.5).any():
+            margins -= logit(_of(self.threshold, labels))
+        return np.abs(margins, out=margins)
 
     def costs(self, scores: NDArray[Any], labels: Any = _ALL) -> NDArray[np.float64]:
         """What it costs to move each score to the other side of its threshold."""
         missing = np.isnan(scores)
         if gaps := missing.any():
             scores = np.where(missing, self.zero, scores)
-        costs = (
-            np.abs(self._margins(scores, labels)) if self.by_likelihood else np.ones(scores.shape)
-        )
+        costs = self._distances(scores, labels) if self.by_likelihood else np.ones(scores.shape)
         on, off = _of(self.weights_on, labels), _of(self.weights_off, labels)
         if (on != off).any():
             costs *= np.where(self.start(scores, labels), off, on)
@@ -83,16 +90,17 @@ class Pricing:
 
     def rankings(self, scores: NDArray[Any]) -> Rankings:
         """Rows of scores as rankings, in which a missing score stands where a zero would."""
-        cuts = self._cuts(scores, slice(scores.shape[1])).astype(float)
+        cuts = self._cuts(slice(scores.shape[1])).astype(float)
         scores = np.where(np.isnan(scores), self.zero, scores)
         if self.logits:
             return Rankings.from_scores(scores - cuts, 0)
         return Rankings.from_scores(scores.clip(0, 1), cuts if cuts.size > 1 else cuts[0])
 
-    def _cuts(self, scores: NDArray[Any], labels: Any) -> NDArray[Any]:
+    def _cuts(self, labels: Any) -> NDArray[Any]:
         """The thresholds in the scores' own precision, as ``scores > 0.3`` would compare them."""
         threshold = _of(self.threshold, labels)
-        return (logit(threshold) if self.logits else threshold).astype(scores.dtype)
+        cuts = logit(threshold) if self.logits else threshold
+        return cuts.astype(self.precision) if self.precision.kind == "f" else cuts
 
 
 def _of(per_label: NDArray[np.float64], labels: Any) -> NDArray[np.float64]:

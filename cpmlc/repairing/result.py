@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from cpmlc.errors import InputError, listing
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.repairing.batch import Status
+from cpmlc.repairing.arguments import count
+from cpmlc.repairing.batch import Status, row_counts
 from cpmlc.repairing.predictions import dense
 from cpmlc.repairing.running import Outcome
 from cpmlc.repairing.task import Task
@@ -99,7 +100,7 @@ class RepairResult:
     @cached_property
     def changes(self) -> NDArray[np.int64]:
         """How many labels changed in each row, derived ones too."""
-        return (self.sets != self.start).sum(axis=1)
+        return row_counts(self.sets != self.start)
 
     @property
     def changes_on_missing(self) -> NDArray[np.int32]:
@@ -149,9 +150,7 @@ class RepairResult:
         """
         from cpmlc.repairing.open_model import optima
 
-        if not isinstance(limit, Integral) or limit < 1:
-            raise InputError(f"limit must be a whole number of at least 1; got {limit!r}.")
-        return optima(self._task, self._position(row), limit)
+        return optima(self._task, self._position(row), count(limit, "limit"))
 
     def model(self, row: int) -> "RowModel":
         """The CP-SAT model of the row at this position, to extend and to solve."""

@@ -11,14 +11,20 @@ from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.encoding import Encoding
 from cpmlc.repairing import auto
 from cpmlc.repairing.arguments import SWAPS
-from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status
-from cpmlc.repairing.predictions import is_sparse
+from cpmlc.repairing.batch import (
+    FEW_LABELS,
+    Answers,
+    Batch,
+    SparseBatch,
+    Status,
+    is_small,
+    row_counts,
+)
+from cpmlc.repairing.predictions import dense, is_sparse
 from cpmlc.repairing.task import Task
 
 if TYPE_CHECKING:
     from cpmlc.repairing.swaps.solve import RepairedRankings
-
-_FEW_LABELS = 512
 
 
 class Outcome:
@@ -36,7 +42,7 @@ class Outcome:
 
     def __init__(self, task: Task) -> None:
         rows = len(task)
-        self._stays_sparse = task.works_sparse or task.predictions.is_sparse
+        self._stays_sparse = task.predictions.is_sparse or task.derived > FEW_LABELS // 2
         shape = (0 if self._stays_sparse else rows, len(task.bound.labels))
         self.start: Any = np.empty(shape, bool)
         self.sets: Any = np.empty(shape, bool)
@@ -51,28 +57,34 @@ class Outcome:
         task = self._task
         start = sets = task.start(rows)
         if (broken := np.flatnonzero(~task.bound.valid(start))).size:
-            positions = rows.start + broken
-            answers, self.cost[positions] = self._solve(positions)
-            self.status[positions] = answers.status
-            sets = _with_rows(start, broken, answers.sets)
-            _check(task, positions, start[broken], answers)
-            if task.has_gaps:
-                unscored = task.unscored(positions, answers.sets != start[broken])
-                self.changes_on_missing[positions] = unscored.sum(axis=1)
+            sets = _with_rows(start, broken, self._repair(rows.start + broken))
         if self._stays_sparse:
-            return task.as_sparse(start), task.as_sparse(sets)
-        self.start[rows], self.sets[rows] = start, sets
+            return task.scores.sparse(start), task.scores.sparse(sets)
+        self.start[rows], self.sets[rows] = dense(start), dense(sets)
         return None
 
-    def _solve(self, rows: NDArray[np.intp]) -> tuple[Answers, NDArray[Any]]:
-        task, encoding = self._task, self._task.bound.encoding
+    def _repair(self, rows: NDArray[np.intp]) -> Any:
+        """The sets for some broken rows, whose other results are noted."""
+        task = self._task
         if task.objective in SWAPS:
             repaired = _swap(task, rows)
             self.swapped.append((rows, repaired))
-            return Answers(repaired.sets, repaired.status), repaired.cost
-        batch = task.sparse_batch(rows) if task.works_sparse else task.batch(rows)
-        answers = _solve_sets(encoding, batch, task.solver)
-        return answers, batch.cost_of(answers.sets)
+            answers = Answers(repaired.sets, repaired.status)
+            changed, cost = answers.sets != task.start(rows), repaired.cost
+        else:
+            batch = task.sparse_batch(rows) if task.works_sparse else task.batch(rows)
+            answers = _solve_sets(task.bound.encoding, batch, task.solver)
+            changed = answers.sets != batch.start
+            cost = batch.cost_of_changing(changed)
+        _check(task, rows, changed, answers)
+        self.cost[rows], self.status[rows] = cost, answers.status
+        if task.has_gaps:
+            self.changes_on_missing[rows] = row_counts(task.scores.unscored(rows, changed))
+        if task.derived:
+            # Filling in free derived labels is no repair.
+            same = (row_counts(changed[:, : task.bound.columns]) == 0) & (cost == 0)
+            self.status[rows[same & (answers.status <= Status.FEASIBLE)]] = Status.VALID
+        return answers.sets
 
 
 def run(task: Task) -> Outcome:
@@ -95,16 +107,14 @@ def run(task: Task) -> Outcome:
 
 
 def _solve_sets(encoding: Encoding, batch: Batch | SparseBatch, name: str) -> Answers:
-    solver = auto.solve
-    if name == "cpsat":
-        from cpmlc.repairing import cpsat
-
-        solver = cpsat.solve
-    if isinstance(batch, Batch) and (name == "cpsat" or len(encoding.labels) <= _FEW_LABELS):
-        return solver(encoding, batch)
+    if name == "auto":
+        return auto.solve(encoding, batch)
+    from cpmlc.repairing import cpsat
     from cpmlc.repairing.hierarchies import involved
 
-    return involved.solve(encoding, batch, solver, cuts=name == "auto")
+    if is_small(batch):
+        return cpsat.solve(encoding, batch)
+    return involved.solve(encoding, batch, cpsat.solve, cuts=False)
 
 
 def _swap(task: Task, rows: NDArray[np.intp]) -> "RepairedRankings":
@@ -126,6 +136,8 @@ def _swap(task: Task, rows: NDArray[np.intp]) -> "RepairedRankings":
 
 
 def _with_rows(sets: Any, rows: NDArray[np.intp], others: Any) -> Any:
+    if len(rows) == sets.shape[0]:
+        return others
     if not is_sparse(sets):
         sets = sets.copy()
         sets[rows] = others
@@ -137,12 +149,12 @@ def _with_rows(sets: Any, rows: NDArray[np.intp], others: Any) -> Any:
     return vstack([sets, others], "csr")[source]
 
 
-def _check(task: Task, rows: NDArray[np.intp], start: Any, answers: Answers) -> None:
+def _check(task: Task, rows: NDArray[np.intp], changed: Any, answers: Answers) -> None:
     """Check a solver's sets against the formulas themselves, and against the fixed cells."""
     solved = answers.status <= Status.FEASIBLE
     wrong = solved & ~task.bound.valid(answers.sets)
     if task.fixed is not None:
-        wrong |= task.breaks_fixed(rows, answers.sets != start)
+        wrong |= task.breaks_fixed(rows, changed)
     if wrong.any():
         raise SolverError(
             f"The repair of row {rows[wrong][0]} failed its independent check. This is a fault "

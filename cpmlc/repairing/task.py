@@ -11,35 +11,38 @@ from numpy.typing import NDArray
 from cpmlc.compiled import thread_count
 from cpmlc.errors import InputError
 from cpmlc.logic.binding import BoundRules
-from cpmlc.logic.rules import as_rule_set
+from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import arguments
-from cpmlc.repairing.batch import Batch, SparseBatch, chunks, with_data
+from cpmlc.repairing.batch import FEW_LABELS, Batch, SparseBatch, chunks, with_data
 from cpmlc.repairing.predictions import Predictions, dense, is_sparse, read_predictions
 from cpmlc.repairing.pricing import Pricing
-
-# Beyond this many labels that a row does not list, it is cheaper to keep the row sparse.
-_MOST_UNLISTED = 256
+from cpmlc.repairing.scores import Scores
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
     """What is to be repaired, and how. ``rows`` is everywhere a slice or an array of positions."""
 
-    predictions: Predictions
+    scores: Scores
+    rules: RuleSet
     bound: BoundRules
     objective: str
     solver: str
     pricing: Pricing
-    absent: float  # The score of a cell that a sparse matrix does not store.
     fixed: Any
     time_limit: float | None
     n_jobs: int | None
-    random_state: Any
+    random_state: int
     node_limit: int | None
 
     def __len__(self) -> int:
         return len(self.predictions)
+
+    @property
+    def predictions(self) -> Predictions:
+        """The user's table."""
+        return self.scores.predictions
 
     @property
     def derived(self) -> int:
@@ -48,9 +51,10 @@ class Task:
 
     @property
     def works_sparse(self) -> bool:
-        """Whether rows are solved as a `SparseBatch`."""
-        unlisted = len(self.bound.labels) if self.predictions.is_sparse else self.derived
-        return unlisted > _MOST_UNLISTED and self.objective not in arguments.SWAPS
+        """Whether rows are solved as a `SparseBatch`, which gives the same answers as a `Batch`."""
+        if self.objective in arguments.SWAPS or self.scores.labels <= FEW_LABELS:
+            return False
+        return self.predictions.is_sparse or 2 * self.scores.listed_per_row < self.scores.labels
 
     @property
     def has_gaps(self) -> bool:
@@ -59,35 +63,23 @@ class Task:
 
     def chunks(self, first: int = 0) -> list[slice]:
         """The rows from ``first`` on, in pieces that are cheap to hold."""
-        width = len(self.bound.labels)
+        width = self.scores.labels
         if self.objective == "ps":
             width = self.bound.columns**2
-        elif self.works_sparse and (self.fixed is None or is_sparse(self.fixed)):
-            width = _MOST_UNLISTED + self.predictions.stored.size // max(len(self), 1)
+        elif self.works_sparse:
+            # A cell that is only scanned is far cheaper than one that is solved for.
+            dense_input = not self.predictions.is_sparse or isinstance(self.fixed, np.ndarray)
+            width = FEW_LABELS + self.scores.listed_per_row + dense_input * self.bound.columns // 8
         return chunks(len(self), width, self.n_jobs, first)
-
-    def scores(self, rows: Any) -> NDArray[Any]:
-        """Some rows as a dense array over the columns."""
-        values = self.predictions.values[rows]
-        if not is_sparse(values):
-            return np.ascontiguousarray(values)
-        if self.absent == 0:
-            return values.toarray()
-        scores = np.full(values.shape, self.absent, np.result_type(values.dtype, np.float16))
-        cells = values.tocoo()
-        scores[cells.row, cells.col] = cells.data
-        return scores
 
     def start(self, rows: Any) -> Any:
         """The sets of some rows as they came, over all labels."""
         if self.works_sparse:
-            scores = self._listed(rows)
-            return self.as_sparse(
-                with_data(scores, self.pricing.start(scores.data, scores.indices))
-            )
-        return self._widened(
-            self.pricing.start(self.scores(rows), slice(self.bound.columns)), False
-        )
+            listed = self.scores.listed(rows)
+            on = self.pricing.start(listed.data, listed.indices)
+            return self.scores.sparse(with_data(listed, on))
+        on = self.pricing.start(self.scores.columns(rows), slice(self.bound.columns))
+        return self.scores.widened(on, False)
 
     def fixed_in(self, rows: Any) -> NDArray[np.bool_] | None:
         """The fixed cells of some rows, as a dense array over the columns."""
@@ -95,40 +87,35 @@ class Task:
 
     def breaks_fixed(self, rows: Any, changed: Any) -> NDArray[np.bool_]:
         """Which of some rows have a fixed cell among their changed ones."""
-        changed = changed[:, : self.bound.columns]
-        fixed = self.fixed[rows] if is_sparse(changed) else self.fixed_in(rows)
-        return (changed * fixed).sum(axis=1) > 0
+        if is_sparse(changed):
+            return np.diff((changed * self.scores.sparse(self.fixed[rows])).indptr) > 0
+        return (changed[:, : self.bound.columns] & self.fixed_in(rows)).any(axis=1)
 
     def batch(self, rows: Any) -> Batch:
         """Some rows as the dense solvers take them."""
-        scores, fixed = self._widened(self.scores(rows), np.nan), self.fixed_in(rows)
+        scores, fixed = self.scores.widened(self.scores.columns(rows), np.nan), self.fixed_in(rows)
         return Batch(
             self.pricing.start(scores),
             self.pricing.costs(scores),
-            None if fixed is None else self._widened(fixed, False),
+            None if fixed is None else self.scores.widened(fixed, False),
             self.time_limit,
         )
 
     def sparse_batch(self, rows: Any) -> SparseBatch:
         """Some rows as the sparse solver takes them."""
-        scores = self._listed(rows)
+        listed = self.scores.listed(rows)
         return SparseBatch(
-            with_data(scores, self.pricing.start(scores.data, scores.indices)),
-            with_data(scores, self.pricing.costs(scores.data, scores.indices)),
+            with_data(listed, self.pricing.start(listed.data, listed.indices)),
+            with_data(listed, self.pricing.costs(listed.data, listed.indices)),
             self._absent_costs,
-            None if self.fixed is None else self.as_sparse(self.fixed[rows]),
+            None if self.fixed is None else self.scores.sparse(self.fixed[rows]),
             self.time_limit,
         )
 
     @cached_property
     def _absent_costs(self) -> NDArray[np.float64]:
-        scores, counts = np.array([self.absent, np.nan]), [self.bound.columns, self.derived]
-        if (
-            self.pricing.threshold.size
-            == self.pricing.weights_on.size
-            == self.pricing.weights_off.size
-            == 1
-        ):
+        scores, counts = np.array([self.scores.absent, np.nan]), [self.bound.columns, self.derived]
+        if self.pricing.is_uniform:
             return self.pricing.costs(scores).repeat(counts)
         return self.pricing.costs(scores.repeat(counts))
 
@@ -143,20 +130,12 @@ class Task:
         ranked, free = self.ranked(rows)
         return swap_costs(ranked, answers, self.objective, free)
 
-    def unscored(self, rows: Any, cells: Any) -> Any:
-        """Those of some rows' marked cells that have no score."""
-        if is_sparse(cells):
-            scores = self._listed(rows)
-            return cells > with_data(scores, ~np.isnan(scores.data))
-        scores = replace(self, absent=np.nan).scores(rows)
-        return cells & self._widened(np.isnan(scores), True)
-
     def ranked(self, rows: Any) -> tuple[Any, NDArray[np.bool_] | None]:
         """Some rows as the swap solvers take them, and the cells that are free to turn on."""
         if self.predictions.kind == "preferences":
             return self.predictions.source[rows].named(self.predictions.names), None
         gaps = self.has_gaps and self.pricing.missing_is_free
-        free = np.isnan(self.scores(rows)) if gaps else None
+        free = np.isnan(self.scores.columns(rows)) if gaps else None
         return self.rankings(rows), free if free is not None and free.any() else None
 
     def rankings(self, rows: Any) -> Rankings | None:
@@ -165,38 +144,10 @@ class Task:
         if kind == "label sets":
             return None
         if kind == "probabilities":
-            rankings = self.pricing.rankings(self.scores(rows))
+            rankings = self.pricing.rankings(self.scores.columns(rows))
         else:
             rankings = source[rows] if kind == "rankings" else source[rows].rankings
         return rankings.named(self.predictions.names)
-
-    def as_sparse(self, sets: Any) -> Any:
-        """Sets over the columns or over all labels, as a CSR array that stores the true cells."""
-        from scipy.sparse import csr_array
-
-        sparse = csr_array(sets, copy=True)
-        sparse.eliminate_zeros()
-        sparse.resize(sets.shape[0], len(self.bound.labels))
-        return sparse
-
-    def _listed(self, rows: Any) -> Any:
-        """The scores that some rows hold, zeros too, as a CSR array over all labels."""
-        from scipy.sparse import csr_array
-
-        values = self.predictions.values[rows]
-        count, columns = values.shape
-        if is_sparse(values):
-            parts = values.data, values.indices, values.indptr
-        else:
-            flat = values.astype(np.float32) if values.dtype == np.float16 else values
-            parts = flat.ravel(), np.tile(np.arange(columns), count), np.arange(count + 1) * columns
-        return csr_array(parts, shape=(count, len(self.bound.labels)))
-
-    def _widened(self, cells: NDArray[Any], fill: Any) -> NDArray[Any]:
-        if not self.derived:
-            return cells
-        kind = cells.dtype if isinstance(fill, bool) else np.result_type(cells.dtype, np.float16)
-        return np.hstack([cells, np.full((len(cells), self.derived), fill, kind)])
 
 
 def pose(
@@ -220,7 +171,7 @@ def pose(
     rules = as_rule_set(rules)
     table = read_predictions(predictions, labels, logits)
     if table.names is None:
-        table = replace(table, names=_default_names(table, rules.column_order))
+        table = replace(table, names=default_names(table, rules.column_order))
     names = table.names or ()
     if not names:
         raise InputError("The predictions have no columns; give one per label.")
@@ -240,24 +191,27 @@ def pose(
         weights_on=weights_on,
         weights_off=weights_off,
         logits=logits,
+        precision=table.stored.dtype,
         missing_is_free=missing != "zero",
     )
+    absent = pricing.zero if table.is_sparse and missing != "free" else np.nan
     return Task(
-        predictions=table,
+        scores=Scores(table, len(bound.labels), absent),
+        rules=rules,
         bound=bound,
         objective=objective,
         solver=arguments.solver_for(objective, solver),
         pricing=pricing,
-        absent=np.nan if missing == "free" else pricing.zero,
         fixed=arguments.fixed_cells(fixed, table, bound),
         time_limit=arguments.seconds(time_limit),
         n_jobs=n_jobs,
-        random_state=random_state,
-        node_limit=node_limit,
+        random_state=arguments.seed(random_state),
+        node_limit=None if node_limit is None else arguments.count(node_limit, "node_limit"),
     )
 
 
-def _default_names(table: Predictions, column_order: tuple[str, ...] | None) -> tuple[str, ...]:
+def default_names(table: Predictions, column_order: tuple[str, ...] | None) -> tuple[str, ...]:
+    """The names for a table that has none: the rules' own column order, if they state one."""
     if column_order is None:
         raise InputError(
             f"These {table.kind} do not name their labels. Pass labels=[...] in column order."

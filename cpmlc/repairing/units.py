@@ -12,8 +12,8 @@ from cpmlc.repairing.batch import Answers, Batch, Status
 _TOTAL_BITS = 52
 # Each change pays this on top. It outweighs rounding, so equal costs go to the fewest changes.
 _SURCHARGE = 32
-# A repair that is cheaper than this share of its row's dearest change was measured too coarsely.
-_COARSE = 2.0**-12
+# A repair that is cheaper than this share of its row's total was measured too coarsely.
+_COARSE = 2.0**-16
 # Costs that differ by less than this share of their size count as equal.
 _TOLERANCE = 1e-9
 
@@ -22,11 +22,15 @@ Solver = Callable[[Batch, NDArray[np.int64]], Answers]
 
 def in_units(costs: NDArray[np.float64]) -> NDArray[np.int64]:
     """Rows of costs as positive integers. Each row has its own scale, a power of two."""
-    _, exponents = np.frexp(costs.max(axis=-1, keepdims=True, initial=2.0**-900))
-    scales = np.ldexp(1.0, _TOTAL_BITS - costs.shape[-1].bit_length() - exponents)
-    units = (costs * scales).astype(np.int64)
+    _, exponents = np.frexp(_totals(costs) + 2.0**-900)
+    units = np.empty(costs.shape, np.int64)
+    np.multiply(costs, np.ldexp(1.0, _TOTAL_BITS - exponents)[:, None], units, casting="unsafe")
     units += _SURCHARGE
     return units
+
+
+def _totals(costs: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.einsum("ij->i", costs)  # On short rows, several times faster than sum.
 
 
 def solve_in_units(solver: Solver, batch: Batch) -> Answers:
@@ -37,10 +41,9 @@ def solve_in_units(solver: Solver, batch: Batch) -> Answers:
     """
     sets, status = solver(batch, in_units(batch.costs))
     spent = batch.cost_of(sets)
-    # The batch's dearest change clears most rows at a glance.
-    rows = np.flatnonzero((spent > 0) & (spent < _COARSE * batch.costs.max(initial=0)))
-    coarse = spent[rows] < _COARSE * batch.costs[rows].max(axis=1, initial=0)
-    rows = rows[coarse & (status[rows] == Status.OPTIMAL)]
+    coarse = (spent > 0) & (spent < _COARSE * _totals(batch.costs))
+    rows = np.flatnonzero(coarse & (status == Status.OPTIMAL))
+    rows = rows[batch.costs[rows].max(axis=1, initial=0) > 4 * spent[rows]]
     if rows.size:
         part = batch.take(rows)
         finer = solve_in_units(solver, capped(part, spent[rows]))

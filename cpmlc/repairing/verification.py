@@ -23,6 +23,8 @@ from cpmlc.repairing.units import equal_costs
 if TYPE_CHECKING:
     import pandas as pd
 
+_BEYOND_ROUNDING = 1 - 1e-6
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verification:
@@ -140,9 +142,12 @@ def verify(
     least = np.where(
         status <= Status.OPTIMAL, better.cost, np.where(valid & (cost == 0), 0, np.nan)
     )
-    gap = np.where(valid, np.where(equal_costs(cost, least), 0, cost - least), np.inf)
-    if (beaten := (gap < 0) | valid & (status == Status.INFEASIBLE)).any():
+    if (
+        beaten := valid & ((cost < _BEYOND_ROUNDING * least) | (status == Status.INFEASIBLE))
+    ).any():
         raise SolverError(f"The candidate refutes the solver's proof in row {beaten.argmax()}.")
+    gap = np.where(equal_costs(cost, least), 0, np.maximum(cost - least, 0))
+    gap[~valid] = np.inf
     return Verification(valid, cost, least, gap, better)
 
 
@@ -176,7 +181,7 @@ def _judge(task: Task, candidate: Predictions) -> tuple[NDArray[np.bool_], NDArr
     valid, cost = task.bound.valid(sets), np.empty(len(task))
     ranked = task.objective in SWAPS and candidate.kind != "label sets"
     for rows in task.chunks():
-        part = task.as_sparse(sets[rows]) if task.works_sparse else dense(sets[rows])
+        part = task.scores.sparse(sets[rows]) if task.works_sparse else dense(sets[rows])
         cost[rows] = task.cost_of(rows, candidate.source[rows] if ranked else part)
         if task.fixed is not None:
             valid[rows] &= ~task.breaks_fixed(rows, part != task.start(rows))
@@ -187,11 +192,10 @@ def _completed(task: Task, candidate: Predictions) -> Any:
     """The candidate's sets with the cheapest derived labels that make them valid, if any do."""
     completion = replace(
         task,
-        predictions=candidate,
+        scores=replace(task.scores, predictions=candidate, absent=0.0),
         objective="flips",
         solver="auto",
-        pricing=replace(task.pricing, logits=False),
-        absent=0.0,
+        pricing=replace(task.pricing, logits=False, precision=np.dtype(bool)),
         fixed=np.broadcast_to(True, candidate.values.shape),
         time_limit=None,
     )
