@@ -16,9 +16,8 @@ from cpmlc.decision.options import Options
 from cpmlc.decision.programme import Programme, uniform_table
 from cpmlc.decision.readings import equivalent_costs, price_factors
 from cpmlc.decision.rule import DecisionRule
-from cpmlc.decision.solution import Solution
-from cpmlc.decision.verdict import Verdict
-from cpmlc.errors import InfeasibleError, InputError, NoRuleFoundError, listing, within
+from cpmlc.decision.verdict import Verdict, best_found
+from cpmlc.errors import InputError, listing, within
 
 if TYPE_CHECKING:
     from cpmlc.decision.problem import DecisionProblem
@@ -34,9 +33,9 @@ def audit(problem: "DecisionProblem", cells: Cells, decisions: Any, multipliers:
     programme = problem.goals.programme(cells.vocabulary(options))
     if multipliers is None:
         table = table_of(cells, options, decisions)
-        return Verdict.of(programme, table, _best(problem, cells), labelled)
+        return Verdict.of(programme, table, best_found(partial(problem.solve, cells)), labelled)
     given = _multipliers(programme, multipliers)
-    best = _best(problem, cells)
+    best = best_found(partial(problem.solve, cells))
     blind = uniform_table(table_of(cells, options, np.full(len(cells), options.names[0])))
     reference = blind if best is None else best.table
     prices = _prices(programme, given, reference, None if best is None else best.prices)
@@ -63,13 +62,6 @@ def table_of(cells: Cells, options: Options, decisions: Any) -> np.ndarray:
     entries += 0 if cells.groups is None else cells.groups * len(options)
     sums = [np.bincount(entries, column, table[..., 0].size) for column in masses.T]
     return np.column_stack(sums).reshape(table.shape)
-
-
-def _best(problem: "DecisionProblem", cells: Cells) -> Solution | None:
-    try:
-        return problem.solve(cells)
-    except (InfeasibleError, NoRuleFoundError):
-        return None
 
 
 def _applied(rule: DecisionRule, cells: Cells, options: Options) -> np.ndarray:

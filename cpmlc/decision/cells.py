@@ -71,8 +71,8 @@ class Cells:
                 f"classes; got the shape {matrix.shape}."
             )
         inputs.require_non_negative(matrix, "masses")
-        codes, names = _coded_groups(groups, len(matrix))
-        return cls(_shares(matrix, "masses"), codes, names, inputs.column_names(masses))
+        codes, names = inputs.coded_groups(groups, len(matrix))
+        return cls(inputs.shares_of(matrix, "masses"), codes, names, inputs.column_names(masses))
 
     @classmethod
     def from_scores(
@@ -106,8 +106,8 @@ class Cells:
                 "class. Drop the row, or give it equal scores."
             )
         rows = inputs.normalised(matrix)
-        weights = _row_weights(sample_weight, len(rows))
-        codes, names = _coded_groups(groups, len(rows))
+        weights = inputs.row_weights(sample_weight, len(rows))
+        codes, names = inputs.coded_groups(groups, len(rows))
         shares = 1 / len(rows) if weights is None else weights[:, None]
         return cls(
             np.multiply(rows, shares, out=rows if y is None else None),
@@ -229,33 +229,3 @@ def require_cells(cells: Any) -> Cells:
             "Cells.from_masses or Cells.from_densities."
         )
     return cells
-
-
-def _shares(amounts: np.ndarray, what: str) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        total = amounts.sum()
-    if total == 0:
-        raise InputError(f"All of {what} is zero; some entry must be positive.")
-    return amounts / total if total < np.inf else _shares(amounts / amounts.max(), what)
-
-
-def _row_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray | None:
-    if sample_weight is None:
-        return None
-    weights = inputs.per_row(inputs.numbers(sample_weight, "sample_weight"), rows, "sample_weight")
-    inputs.require_non_negative(weights, "sample_weight")
-    shares = _shares(weights, "sample_weight")
-    return None if (weights == weights[0]).all() else shares
-
-
-def _coded_groups(
-    groups: ArrayLike | None, rows: int
-) -> tuple[np.ndarray | None, tuple[Hashable, ...] | None]:
-    if groups is None:
-        return None, None
-    codes, names = inputs.coded(inputs.per_row(groups, rows, "groups"), "groups")
-    if len({str(name) for name in names}) < len(names):
-        raise InputError(
-            "groups mixes numbers with the same numbers as text; use one or the other."
-        )
-    return codes, names

@@ -23,6 +23,11 @@ class MatrixConstraint(NamedTuple):
     alpha: np.ndarray
     gamma: float
 
+    @property
+    def text(self) -> str:
+        """The constraint in a report."""
+        return f"sum(alpha * P) <= {self.gamma:g}"
+
 
 @dataclass(frozen=True, eq=False)
 class Goals:
@@ -113,6 +118,14 @@ class Goals:
     def with_bound(self, name: str, bound: float) -> "Goals":
         """These goals with another bound on one constraint, or on all that a ``*`` stands for."""
         return replace(self, moved={**self.moved, name: bound})
+
+    def lines(self) -> list[list[str]]:
+        """The goals as two columns of a report."""
+        lines = [[self.sense, "a cost matrix" if self.objective is None else str(self.objective)]]
+        for position, (name, stated) in enumerate(self.constraints.items()):
+            text = name if stated.text == name else f"{name}: {stated.text}"
+            lines.append(["" if position else "subject to", text])
+        return lines
 
     def to_json(self) -> dict[str, Any]:
         """Plain data, with the keys of a model file. A cost matrix must be in the options' order."""

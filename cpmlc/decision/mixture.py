@@ -74,7 +74,7 @@ def untied(costs: np.ndarray) -> np.ndarray:
     return (costs - costs.min(axis=-2, keepdims=True)) * surcharge[:, None]
 
 
-def distance(costs: np.ndarray, other: np.ndarray) -> float:
+def distance(costs: np.ndarray, other: np.ndarray | float) -> float:
     """The most by which the gap between two options can differ, per unit of a case's mass."""
     change = costs - other
     return float((change.max(axis=-2) - change.min(axis=-2)).max())

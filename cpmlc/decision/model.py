@@ -12,6 +12,7 @@ from cpmlc.decision.goals import Goals
 from cpmlc.decision.options import Options
 from cpmlc.decision.programme import Linear, Programme, sides
 from cpmlc.decision.readings import price_factors
+from cpmlc.decision.solving.decomposition import Guide, Hint
 from cpmlc.decision.solving.linear import LinearProgramme
 from cpmlc.decision.solving.scaled_highs import ScaledHighs
 from cpmlc.errors import InfeasibleError, InputError, LimitError, SolverError
@@ -48,7 +49,12 @@ class WholeLp:
         return cp.sum(coefficients @ cp.vec(self.shares, order="C")) + form.constant
 
 
-def whole_lp_prices(cells: Cells, lp: LinearProgramme, start: Any = None) -> np.ndarray | None:
+def whole_lp_guide(cells: Cells) -> Guide:
+    """Takes the prices from the whole LP, whatever the guess."""
+    return lambda lp, prices, doubt: _duals(cells, lp)
+
+
+def _duals(cells: Cells, lp: LinearProgramme) -> Hint | None:
     """The duals of the whole LP, or None if it is infeasible."""
     whole, cost = WholeLp(cells, lp.shape), cp.Variable(name="cost")
     values = [whole.value(form) for form in lp.forms()]
@@ -59,7 +65,7 @@ def whole_lp_prices(cells: Cells, lp: LinearProgramme, start: Any = None) -> np.
     if problem.status != cp.OPTIMAL:
         return None
     prices = np.maximum([float(row.dual_value) for row in rows], 0)
-    return prices / prices[: lp.pieces].sum()
+    return Hint(prices / prices[: lp.pieces].sum())
 
 
 class ModelResult(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from cpmlc.decision.mixture import Column, Mixture, Oracle
 from cpmlc.decision.programme import Programme
 from cpmlc.decision.solving.conflicts import explained, refusal
-from cpmlc.decision.solving.decomposition import GAP, Decomposition, Guide, Unmet
+from cpmlc.decision.solving.decomposition import Decomposition, Guide, Unmet
 from cpmlc.decision.solving.deterministic import single_column
 from cpmlc.decision.solving.ratios import best_mixture
 
@@ -28,8 +28,10 @@ class Search:
         The most calls of the oracle in each phase of a solve.
     guide
         A shortcut to the optimal prices of a linear programme.
-    gap
-        The relative gap between value and bound at which to stop.
+    estimate
+        A quicker, rough oracle for the first steps, such as one on a sample of the rows.
+    margins
+        Blocks × classes: the sum of any table over its options. Knowing it saves a pass.
     """
 
     def __init__(
@@ -39,9 +41,11 @@ class Search:
         seeds: Iterable[Column] = (),
         max_passes: int | None = None,
         guide: Guide | None = None,
-        gap: float = GAP,
+        estimate: Oracle | None = None,
+        margins: np.ndarray | None = None,
     ) -> None:
-        self._solver = Decomposition(oracle, exact, list(seeds), max_passes, guide, gap)
+        self._solver = Decomposition(oracle, exact, list(seeds), max_passes, guide, estimate)
+        self._margins = margins
         self._prices: np.ndarray | None = None
 
     @property
@@ -60,7 +64,7 @@ class Search:
             No rule meets the constraints, or none was found. With ``explain``, the error names
             a minimal conflict and the attainable bounds.
         """
-        self._solver.prepare(programme.shape)
+        self._solver.prepare(programme.shape, self._margins)
         try:
             mixture = best_mixture(programme, self._solver, self._prices)
         except Unmet as failure:

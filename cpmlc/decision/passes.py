@@ -1,24 +1,28 @@
 """The pass over the cells: each takes its cheapest option, and the masses are added up.
 
-A pass is a sum over blocks of cells. A block needs only a cost table and gives back only a table
-of the same size, so blocks can be worked on anywhere.
+Near the optimum the costs change little from pass to pass, and only the cells close to a boundary
+can change their choice. The others are summed up once, so later passes cost next to nothing.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from cpmlc.compiled import in_threads, kernel
 from cpmlc.decision.mixture import distance, untied
 
-Answer = TypeVar("Answer")
-
-_BLOCK_ROWS = 1 << 16
-# Counted in multiplications: a block is short enough for Ctrl-C, and threads pay from here on.
-_BLOCK_WORK = 30_000_000
+# Work is counted in multiplications. A job is short enough for Ctrl-C; threads pay from the
+# second amount on; and a pass below the third takes no longer than calling it.
+_JOB_WORK = 30_000_000
 _THREAD_WORK = 4_000_000
+_SLIGHT_WORK = 50_000
+_JOB_CELLS = 1 << 16
 _TILE = 256
+_SAMPLE_CELLS = 8_000
 
 
 class Block(NamedTuple):
@@ -30,23 +34,76 @@ class Block(NamedTuple):
 
     def select(self, rows: np.ndarray | slice) -> "Block":
         """The block of some of these cells."""
-        scores = self.scores[rows]
-        same = self.measured is self.scores
-        return Block(self.group, scores, scores if same else self.measured[rows])
+
+        def part(array: np.ndarray) -> np.ndarray:
+            return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
+
+        scores = part(self.scores)
+        return Block(
+            self.group, scores, scores if self.measured is self.scores else part(self.measured)
+        )
 
 
-class Focus(NamedTuple):
-    """The cells whose choice can change within ``radius`` of some costs, and the others' sum."""
+@dataclass
+class Focus:
+    """The cells whose choice can change within ``radius`` of some costs, and the others' sum.
+
+    ``too_wide`` is the least radius that has failed to settle half of these cells.
+    """
 
     centre: np.ndarray
     radius: float
     settled: np.ndarray
-    blocks: list[Block]
+    blocks: Sequence[Block]
+    too_wide: float = np.inf
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The number of cells that are still open."""
         return sum(len(block.scores) for block in self.blocks)
+
+    def room(self, costs: np.ndarray) -> float:
+        """How much further than these costs this focus is valid."""
+        return self.radius - distance(costs, self.centre) if self.radius < np.inf else np.inf
+
+    def table(self, costs: np.ndarray) -> np.ndarray:
+        """The table of the cheapest rule, for `untied` costs within the radius."""
+        return self._pass(costs, -1.0)[0]
+
+    def narrowed(self, costs: np.ndarray, radius: float, most: int) -> "Focus | None":
+        """A focus within this one; None if it would have more than ``most`` cells."""
+        settled, close = self._pass(costs, radius)
+        if sum(len(rows) for parts in close for rows in parts) > most:
+            return None
+        blocks = [
+            block.select(np.concatenate(parts))
+            for block, parts in zip(self.blocks, close, strict=True)
+            if parts
+        ]
+        return Focus(costs, radius, settled, blocks, radius)
+
+    def _pass(self, costs: np.ndarray, radius: float) -> tuple[np.ndarray, list[list[np.ndarray]]]:
+        step = max(min(_JOB_CELLS, _JOB_WORK // costs[0].size), _TILE)
+
+        def work(job: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+            position, start = job
+            group, scores, measured = self.blocks[position].select(slice(start, start + step))
+            table, rows = _tally(scores, measured, costs[group], radius)
+            return table, rows + start
+
+        jobs = [
+            (position, start)
+            for position, block in enumerate(self.blocks)
+            for start in range(0, len(block.scores), step)
+        ]
+        large = self.size * costs[0].size > _THREAD_WORK
+        answers = in_threads(work, jobs) if large else map(work, jobs)
+        total = self.settled.copy()
+        close: list[list[np.ndarray]] = [[] for _ in self.blocks]
+        for (position, _), (table, rows) in zip(jobs, answers, strict=True):
+            total[self.blocks[position].group] += table
+            close[position].append(rows)
+        return total, close
 
 
 class CellOracle:
@@ -72,75 +129,60 @@ class CellOracle:
         whole = Block(0, scores, scores if measured is None else np.require(measured, float, "CW"))
         self._blocks = [whole] if groups is None else list(_by_group(whole, groups))
         self._foci: list[Focus] = []
+        self._recent: deque[np.ndarray] = deque(maxlen=3)
+        self.gains_from_sample = len(scores) > 4 * _SAMPLE_CELLS
 
     def __call__(self, costs: np.ndarray) -> np.ndarray:
         costs = untied(costs)
-        focus = self._around(costs, 0)
-        table = focus.settled.copy()
-        for group, part in _each(block_table, focus.blocks, costs):
-            table[group] += part
-        return table
+        focus = self.around(costs)
+        if self._recent and focus.size * costs[0].size > _SLIGHT_WORK:
+            radius = min(3 * distance(np.array(self._recent), costs), focus.room(costs))
+            if 0 < radius < focus.too_wide / 3:
+                if (inner := focus.narrowed(costs, radius, focus.size // 2)) is None:
+                    focus.too_wide = radius
+                else:
+                    self._foci = [each for each in self._foci if each.size >= focus.size] + [inner]
+                    focus = inner
+        self._recent.append(costs)
+        return focus.table(costs)
 
-    def around(self, costs: np.ndarray) -> Focus:
-        """The narrowest focus that is valid at these costs."""
-        return self._around(untied(costs), 0)
+    def around(self, costs: np.ndarray, radius: float = 0.0) -> Focus:
+        """The narrowest focus that is valid within a radius of some `untied` costs."""
+        self._foci = self._foci or [_unfocused(costs, self._blocks)]
+        return next(focus for focus in reversed(self._foci) if focus.room(costs) >= radius)
 
-    def narrow(self, costs: np.ndarray, radius: float) -> Focus:
-        """Sum up once the cells that are settled near these costs; later calls there skip them."""
-        costs = untied(costs)
-        outer = self._around(costs, radius)
-        settled = outer.settled.copy()
-        parts: dict[int, list[Block]] = {}
-        for group, (part, block) in _each(lambda *job: _settle(*job, radius), outer.blocks, costs):
-            settled[group] += part
-            parts.setdefault(group, []).append(block)
-        self._foci.append(Focus(costs, radius, settled, [_joined(p) for p in parts.values()]))
-        return self._foci[-1]
+    def estimate(self, costs: np.ndarray) -> np.ndarray:
+        """About the same table, from a sample of the cells."""
+        self._recent.append(untied(costs))
+        return _unfocused(costs, self._sample).table(self._recent[-1])
 
-    def _around(self, costs: np.ndarray, reach: float) -> Focus:
-        while self._foci:
-            if distance(costs, self._foci[-1].centre) + reach <= self._foci[-1].radius:
-                return self._foci[-1]
-            self._foci.pop()
-        return Focus(costs, np.inf, np.zeros(costs.shape), self._blocks)
-
-
-def block_table(block: Block, costs: np.ndarray) -> np.ndarray:
-    """Options × classes: the masses of a block under its group's `untied` costs."""
-    return _tally(block.scores, block.measured, costs, -1.0)[0]
+    @cached_property
+    def _sample(self) -> list[Block]:
+        return [
+            _sampled(block, _SAMPLE_CELLS // len(self._blocks) + _TILE) for block in self._blocks
+        ]
 
 
-def _settle(block: Block, costs: np.ndarray, radius: float) -> tuple[np.ndarray, Block]:
-    table, close = _tally(block.scores, block.measured, costs, radius)
-    return table, block.select(close)
-
-
-def _each(
-    work: Callable[[Block, np.ndarray], Answer], blocks: Sequence[Block], costs: np.ndarray
-) -> list[tuple[int, Answer]]:
-    step = max(min(_BLOCK_ROWS, _BLOCK_WORK // costs[0].size), _TILE)
-    jobs = [
-        block.select(slice(start, start + step))
-        for block in blocks
-        for start in range(0, len(block.scores), step)
-    ]
-    large = sum(len(block.scores) for block in blocks) * costs[0].size > _THREAD_WORK
-    return in_threads(
-        lambda job: (job.group, work(job, costs[job.group])), jobs, None if large else 1
-    )
+def _unfocused(costs: np.ndarray, blocks: Sequence[Block]) -> Focus:
+    return Focus(costs, np.inf, np.zeros(costs.shape), blocks)
 
 
 def _by_group(cells: Block, groups: np.ndarray) -> Iterator[Block]:
-    order = np.argsort(groups, kind="stable")
+    order = np.argsort(groups.astype(np.min_scalar_type(groups.max())), kind="stable")
     for group, rows in enumerate(np.split(order, np.cumsum(np.bincount(groups))[:-1])):
         yield cells.select(rows)._replace(group=group)
 
 
-def _joined(blocks: Sequence[Block]) -> Block:
-    scores = np.concatenate([block.scores for block in blocks])
-    if blocks[0].measured is blocks[0].scores:
-        return Block(blocks[0].group, scores, scores)
-    return Block(blocks[0].group, scores, np.concatenate([block.measured for block in blocks]))
+def _sampled(block: Block, count: int) -> Block:
+    """Cells drawn in proportion to their mass, one from each stretch, to stand for the block."""
+    masses = block.measured @ np.ones(block.measured.shape[1])
+    if len(masses) <= count or not masses.any():
+        return block
+    passed = np.cumsum(masses, out=masses)
+    share = passed[-1] / count
+    marks = (np.arange(count) + np.random.default_rng(0).uniform(0.01, 0.99, count)) * share
+    group, scores, measured = block.select(np.searchsorted(passed, marks))
+    return Block(group, scores, measured / measured.sum(axis=1, keepdims=True) * share)
 
 
 @kernel
@@ -149,40 +191,43 @@ def _tally(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The table of the cells whose best option wins by ``radius`` per unit of mass, and the rest.
 
+    With a negative radius, that is ``measured`` summed by ``(scores @ costs.T).argmin(axis=1)``.
     Cells are taken a tile at a time and transposed, so that the inner loops use vector units.
     """
     options, classes = costs.shape
     table = np.zeros((options, classes))
     close, count = np.empty(len(scores) if radius >= 0 else 0, np.intp), 0
-    tile = np.zeros((classes, _TILE))
+    tile, mass = np.empty((classes, _TILE)), np.empty(_TILE)
     cost, best, second = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
-    choice = np.zeros(_TILE, np.intp)
+    choice = np.zeros(_TILE, np.uintp)
     for start in range(0, len(scores), _TILE):
-        size = min(_TILE, len(scores) - start)
+        cells, counted = scores[start : start + _TILE], measured[start : start + _TILE]
+        size = len(cells)
+        for r in range(size):
+            best[r], second[r], mass[r] = np.inf, np.inf, 0.0
         for j in range(classes):
             for r in range(size):
-                tile[j, r] = scores[start + r, j]
-        best[:] = second[:] = np.inf
+                tile[j, r] = cells[r, j]
+                mass[r] += cells[r, j]
         for i in range(options):
-            cost[:] = 0.0
+            for r in range(size):
+                cost[r] = 0.0
             for j in range(classes):
                 unit_cost = costs[i, j]
                 for r in range(size):
                     cost[r] += unit_cost * tile[j, r]
             for r in range(size):
-                choice[r] = i if cost[r] < best[r] else choice[r]
-                second[r] = min(second[r], max(best[r], cost[r]))
-                best[r] = min(best[r], cost[r])
+                own, least, runner_up = cost[r], best[r], second[r]
+                loser = least if own < least else own
+                second[r] = loser if loser < runner_up else runner_up
+                choice[r] = np.uintp(i) if own < least else choice[r]
+                best[r] = own if own < least else least
         for r in range(size):
-            if radius >= 0:
-                mass = 0.0
+            if radius >= 0 and second[r] - best[r] < radius * mass[r]:
+                close[count] = start + r
+                count += 1
+            else:
+                chosen = choice[r]
                 for j in range(classes):
-                    mass += tile[j, r]
-                if second[r] - best[r] < radius * mass:
-                    close[count] = start + r
-                    count += 1
-                    continue
-            chosen = choice[r]
-            for j in range(classes):
-                table[chosen, j] += measured[start + r, j]
+                    table[chosen, j] += counted[r, j]
     return table, close[:count]

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from cpmlc.decision.cells import Cells, require_cells
 from cpmlc.decision.goals import Goals, MatrixConstraint
 from cpmlc.decision.options import Options
-from cpmlc.decision.pages import Page, Reported, Table
 from cpmlc.decision.scores import numbers
 from cpmlc.decision.solution import Solution
 from cpmlc.decision.vocabulary import ClassVocabulary, cost_matrix
 from cpmlc.errors import InputError, listing, suggestion
+from cpmlc.pages import Page, Reported, Table
 
 if TYPE_CHECKING:
     from cpmlc.decision.model import LinearModel
@@ -208,18 +208,8 @@ class DecisionProblem(Reported):
         return require_cells(cells).arranged(self.classes)
 
     def _page(self) -> Page:
-        goals = self.goals
-        lines = [
-            ["classes", listing(self.classes, 20)],
-            ["options", listing(self.options.names, 20)],
-            [goals.sense, str(goals.objective or "a cost matrix")],
-        ]
-        for position, (name, stated) in enumerate(goals.constraints.items()):
-            text = getattr(stated, "text", None) or f"alpha[{name}] <= {stated.gamma:g}"
-            lines.append(
-                ["" if position else "subject to", text if text == name else f"{name}: {text}"]
-            )
-        return [Table(lines[0], lines[1:], "DecisionProblem", left=2)]
+        lines = [["options", listing(self.options.names, 20)], *self.goals.lines()]
+        return [Table(["classes", listing(self.classes, 20)], lines, "DecisionProblem", left=2)]
 
 
 def _checked_arrays(cost: Any, alpha: Any, gamma: Any) -> tuple[np.ndarray, ...]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cpmlc.decision.pages import MOST_LINES, Page, Table, number
 from cpmlc.decision.programme import Constraint, Programme, Side, forms_of, sides, uniform_table
 from cpmlc.errors import listing
+from cpmlc.pages import MOST_LINES, Page, Table, number
 
 # A constraint holds if it is broken by less than this share of its terms; rounding does that.
 FEASIBLE_WITHIN = 1e-9

@@ -17,10 +17,10 @@ from cpmlc.decision.draws import uniforms
 from cpmlc.decision.goals import Goals
 from cpmlc.decision.names import Names
 from cpmlc.decision.options import Options
-from cpmlc.decision.pages import Page, Reported
 from cpmlc.decision.thresholds import threshold_table
 from cpmlc.errors import CpmlcWarning, InputError, listing
 from cpmlc.files.text import FilePath
+from cpmlc.pages import Page, Reported
 
 if TYPE_CHECKING:
     from cpmlc.decision.densities import ClassDensities

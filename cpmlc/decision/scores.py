@@ -168,3 +168,34 @@ def positions(values: np.ndarray, known: Names, what: str) -> np.ndarray:
         return np.array([known.index(name) for name in distinct], dtype=np.intp)[codes]
     except InputError as error:
         raise InputError(f"{what}: {error}") from None
+
+
+def shares_of(amounts: np.ndarray, what: str) -> np.ndarray:
+    """Amounts scaled to sum to one."""
+    with np.errstate(over="ignore"):
+        total = amounts.sum()
+    if total == 0:
+        raise InputError(f"All of {what} is zero; some entry must be positive.")
+    return amounts / total if total < np.inf else shares_of(amounts / amounts.max(), what)
+
+
+def row_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+    """Each row's share of the sample; None where all are equal."""
+    if sample_weight is None:
+        return None
+    weights = per_row(numbers(sample_weight, "sample_weight"), rows, "sample_weight")
+    require_non_negative(weights, "sample_weight")
+    shares = shares_of(weights, "sample_weight")
+    return None if (weights == weights[0]).all() else shares
+
+
+def coded_groups(groups: Any, rows: int) -> tuple[np.ndarray | None, tuple[Hashable, ...] | None]:
+    """Each row's group as a position among the sorted names, and those names."""
+    if groups is None:
+        return None, None
+    codes, names = coded(per_row(groups, rows, "groups"), "groups")
+    if len({str(name) for name in names}) < len(names):
+        raise InputError(
+            "groups mixes numbers with the same numbers as text; use one or the other."
+        )
+    return codes, names

@@ -10,7 +10,6 @@ import numpy as np
 from cpmlc.decision import report
 from cpmlc.decision.mixture import Mixture
 from cpmlc.decision.options import Options
-from cpmlc.decision.pages import Page, Reported
 from cpmlc.decision.programme import Programme
 from cpmlc.decision.readings import (
     ConstraintResult,
@@ -21,6 +20,7 @@ from cpmlc.decision.readings import (
 )
 from cpmlc.errors import SolverError, listing
 from cpmlc.files.text import FilePath
+from cpmlc.pages import Page, Reported
 
 if TYPE_CHECKING:
     import pandas as pd

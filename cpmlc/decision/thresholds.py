@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cpmlc.decision.pages import MOST_LINES, Table, number
+from cpmlc.pages import MOST_LINES, Table, number
 
 if TYPE_CHECKING:
     from cpmlc.decision.rule import DecisionRule
@@ -23,7 +23,7 @@ def threshold_table(rule: "DecisionRule") -> Table:
         if len(lines) >= MOST_LINES:
             lines.append(["...", f"{len(groups) - position:,} more groups", ""])
             break
-        edges, shares = _steps(rule, position)
+        edges, shares = steps(rule, position)
         lines += [
             [str(group)] * (group is not None) + [span, _decision(rule, row)]
             for span, row in zip(_spans(edges), shares, strict=True)
@@ -32,7 +32,7 @@ def threshold_table(rule: "DecisionRule") -> Table:
     return Table(header, lines, "Rule", left=len(header))
 
 
-def _steps(rule: "DecisionRule", group: int) -> tuple[np.ndarray, np.ndarray]:
+def steps(rule: "DecisionRule", group: int) -> tuple[np.ndarray, np.ndarray]:
     """The scores at which the decision changes, and the distribution on each stretch.
 
     Every component takes each option on one interval, so nothing changes between two scores

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cpmlc.decision.goals import Goals
-from cpmlc.decision.pages import Page, Reported, Table, number
 from cpmlc.decision.programme import Constraint
 from cpmlc.decision.scores import numbers
 from cpmlc.decision.solution import Solution
 from cpmlc.decision.vocabulary import Vocabulary
 from cpmlc.errors import InfeasibleError, InputError, NoRuleFoundError, listing, suggestion
+from cpmlc.pages import Page, Reported, Table, number
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,7 +13,9 @@ from cpmlc.decision.passes import CellOracle
 from cpmlc.decision.programme import Programme
 from cpmlc.decision.refinement import discretisation_error, refined
 from cpmlc.decision.rule import DecisionRule
+from cpmlc.decision.shortlist import shortlist_hint
 from cpmlc.decision.solution import Axes, Solution
+from cpmlc.decision.solving.decomposition import Guide
 
 if TYPE_CHECKING:
     from cpmlc.decision.discretisation import Discretisation
@@ -60,8 +62,10 @@ def _optimum_on(programme: Programme, discretisation: "Discretisation") -> float
 
 def _search(cells: Cells, solver: str) -> Search:
     oracle = CellOracle(cells.masses, cells.groups)
+    guide: Guide = partial(shortlist_hint, oracle)
     if solver == "lp":
-        from cpmlc.decision.model import whole_lp_prices
+        from cpmlc.decision.model import whole_lp_guide
 
-        return Search(oracle, guide=partial(whole_lp_prices, cells))
-    return Search(oracle)
+        guide = whole_lp_guide(cells)
+    estimate = oracle.estimate if oracle.gains_from_sample else None
+    return Search(oracle, guide=guide, estimate=estimate, margins=cells.margins)

@@ -1,12 +1,12 @@
 """The judgement on a set of decisions: whether they are feasible, and how far from the best."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cpmlc.decision.pages import Page, Reported, number
 from cpmlc.decision.programme import Programme
 from cpmlc.decision.readings import (
     ConstraintResult,
@@ -17,6 +17,8 @@ from cpmlc.decision.readings import (
 )
 from cpmlc.decision.report import goal
 from cpmlc.decision.solution import Solution
+from cpmlc.errors import InfeasibleError, NoRuleFoundError
+from cpmlc.pages import Page, Reported, number
 
 _LABELLED = (
     "These rows have true classes, so the comparison is with the best rule found, not with a "
@@ -124,3 +126,11 @@ class Verdict(Reported):
         if self.dual_bound is not None:
             sentences.append(f"The multipliers prove the bound {number(self.dual_bound)}.")
         return [" ".join(sentences), *constraint_page(self.constraints), *self.notes]
+
+
+def best_found(solve: Callable[[], Solution]) -> Solution | None:
+    """The solution to compare with, or None if there is no rule."""
+    try:
+        return solve()
+    except (InfeasibleError, NoRuleFoundError):
+        return None

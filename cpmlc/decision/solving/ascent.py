@@ -1,5 +1,7 @@
 """A quick approach to the optimal prices, from the signs of the rows alone."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from cpmlc.decision.solving.linear import LinearProgramme
@@ -34,11 +36,23 @@ class Ascent:
         return float(shares[self.moving].max(initial=0))
 
     @property
+    def doubt(self) -> np.ndarray:
+        """About how far each price may still be from its optimum."""
+        return self.steps * self.moving
+
+    @property
     def runaway(self) -> bool:
         """Whether some price has grown so large that the constraints may be impossible."""
         return bool((self.prices > 1e6 * self._natural).any())
 
-    def advance(self, values: np.ndarray) -> None:
+    def run(self, values_at: Callable[[np.ndarray], np.ndarray], spread: float, most: int) -> None:
+        """Take steps until they are smaller than a share of the prices."""
+        for _ in range(most):
+            self._advance(values_at(self.prices))
+            if self.spread < spread or self.runaway:
+                break
+
+    def _advance(self, values: np.ndarray) -> None:
         """Move on from the current prices, at which the rows had these values."""
         pieces = slice(self._pieces)
         slopes = values.copy()

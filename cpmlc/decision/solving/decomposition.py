@@ -1,7 +1,8 @@
 """Column generation: whole rules come from an oracle, and a small master LP mixes them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +16,23 @@ GAP = 1e-9
 MAX_PASSES = 20_000
 
 _ASCENT_PASSES = 80
+_ROUGH_SPREAD = 2e-2
 _ASCENT_SPREAD = 1e-3
 _INEXACT_PASSES = 300
 _INEXACT_PATIENCE = 12
 _TIE_BREAK = 1e-6
 _POOL_BYTES = 100_000_000
 
-Guide = Callable[[LinearProgramme, np.ndarray | None], np.ndarray | None]
-"""Maps a programme and a guess to its optimal prices, or to None. It need not be right."""
+
+class Hint(NamedTuple):
+    """Prices that may be optimal, and changes of their costs that may split the ties well."""
+
+    prices: np.ndarray
+    leans: Sequence[np.ndarray] = ()
+
+
+Guide = Callable[[LinearProgramme, np.ndarray, float], Hint | None]
+"""Finds a hint from some prices, and how far their costs may be off. It need not be right."""
 
 
 class Unmet(Exception):
@@ -65,8 +75,8 @@ class Decomposition:
         Whether the oracle's table is truly the cheapest. If not, nothing is proved.
     guide
         A shortcut to the optimal prices. Its answer is checked like any other.
-    gap
-        The relative gap between value and bound at which to stop.
+    estimate
+        A quicker, rough oracle for the first steps.
     uniform
         The table of the rule that gives all options the same chance, from `prepare` on.
     """
@@ -76,17 +86,19 @@ class Decomposition:
     columns: list[Column] = field(default_factory=list)
     max_passes: int | None = None
     guide: Guide | None = None
-    gap: float = GAP
+    estimate: Oracle | None = None
     uniform: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
         self._seed_count = len(self.columns)
 
-    def prepare(self, shape: tuple[int, ...]) -> None:
+    def prepare(self, shape: tuple[int, ...], margins: np.ndarray | None = None) -> None:
         """Learn the masses of the blocks and classes, which every rule's table shares."""
-        if not self.columns:
-            self.column_at(np.zeros(shape))
-        self.uniform = uniform_table(self.columns[0].table)
+        if margins is not None:
+            self.uniform = np.repeat(margins[:, None] / shape[1], shape[1], axis=1)
+        else:
+            known = self.columns[0] if self.columns else self.column_at(np.zeros(shape))
+            self.uniform = uniform_table(known.table)
 
     def column_at(self, costs: np.ndarray) -> Column:
         """The cheapest rule under some costs, which joins the pool."""
@@ -98,13 +110,14 @@ class Decomposition:
         self._forget()
         start = start if start is not None and lp.accepts(start) else None
         dual = _Dual(lp, self.column_at, lp.free_prices)
-        if (mixture := self._at_prices(dual, lp.free_prices, split=False)) is not None:
+        may_be_free = self.estimate is None or not lp.excess(self.estimate(lp.costs(dual.prices)))
+        if may_be_free and (mixture := self._at_prices(dual, Hint(dual.prices), split=False)):
             return mixture
-        prices = None if self.guide is None else self.guide(lp, start)
-        if prices is not None and (mixture := self._at_prices(dual, prices)) is not None:
+        ascent = self._ascend(dual, start)
+        doubt = 2 * distance(lp.costs(ascent.doubt), 0)
+        hint = self.guide and self.guide(lp, ascent.prices, doubt + _lean(lp, ascent.prices))
+        if hint and (mixture := self._at_prices(dual, hint)):
             return mixture
-        if prices is None:
-            self._ascend(dual, start)
         master = Master(lp, self.columns, self.least_excess(lp, dual.prices))
         tolerance = self._tolerance(lp, self.columns[-1].table)
         blend = self._generate(
@@ -115,8 +128,12 @@ class Decomposition:
         # The master's duals are a vertex, and so exact, if they give the bound at all.
         if blend.prices @ dual.probe(blend.prices)[1] >= dual.bound - 1e-3 * tolerance:
             dual.prices = blend.prices
-        tidy = None if self.guide is None else self._at_prices(dual, dual.prices)
-        return tidy or Mixture.of(master.columns, blend.weights, dual.prices, dual.bound)
+        mixture = Mixture.of(master.columns, blend.weights, dual.prices, dual.bound)
+        if self.guide is None:
+            return mixture
+        # The same optimum, with columns that differ on tied cells only.
+        hint = hint or self.guide(lp, dual.prices, 30 * _lean(lp, dual.prices))
+        return self._at_prices(dual, hint or Hint(dual.prices)) or mixture
 
     def least_excess(self, lp: LinearProgramme, hint: np.ndarray | None = None) -> float:
         """Add columns until some mixture meets the constraints; return what excess is left."""
@@ -139,11 +156,11 @@ class Decomposition:
 
     def _tolerance(self, lp: LinearProgramme, table: np.ndarray) -> float:
         size = min(lp.magnitudes(table)[: lp.pieces].max(), lp.sizes[: lp.pieces].max())
-        return self.gap * max(size, 1e-2 * lp.units[0])
+        return GAP * max(size, 1e-2 * lp.units[0])
 
-    def _at_prices(self, dual: _Dual, prices: np.ndarray, split: bool = True) -> Mixture | None:
+    def _at_prices(self, dual: _Dual, hint: Hint, split: bool = True) -> Mixture | None:
         """The optimum, if these prices are optimal: their rule, with its ties split as needed."""
-        lp = dual.lp
+        lp, prices = dual.lp, hint.prices
         column, values = dual.probe(prices)
         bound = float(prices @ values) if self.exact else None
 
@@ -157,36 +174,39 @@ class Decomposition:
             return mixture
         if not split or len(lp) == 1:
             return None
-        columns, weights = self._split_ties(lp, prices, column, float(prices @ values))
+        columns, weights = self._split_ties(lp, hint, float(prices @ values))
         return mixture if optimal(mixture := Mixture.of(columns, weights, prices, bound)) else None
 
     def _split_ties(
-        self, lp: LinearProgramme, prices: np.ndarray, first: Column, bound: float
+        self, lp: LinearProgramme, hint: Hint, bound: float
     ) -> tuple[list[Column], np.ndarray]:
         """Mix rules that differ only on tied cells, so that each row with a price is tight.
 
         This is column generation again, with costs that lean a hair away from the optimal ones.
         """
-        target = lp.tightened(prices, bound)
-        lean = _TIE_BREAK * min(distance(first.costs, 0 * first.costs) or np.inf, lp.steepness[0])
+        target = lp.tightened(hint.prices, bound)
+        centre, lean = lp.costs(hint.prices), _lean(lp, hint.prices)
 
         def leaning(costs: np.ndarray) -> Column:
-            return self.column_at(first.costs + costs * (lean / (distance(costs, 0 * costs) or 1)))
+            return self.column_at(centre + costs * (lean / (distance(costs, 0) or 1)))
 
         dual = _Dual(target, leaning, target.free_prices)
-        master = Master(target, [first])
+        master = Master(target, map(leaning, hint.leans or [lp.costs(1 / lp.units)]))
         blend = self._generate(dual, master, lambda value: self._decided(value, dual), share=1)
         return master.columns, blend.weights
 
-    def _ascend(self, dual: _Dual, start: np.ndarray | None) -> None:
-        ascent = Ascent(dual.lp, start)
-        for _ in range(min(_ASCENT_PASSES, (self.max_passes or MAX_PASSES) // 2)):
-            ascent.advance(dual.probe(ascent.prices)[1])
-            if ascent.spread < _ASCENT_SPREAD or ascent.runaway:
-                break
+    def _ascend(self, dual: _Dual, start: np.ndarray | None) -> Ascent:
+        lp, passes = dual.lp, min(_ASCENT_PASSES, (self.max_passes or MAX_PASSES) // 2)
+        ascent = Ascent(lp, start)
+        if (estimate := self.estimate) is not None and start is None:
+            ascent.run(lambda prices: lp.values(estimate(lp.costs(prices))), _ROUGH_SPREAD, passes)
+            # A sample can miss the rare cells that make a problem feasible.
+            ascent = Ascent(lp) if ascent.runaway else ascent
+        ascent.run(lambda prices: dual.probe(prices)[1], _ASCENT_SPREAD, passes)
         if not self.exact and not ascent.runaway:
             # Its values are no bounds, so none of them may move the centre from here.
             dual.prices, dual.bound = ascent.prices, np.inf
+        return ascent
 
     def _generate(
         self, dual: _Dual, master: Master, done: Callable[[float], bool], share: float = 0.3
@@ -219,3 +239,8 @@ class Decomposition:
         """Keep the seeds and the newest columns, so that a long series of solves stays quick."""
         room = int(np.clip(_POOL_BYTES // (2 * self.uniform.nbytes), 20, 400))
         del self.columns[self._seed_count : max(len(self.columns) - room, self._seed_count)]
+
+
+def _lean(lp: LinearProgramme, prices: np.ndarray) -> float:
+    """A change of the costs that breaks ties clearly, and moves next to no other cell."""
+    return _TIE_BREAK * min(distance(lp.costs(prices), 0) or np.inf, lp.steepness[0])

@@ -24,6 +24,14 @@ def new_model() -> highspy.Highs:
     return model
 
 
+def minimax_model(upper: np.ndarray, pieces: int, lower: np.ndarray | None = None) -> highspy.Highs:
+    """Rows with these bounds, and a first column z that is minimised above the first rows."""
+    model = new_model()
+    add_rows(model, upper - np.inf if lower is None else lower, upper)
+    model.addCol(1, -np.inf, np.inf, pieces, np.arange(pieces, dtype=np.int32), -np.ones(pieces))
+    return model
+
+
 def add_rows(model: highspy.Highs, lower: np.ndarray, upper: np.ndarray) -> None:
     """Add rows that have no entries yet."""
     none = np.zeros(0, np.int32)

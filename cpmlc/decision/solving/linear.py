@@ -94,6 +94,11 @@ class LinearProgramme:
         """The prices that ignore the constraints."""
         return (np.arange(len(self)) < self.pieces) / self.pieces
 
+    def prices_of(self, duals: Sequence[float]) -> np.ndarray:
+        """The prices in HiGHS's duals, for a model that begins with these rows in their units."""
+        prices = np.maximum(-np.array(duals[: len(self)]), 0) / self.units
+        return prices / prices[: self.pieces].sum()
+
     def accepts(self, prices: np.ndarray) -> bool:
         """Whether some prices, perhaps of another programme, can serve for this one."""
         return len(prices) == len(self) and abs(prices[: self.pieces].sum() - 1) < 1e-12

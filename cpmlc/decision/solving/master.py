@@ -35,11 +35,10 @@ class Master:
         self._lp = lp
         self.columns: list[Column] = []
         self._rows = np.arange(len(lp) + 1, dtype=np.int32)
-        self._model = highs.new_model()
         upper = np.where(self._rows[:-1] < lp.pieces, 0.0, leeway)
-        highs.add_rows(self._model, np.append(upper - np.inf, 1), np.append(upper, 1))
-        pieces = self._rows[: lp.pieces]
-        self._model.addCol(1, -np.inf, np.inf, lp.pieces, pieces, np.full(lp.pieces, -1.0))
+        self._model = highs.minimax_model(
+            np.append(upper, 1), lp.pieces, np.append(upper - np.inf, 1)
+        )
         for column in columns:
             self.add(column, lp.values(column.table))
 
@@ -61,8 +60,7 @@ class Master:
             self._model.clearSolver()
             for name, value in remedy.items():
                 self._model.setOptionValue(name, value)
-        solution, units = self._model.getSolution(), self._lp.units
+        solution, lp = self._model.getSolution(), self._lp
         variables = np.array(solution.col_value)
-        prices = np.maximum(-np.array(solution.row_dual[:-1]), 0) / units
-        prices /= prices[: self._lp.pieces].sum()
-        return Blend(variables[0] * units[0], np.maximum(variables[1:], 0), prices)
+        weights = np.maximum(variables[1:], 0)
+        return Blend(variables[0] * lp.units[0], weights, lp.prices_of(solution.row_dual))
