@@ -1,0 +1,184 @@
+"""Turn the options of a repair into the arguments of `cpmlc.repair`, for any block of a table."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cpmlc.cli.inputs import Ruled, names_in, open_sets
+from cpmlc.cli.options import RepairOptions
+from cpmlc.cli.ranked import ranked_answers
+from cpmlc.errors import InputError, suggestion
+from cpmlc.files.tables import cells
+from cpmlc.files.tables.formats import open_table
+from cpmlc.files.tables.labelled import Block
+from cpmlc.files.tables.matching import Companion, rearranged
+from cpmlc.files.tables.names import Vocabulary
+from cpmlc.repairing.result import RepairResult
+
+_RANKED = ("rankings", "preferences")
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The arguments that are the same for every block, and the labels of a table of fixed cells."""
+
+    ruled: Ruled
+    arguments: dict[str, Any]
+    fixed_labels: Sequence[str]
+
+    def for_block(self, fixed: Any) -> dict[str, Any]:
+        """All arguments but the predictions, given the block's rows of the fixed cells."""
+        if fixed is None:
+            return self.arguments
+        mask = rearranged(fixed, self.fixed_labels, self.ruled.labels) == 1
+        return self.arguments | {"fixed": mask}
+
+
+def read_controls(ruled: Ruled, options: RepairOptions) -> tuple[Controls, Companion | None]:
+    """The controls, and the table of fixed cells if there is one."""
+    source, known = ruled.source, _known(ruled)
+    if options.logits and source.shape in _RANKED:
+        raise InputError(f"--logits is for scores, and {source.table.name} holds {source.shape}.")
+    weights = _per_label(options.weights, "--weights", 1.0, ruled)
+    if options.weights_on or options.weights_off:
+        on = _per_label(options.weights_on, "--weights-on", 1.0, ruled)
+        off = _per_label(options.weights_off, "--weights-off", 1.0, ruled)
+        sides = (weights if side is None else side for side in (on, off))
+        weights = [_for_each(1.0 if side is None else side, known) for side in sides]
+    threshold = _per_label(options.threshold, "--threshold", 0.5, ruled)
+    arguments = {
+        "rules": ruled.rules,
+        "labels": ruled.labels,
+        "derive": ruled.derive,
+        "objective": _objective(ruled, options),
+        "solver": options.solver,
+        "threshold": 0.5 if threshold is None else threshold,
+        "weights": weights,
+        "time_limit": options.time_limit,
+        "node_limit": options.node_limit,
+        "n_jobs": options.jobs,
+        "missing": options.missing or ("free" if source.unlisted == "free" else None),
+        "logits": options.logits,
+        "random_state": options.seed,
+    }
+    if options.fixed and len(options.fixed) == 1 and _is_file(options.fixed[0], known):
+        fixed = Companion(open_sets(Path(options.fixed[0]), source, ruled.rules), source)
+        if fixed.source.shape in _RANKED:
+            raise InputError(f"--fixed needs a table of 0 and 1; this holds {fixed.source.shape}.")
+        for label in fixed.source.labels:
+            _label(label, "--fixed", known)
+        return Controls(ruled, arguments, fixed.source.labels), fixed
+    if options.fixed:
+        columns = Vocabulary(ruled.labels, ruled.rules.aliases)
+        names = [_label(name, "--fixed", columns) for name in names_in(options.fixed)]
+        arguments["fixed"] = np.isin(ruled.labels, names)
+    return Controls(ruled, arguments, ()), None
+
+
+def files_in(options: RepairOptions) -> list[str]:
+    """The values of the options that may name files."""
+    given = (options.threshold, options.weights, options.weights_on, options.weights_off)
+    return [value for values in (*given, options.fixed) for value in values or () if _exists(value)]
+
+
+def repaired_table(block: Block, result: RepairResult, add_derived: bool = False) -> pa.Table:
+    """A block with its repair, in the shape that it came in."""
+    source = block.source
+    if source.shape in _RANKED:
+        return source.answered(block, ranked_answers(block.values, result), source.labels)
+    if add_derived or source.unlisted:
+        return source.answered(block, result.sets, result.labels)
+    return source.answered(block, result.relevant, source.labels)
+
+
+def _objective(ruled: Ruled, options: RepairOptions) -> str:
+    """One objective for the whole file: a block of scores may happen to hold only 0 and 1."""
+    source = ruled.source
+    if source.shape in _RANKED:
+        return options.objective or "nls"
+    if options.logits or options.objective in ("flips", "ps") or not source.binary:
+        return options.objective or "likelihood"
+    if options.objective and len(source.table.head) and not _has_decimals(ruled):
+        raise InputError(
+            f"The objective {options.objective!r} needs scores, but {source.table.name} holds only "
+            "label sets. Use 'flips'."
+        )
+    return options.objective or "flips"
+
+
+def _has_decimals(ruled: Ruled) -> bool:
+    head, column = ruled.source.table.head, ruled.source.columns[-1]
+    floats = pa.types.is_floating(head.data.field(column).type)
+    return ruled.source.unlisted != "zero" and (floats or "." in "".join(head.words(column)))
+
+
+def _per_label(given: list[str] | None, flag: str, default: float, ruled: Ruled) -> Any:
+    """None, one number for all labels, or a number for each by name."""
+    if not given:
+        return None
+    known, named, bare = _known(ruled), {}, []
+    for name, text in (pair for value in given for pair in _pairs(value)):
+        if (number := cells.number(text)) is None or np.isnan(number):
+            raise InputError(
+                f"{flag}: expected a number, LABEL=NUMBER or an existing file; got {text[:80]!r}."
+            )
+        if name is None:
+            bare.append(number)
+        elif named.setdefault(_label(name, flag, known), number) != number:
+            raise InputError(f"{flag} gives {name!r} two values.")
+    if len(bare) > 1 and (len(bare) != len(ruled.source.labels) or ruled.source.unlisted):
+        raise InputError(
+            f"{flag} has {len(bare)} numbers without names. Give one for all labels, one for each "
+            "label column, or LABEL=NUMBER. Decimals take a point."
+        )
+    if len(bare) > 1:
+        return dict(zip(ruled.source.labels, bare, strict=True)) | named
+    rest = bare[0] if bare else default
+    return _for_each(rest, known) | named if named else rest
+
+
+def _pairs(value: str) -> list[tuple[str | None, str]]:
+    """The numbers in an option's value, as text, each with its label or None."""
+    if not _exists(value):
+        parts = (item.rpartition("=") for item in names_in([value]))
+        return [(name if sign else None, number) for name, sign, number in parts]
+    table = open_table(value)
+    rows = [
+        row
+        for chunk in table.chunks()
+        for row in zip(*map(chunk.words, range(len(table.names))), strict=True)
+    ]
+    if len(table.names) == 2 and not (len(rows) == 1 and cells.is_value(rows[0][0])):
+        return [(name, number) for name, number in rows]
+    if len(rows) == 1 and table.dialect.header:
+        return [(name, number) for name, number in zip(table.names, rows[0], strict=True) if name]
+    if len(rows) == 1 or len(table.names) == 1:
+        return [(None, number) for row in rows for number in row]
+    raise InputError(f"{value}: expected two columns, label and value, or one row under labels.")
+
+
+def _known(ruled: Ruled) -> Vocabulary:
+    return Vocabulary(ruled.rules.bind(ruled.labels, ruled.derive).labels, ruled.rules.aliases)
+
+
+def _for_each(values: Any, known: Vocabulary) -> dict[str, float]:
+    return values if isinstance(values, dict) else dict.fromkeys(known.labels, values)
+
+
+def _label(name: str, flag: str, known: Vocabulary) -> str:
+    if (label := known.find(name)) is None:
+        raise InputError(f"{flag}: {name!r} is no label or file.{suggestion(name, known.labels)}")
+    return label
+
+
+def _is_file(value: str, known: Vocabulary) -> bool:
+    return known.find(value) is None and _exists(value)
+
+
+def _exists(value: str) -> bool:
+    return cells.number(value) is None and os.path.exists(value)  # noqa: PTH110 (any text may come)

@@ -1,0 +1,234 @@
+"""Open the tables and the rules that a command line names."""
+
+import csv
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Literal
+
+from cpmlc.cli.options import RuleOptions, TableOptions
+from cpmlc.cli.ranked import read_ranked
+from cpmlc.cli.report import progress
+from cpmlc.errors import InputError, listing, suggestion
+from cpmlc.files.tables.classes import read_classes
+from cpmlc.files.tables.formats import open_table
+from cpmlc.files.tables.labelled import Block, LabelTable, Request
+from cpmlc.files.tables.matching import ColumnTable, rearranged
+from cpmlc.files.tables.names import Vocabulary
+from cpmlc.files.tables.shapes import read_shape
+from cpmlc.files.tables.table import Table
+from cpmlc.files.tables.wide import like_labels
+from cpmlc.files.text import read_text
+from cpmlc.logic.rules import RuleSet
+
+Values = Literal["probabilities", "sets", "numbers"]
+
+# A label that no cell lists is taken for a typing error if a listed one is this similar.
+_SIMILARITY = 0.8
+
+
+@dataclass(frozen=True)
+class Ruled:
+    """A table with its rules.
+
+    Attributes
+    ----------
+    labels
+        The table's labels, and then those of the rules that a long or listed table never names.
+    """
+
+    source: LabelTable
+    rules: RuleSet
+    labels: tuple[str, ...]
+    derive: bool
+
+    @property
+    def notes(self) -> list[str]:
+        """How the rules and the table were understood."""
+        return [*self.rules.notes, *notes_of(self.source)]
+
+    def values(self, block: Block) -> Any:
+        """A block's values over all of `labels`."""
+        return rearranged(block.values, self.source.labels, self.labels)
+
+
+def open_ruled(
+    path: Path,
+    reading: TableOptions,
+    options: RuleOptions,
+    values: Values = "probabilities",
+    only_known: bool = False,
+) -> Ruled:
+    """Read the rules, and match a table's labels to theirs."""
+    rules = read_rules(options, reading)
+    with progress(f"Reading {path}"):
+        table = _open(path, reading, _vocabulary(rules))
+        if names := _names_for_numbers(table, reading, rules, values):
+            rules = read_rules(replace(options, rule_labels=names), reading)
+        source = _labelled(table, _request(reading, rules, values, only_known))
+    labels = [*source.labels, *_unlisted(source, rules, options.derive)]
+    if len(source.table.head) or source.unlisted is None:
+        try:
+            rules.bind(labels, options.derive)
+        except InputError as error:
+            message = str(error).replace("ask for derived labels", "add --derive")
+            raise InputError(f"{path}: {message}") from None
+    return Ruled(source, rules, tuple(labels or rules.labels), options.derive)
+
+
+def read_rules(options: RuleOptions, reading: TableOptions) -> RuleSet:
+    """The rules of all ``--rules`` files together."""
+    if not options.rules:
+        raise InputError("Name a file of rules or a hierarchy with --rules.")
+    with progress("Reading the rules"):
+        return RuleSet.read(
+            *options.rules,
+            format=options.rules_format,
+            labels=names_in(options.rule_labels or reading.labels) or None,
+            relations=names_in(options.relations) or None,
+            exclusive_siblings=options.exclusive_siblings,
+            parent_needs_child=options.parent_needs_child,
+        )
+
+
+def open_labels(
+    path: Path,
+    reading: TableOptions,
+    rules: RuleSet,
+    values: Values = "probabilities",
+    aside: Sequence[str] = (),
+    only_known: bool = False,
+) -> LabelTable:
+    """A table whose labels are spelled as in the rules. The columns ``aside`` are no labels."""
+    with progress(f"Reading {path}"):
+        request = _request(reading, rules, values, only_known, aside)
+        return _labelled(_open(path, reading, request.known), request)
+
+
+def open_sets(path: Path, main: LabelTable, rules: RuleSet) -> LabelTable:
+    """A second table, of 0 and 1 or of rankings, over the labels of the main one."""
+    known = Vocabulary(dict.fromkeys([*main.labels, *rules.labels]), rules.aliases)
+    with progress(f"Reading {path}"):
+        table = _open(path, TableOptions(), known)
+        ids = [name for name in main.request.ids if table.find(name) is not None]
+        request = Request(known, "sets", only_known=True, order=main.labels, ids=ids)
+        if main.request.columns and main.shape == "wide" and table.names == main.table.names:
+            request = replace(request, columns=main.request.columns, labels=main.labels)
+        return _labelled(table, request)
+
+
+def open_classes(
+    path: Path,
+    reading: TableOptions,
+    classes: Sequence[object],
+    logits: bool = False,
+    aside: Sequence[str] = (),
+) -> LabelTable:
+    """A table of class scores; see `read_classes`. The columns ``aside`` hold no scores."""
+    request = _request(reading, RuleSet(), "numbers" if logits else "probabilities", True, aside)
+    with progress(f"Reading {path}"):
+        return read_classes(_open(path, reading, Vocabulary(classes)), request, classes)
+
+
+def open_column(
+    path: Path, headings: Sequence[str] = (), known: Iterable[object] = ()
+) -> LabelTable:
+    """A table with one text for each row. The ``known`` texts tell a first row from a header."""
+    return ColumnTable(_open(path, TableOptions(), Vocabulary(known)), Request(), headings)
+
+
+def notes_of(*sources: LabelTable) -> list[str]:
+    """The tables' notes, each behind the name of its file."""
+    return [f"{each.table.name}: {note}" for each in sources for note in each.table.notes]
+
+
+def names_in(given: Iterable[str] | None) -> list[str]:
+    """The names in a repeated option: each value lists some, or is a file with one a line."""
+    names: list[str] = []
+    for value in given or ():
+        if os.path.isfile(value):  # noqa: PTH113 (Path.is_file fails on a long list of names)
+            lines = [line.strip() for line in read_text(value).splitlines() if line.strip()]
+            names += lines if len(lines) > 1 else _split("".join(lines))
+        else:
+            names += _split(value)
+    return names
+
+
+def _split(text: str) -> list[str]:
+    cells = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def _open(path: Path, reading: TableOptions, known: Vocabulary) -> Table:
+    return open_table(
+        "/dev/stdin" if str(path) == "-" else path, reading.header, reading.sheet, known
+    )
+
+
+def _labelled(table: Table, request: Request) -> LabelTable:
+    return read_ranked(table, request) or read_shape(table, request)
+
+
+def _vocabulary(rules: RuleSet) -> Vocabulary:
+    return Vocabulary(rules.labels, rules.aliases)
+
+
+def _request(
+    reading: TableOptions,
+    rules: RuleSet,
+    values: Values,
+    only_known: bool,
+    aside: Sequence[str] = (),
+) -> Request:
+    return Request(
+        _vocabulary(rules),
+        values,
+        only_known,
+        order=rules.column_order or (),
+        labels=names_in(reading.labels),
+        columns=[name for value in reading.columns or () for name in _split(value)],
+        ignore=[*aside, *(name for value in reading.ignore or () for name in _split(value))],
+        ids=[name for value in reading.ids or () for name in _split(value)],
+        shape=reading.shape,
+    )
+
+
+def _names_for_numbers(
+    table: Table, reading: TableOptions, rules: RuleSet, values: Values
+) -> list[str]:
+    """Where clauses only number their labels, the table's label columns name them in order."""
+    order = rules.column_order or ()
+    numbered = order[:1] in (("1",), ("y_0",)) and not reading.labels
+    if not numbered or not table.dialect.header or None not in map(table.find, rules.mentioned):
+        return []
+    request = _request(reading, RuleSet(), values, False)
+    names = [table.names[at] for at in like_labels(table, request, request.candidates(table), [])]
+    if len(names) != len(order):
+        return []
+    table.note(f"The numbered labels of the rules are its columns in order: {listing(names)}.")
+    return ['"{}"'.format(name.replace('"', '""')) for name in names]
+
+
+def _unlisted(source: LabelTable, rules: RuleSet, derive: bool) -> list[str]:
+    """The labels that the rules need and that no cell lists. They are unlisted in every row."""
+    if source.unlisted is None:
+        return []
+    listed, known = set(source.labels), set(rules.labels)
+    strangers = [label for label in source.labels if label not in known]
+    if strangers:
+        source.table.note(f"Labels that no rule knows ({len(strangers):,}): {listing(strangers)}.")
+    absent = [name for name in rules.mentioned if name not in listed and name not in rules.derived]
+    if derive or not absent:
+        return []
+    if strangers and len(strangers) == len(listed):
+        return []  # Binding the rules says what is wrong.
+    for name in absent[:100]:
+        if get_close_matches(name, strangers[:1000], 1, _SIMILARITY):
+            raise InputError(
+                f"{source.table.name} never lists {name!r}, which the rules name."
+                f"{suggestion(name, strangers)} If both are right, name both with --labels."
+            )
+    source.table.note(f"Labels of the rules that it never lists: {listing(absent)}.")
+    return absent

@@ -1,0 +1,144 @@
+"""The options that several commands share. A command takes a whole group as one argument."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+
+def option(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
+    """An option that ``--help`` lists under the heading ``panel``."""
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
+
+
+def argument(help: str, metavar: str) -> Any:
+    """A positional argument."""
+    return typer.Argument(help=help, metavar=metavar, show_default=False)
+
+
+def output_option(help: str) -> Any:
+    """The option ``-o``."""
+    return typer.Option("--output", "-o", help=help, metavar="FILE")
+
+
+Names = list[str] | None
+
+_TABLE, _RULES, _REPAIR = "Reading tables", "Rules", "Repair"
+
+Missing = Annotated[
+    Literal["free", "zero"] | None,
+    option(_TABLE, "A label with no score is free to turn on (the default), or counts as 0."),
+]
+Logits = Annotated[bool, option(_TABLE, "The scores are logits.", "--logits")]
+Jobs = Annotated[int | None, typer.Option(help="Threads; by default one per core.", metavar="N")]
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """How to read a table, where its content leaves that open."""
+
+    labels: Annotated[
+        Names,
+        option(
+            _TABLE,
+            "The label columns, or names for columns that have none: a,b,c or a file of names.",
+            metavar="NAMES",
+        ),
+    ] = None
+    columns: Annotated[
+        Names,
+        option(
+            _TABLE,
+            "The columns to read: those of values; LABEL,SCORE if long; the one with the lists.",
+            metavar="NAMES",
+        ),
+    ] = None
+    ignore: Annotated[
+        Names, option(_TABLE, "Columns that are no labels, and pass through.", metavar="NAMES")
+    ] = None
+    ids: Annotated[
+        Names, option(_TABLE, "The columns that identify a row.", "--id", metavar="NAMES")
+    ] = None
+    shape: Annotated[
+        Literal["wide", "long", "lists"] | None, option(_TABLE, "By default the content tells.")
+    ] = None
+    header: Annotated[
+        bool | None,
+        option(_TABLE, "Whether the first row names the columns.", "--header/--no-header"),
+    ] = None
+    sheet: Annotated[str | None, option(_TABLE, "A workbook's sheet.", metavar="TITLE")] = None
+
+
+@dataclass(frozen=True)
+class RuleOptions:
+    """Which rules to read, and how."""
+
+    rules: Annotated[
+        list[Path] | None,
+        option(_RULES, "Rules or a hierarchy. Repeat it to combine files.", metavar="FILE"),
+    ] = None
+    rules_format: Annotated[
+        str | None,
+        option(
+            _RULES,
+            "rules, dimacs, pishield, obo, edges, paths, clus, mulan or audioset. By default "
+            "each file tells.",
+            metavar="FORMAT",
+        ),
+    ] = None
+    rule_labels: Annotated[
+        Names,
+        option(_RULES, "Names for the numbers in DIMACS and PiShield files.", metavar="NAMES"),
+    ] = None
+    relations: Annotated[
+        Names, option(_RULES, "What to follow in a hierarchy: is_a,part_of.", metavar="NAMES")
+    ] = None
+    exclusive_siblings: Annotated[
+        bool, option(_RULES, "At most one child of each parent is on.", "--exclusive-siblings")
+    ] = False
+    parent_needs_child: Annotated[
+        bool, option(_RULES, "A parent is on only with a child.", "--parent-needs-child")
+    ] = False
+    derive: Annotated[
+        bool, option(_RULES, "The rules may name labels that the table lacks.", "--derive")
+    ] = False
+
+
+def _per_label(help: str) -> Any:
+    return option(_REPAIR, f"{help}: a number, LABEL=NUMBER,... or a file.", metavar="VALUES")
+
+
+@dataclass(frozen=True)
+class RepairOptions:
+    """What a repair costs, and how it is found."""
+
+    objective: Annotated[
+        Literal["likelihood", "flips", "nls", "ps"] | None,
+        option(_REPAIR, "By default likelihood for scores, flips for 0 and 1, and else nls."),
+    ] = None
+    solver: Annotated[
+        Literal["auto", "cpsat", "bfs"], option(_REPAIR, "All are exact; auto is the fastest.")
+    ] = "auto"
+    threshold: Annotated[Names, _per_label("A label starts on above this, by default 0.5")] = None
+    weights: Annotated[Names, _per_label("The weight of changing a label")] = None
+    weights_on: Annotated[Names, _per_label("The weight of turning a label on")] = None
+    weights_off: Annotated[Names, _per_label("The weight of turning a label off")] = None
+    fixed: Annotated[
+        Names,
+        option(
+            _REPAIR,
+            "What must not change: labels, or a table with 1 in each fixed cell.",
+            metavar="NAMES|FILE",
+        ),
+    ] = None
+    time_limit: Annotated[
+        float | None, option(_REPAIR, "The most time for each row.", metavar="SECONDS")
+    ] = None
+    node_limit: Annotated[
+        int | None, option(_REPAIR, "The most states that bfs visits for a row.", metavar="N")
+    ] = None
+    seed: Annotated[int, option(_REPAIR, "Seeds the choice among tied rankings.", metavar="N")] = 0
+    missing: Missing = None
+    logits: Logits = False
+    jobs: Jobs = None

@@ -1,0 +1,57 @@
+"""Work through a table block by block, and write what comes of it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from cpmlc.cli.report import progress
+from cpmlc.errors import InputError
+from cpmlc.files.tables.labelled import Block, LabelTable
+from cpmlc.files.tables.matching import Companion
+
+Answer = TypeVar("Answer")
+
+
+@contextmanager
+def each_block(
+    title: str, work: Callable[..., Answer], source: LabelTable, *companions: Companion | None
+) -> Iterator[Iterator[Answer]]:
+    """The answers of ``work`` for each block, in order, under a progress bar.
+
+    ``work`` takes a block and then each companion's values for it, or None in place of an absent
+    companion. It changes nothing, and can be pickled, like its arguments and its answer.
+    """
+
+    def answers(blocks: Iterator[Block]) -> Iterator[Answer]:
+        for block in blocks:
+            yield work(block, *(other and other.values_for(block) for other in companions))
+            advance(block.rows.progress)
+        for other in filter(None, companions):
+            other.finish()
+
+    with progress(title) as advance, closing(cast(Any, source.blocks())) as blocks:
+        yield answers(blocks)
+
+
+@contextmanager
+def optional(path: Path | None, opener: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
+    """The writing function that ``opener`` gives for a file; without a file, one that ignores."""
+    if path is None:
+        yield lambda data: None
+    else:
+        with opener(path, *arguments) as write:
+            yield write
+
+
+def keep_apart(outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:
+    """Refuse an output that would replace an input or another output."""
+    taken = {Path(path).resolve(): "an input" for path in inputs if path}
+    for path in filter(None, outputs):
+        if str(path) == "-":
+            raise InputError("Standard output carries the report. Name a file to write.")
+        if path.exists() and not path.is_file() and not path.is_dir():
+            continue
+        if (other := taken.get(path.resolve())) is not None:
+            raise InputError(f"{path} is also {other}, and would be lost. Choose another name.")
+        taken[path.resolve()] = "another output"

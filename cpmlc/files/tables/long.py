@@ -1,0 +1,199 @@
+"""The long shape: a line for each pair of a row and a label, as in CAFA's files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.util import hash_array
+from scipy.sparse import csr_array
+
+from cpmlc.errors import InputError, listing
+from cpmlc.files.tables import cells
+from cpmlc.files.tables.labelled import Block, LabelTable, Request, is_binary, written_values
+from cpmlc.files.tables.names import LabelIndex, is_identifier, is_index
+from cpmlc.files.tables.spill import spilling
+from cpmlc.files.tables.table import Chunk, Table
+from cpmlc.files.tables.writing import Write, write_table
+from cpmlc.files.text import FilePath
+
+
+class LongTable(LabelTable):
+    """Lines of identifier, label and score, in any order. Without scores, a listed label is on.
+
+    A first pass finds the labels, and whether each identifier's lines stand together. If they do
+    not, they are grouped through temporary files, and the output is put back in their order.
+    """
+
+    shape = "long"
+
+    def __init__(self, table: Table, request: Request, label: int, score: int | None) -> None:
+        self._label, self._score = label, score
+        super().__init__(table, request, [label] if score is None else [label, score])
+        self.unlisted = "zero" if score is None else "free"
+        self._index = LabelIndex(request.known, request.labels)
+        self.labels = self._index.labels
+        self._survey()
+
+    def block(self, chunk: Chunk, start: int) -> Block:
+        rows, places = self._pairs(chunk)
+        keys = rows * len(self.labels) + places
+        order = np.argsort(keys, kind="stable")
+        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        if len(firsts) < len(keys):
+            self._note_repeat(chunk, order[np.flatnonzero(np.diff(keys[order]) == 0)[0] + 1])
+        first_lines, kept = np.unique(rows, return_index=True)[1], order[firsts]
+        scores = np.fmax.reduceat(self._scores(chunk)[order], firsts)
+        bounds = np.searchsorted(rows[kept], np.arange(len(first_lines) + 1))
+        values = csr_array((scores, places[kept], bounds), (len(first_lines), len(self.labels)))
+        return Block(self, start, values, chunk.take(first_lines), chunk)
+
+    def answered(self, block: Block, answers: Any, labels: Sequence[str]) -> pa.Table:
+        """Also adds each line's number in the input as a last column, which `writing` removes."""
+        chunk, found = block.lines, csr_array(answers)
+        rows, places = self._pairs(chunk)
+        listed = found[rows, places] if len(chunk) else found.data[:0]
+        found = found.tocoo()
+        keys = found.row.astype(np.int64) * len(labels) + found.col
+        new = (found.data != 0) & ~np.isin(keys, rows * len(labels) + places)
+        last_lines = np.zeros(len(block), int)
+        np.maximum.at(last_lines, rows, np.arange(len(rows)))
+        # A new pair goes after the last line of its row, and takes the identifier from that line.
+        origin = np.concatenate([np.arange(len(rows)), last_lines[found.row[new]]])
+        added = chunk.take(origin[len(rows) :])
+        added = added.blanked([c for c in range(len(self.table.names)) if c not in self.id_columns])
+        data = pa.concat_tables([chunk.data, added.data])
+        data = data.set_column(self._label, *self._label_cells(chunk, labels, found.col[new]))
+        values = written_values(np.concatenate([listed, found.data[new]]))
+        order = np.argsort(origin, kind="stable")
+        if self._score is None:
+            order = order[values[order] != 0]
+        else:
+            data = data.set_column(self._score, data.field(self._score).name, pa.array(values))
+        return _with_lines(data, chunk.lines[origin]).take(order)
+
+    @contextmanager
+    def writing(self, path: FilePath) -> Iterator[Write]:
+        with write_table(path, self.table) as write:
+            if self._piles <= 1:
+                yield lambda data: write(_split_lines(data)[0])
+                return
+            with spilling() as spill:
+                size = self.table.chunk_rows
+                yield lambda data: spill.add(data, _split_lines(data)[1] // size)
+                for data, lines in map(_split_lines, spill):
+                    write(data.take(np.argsort(lines, kind="stable")))
+
+    def _chunks(self) -> Iterator[Chunk]:
+        return self._regrouped() if self._piles else self._cut_between_rows()
+
+    def _cut_between_rows(self) -> Iterator[Chunk]:
+        waiting: list[Chunk] = []
+        for chunk in self.table.chunks():
+            chunk = Chunk.joined([*waiting, chunk])
+            ids = self.ids_of(chunk)
+            cut = pc.index(ids, ids[-1]).as_py()
+            if cut and chunk.progress < 1:
+                yield chunk.take(np.arange(cut))
+                chunk = chunk.take(np.arange(cut, len(chunk)))
+            waiting = [chunk]
+        yield from waiting
+
+    def _regrouped(self) -> Iterator[Chunk]:
+        if self._piles == 1:
+            yield Chunk.joined(list(self.table.chunks()))
+            return
+        with spilling() as spill:
+            for chunk in self.table.chunks():
+                piles = _hashes(self.ids_of(chunk)) % np.uint64(self._piles)
+                spill.add(_with_lines(chunk.data, chunk.lines), piles)
+            for done, pile in enumerate(spill, 1):
+                yield Chunk(self.table, *_split_lines(pile), done / len(spill))
+
+    def _survey(self) -> None:
+        runs, lines, self.binary = [np.zeros(0, np.uint64)], 0, True
+        for chunk in self.table.chunks():
+            self._pairs(chunk)
+            self.binary &= bool(is_binary(self._scores(chunk)).all())
+            hashes = _hashes(pc.run_end_encode(self.ids_of(chunk)).values)
+            if len(hashes := hashes[1:] if hashes[0] in runs[-1][-1:] else hashes):
+                runs.append(hashes)
+            lines += len(chunk)
+        (starts := np.concatenate(runs)).sort()
+        scattered = (starts[1:] == starts[:-1]).any()
+        self._piles = -(-lines // self.table.chunk_rows) if scattered else 0
+
+    def _pairs(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        """For each line, its row within the chunk and the position of its label."""
+        ids, names = self.ids_of(chunk), pc.utf8_trim_whitespace(chunk.texts(self._label))
+        for column, texts in ((self.id_columns[0], ids), (self._label, names)):
+            if (line := pc.index(texts, "").as_py()) >= 0:
+                cause = "the cell is blank, but every line needs an identifier and a label."
+                raise chunk.error(line, column, cause)
+        codes = names.dictionary_encode()
+        distinct = codes.dictionary.to_pylist()
+        for name in distinct:
+            if "|" in name and not self.request.shape and self.request.known.find(name) is None:
+                cause = f"{name[:40]!r} looks like a list. Say which with --shape lists or long."
+                raise chunk.error(pc.index(names, name).as_py(), self._label, cause)
+        places = np.array([self._index.place(name) for name in distinct], int)
+        rows = ids.dictionary_encode().indices.to_numpy().astype(np.int64)
+        return rows, places[codes.indices.to_numpy()]
+
+    def _scores(self, chunk: Chunk) -> np.ndarray:
+        if self._score is None:
+            return np.ones(len(chunk))
+        scores = chunk.numbers([self._score])[:, 0]
+        self._check_values(scores, lambda cause, line: chunk.error(line, self._score, cause))
+        return scores
+
+    def _note_repeat(self, chunk: Chunk, line: int) -> None:
+        if self._score is None:
+            return
+        others = [self.table.names[at] for at in self.passed_columns if at not in self.id_columns]
+        if others := [name for name in others if not is_index(name)]:
+            cause = (
+                "this identifier has had this label before. If further columns tell rows apart "
+                f"({listing(others)}), name all that do with --id."
+            )
+            raise chunk.error(line, None, cause)
+        self.table.note("A pair that is listed more than once takes its highest score.")
+
+    def _label_cells(
+        self, chunk: Chunk, labels: Sequence[str], added: np.ndarray
+    ) -> tuple[str, pa.Array]:
+        """The label column with the added labels at its end. Numbers stay numbers if they can."""
+        field = self.table.schema.field(self._label)
+        places, codes = np.unique(added, return_inverse=True)
+        names = pa.array([self._index.typed(labels[at]) for at in places], pa.string())
+        texts = pa.concat_arrays([chunk.texts(self._label), names.take(codes)])
+        numbered = pa.types.is_integer(field.type) and all(map(cells.is_whole_number, labels))
+        return field.name, texts.cast(pa.int64()) if numbered else texts
+
+    def _guess_ids(self) -> list[int]:
+        names = self.table.names
+        others = [at for at in self.request.candidates(self.table) if at not in self.columns]
+        named = [at for at in others if is_identifier(names[at])]
+        likely = named or [at for at in others if not is_index(names[at])][:1] or others[:1]
+        if len(likely) != 1:
+            choice = f"Choose among {listing(names[at] for at in named)}" if named else "Name one"
+            raise InputError(
+                f"{self.table.name}: a long table needs an identifier that says which lines make "
+                f"a row. {choice} with --id."
+            )
+        return likely
+
+
+def _hashes(ids: pa.Array) -> np.ndarray:
+    return hash_array(ids.to_numpy(zero_copy_only=False), categorize=False)
+
+
+def _with_lines(data: pa.Table, lines: np.ndarray) -> pa.Table:
+    return data.append_column("line", pa.array(lines))
+
+
+def _split_lines(data: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    last = data.num_columns - 1
+    return data.remove_column(last), data.column(last).to_numpy()

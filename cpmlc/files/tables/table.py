@@ -1,0 +1,203 @@
+"""A table of any format, as chunks of cells that remember where they came from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cpmlc.errors import InputError, LimitError, suggestion
+from cpmlc.files.tables import cells
+from cpmlc.files.tables.names import folded
+
+CHUNK_CELLS = 500_000
+MAX_COLUMNS = 200_000
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a table was written, so that its output can look the same."""
+
+    format: str
+    header: bool = True
+    delimiter: str = ","
+    decimal_comma: bool = False
+    opening: tuple[str, ...] = ()
+    ending: tuple[str, ...] = ()
+
+
+class Table(ABC):
+    """A file of rows and columns. It may be read any number of times.
+
+    Attributes
+    ----------
+    schema
+        The columns, named as typed. Without a header they are named by position, from 0.
+    notes
+        Sentences on what was skipped or assumed, for a report.
+    """
+
+    unit = "row"
+
+    def __init__(self, name: str, schema: pa.Schema, dialect: Dialect) -> None:
+        if len(schema) > MAX_COLUMNS:
+            raise LimitError(
+                f"{name}: a table may have at most {MAX_COLUMNS:,} columns. "
+                "Save it in the long shape: id, label, score."
+            )
+        self.name = name
+        self.schema = schema
+        self.dialect = dialect
+        self.names: list[str] = [column.strip() for column in schema.names]
+        self.notes: list[str] = []
+
+    @abstractmethod
+    def chunks(self) -> Iterator["Chunk"]:
+        """The rows, from the first on, in chunks of bounded size; none is empty."""
+
+    @cached_property
+    def head(self) -> "Chunk":
+        """The first chunk, which has no rows if the table has none."""
+        with closing(cast(Any, self.chunks())) as chunks:
+            first = next(chunks, None)
+        return first or Chunk(self, self.schema.empty_table(), np.zeros(0, int), 1.0)
+
+    def note(self, sentence: str) -> None:
+        """Add to the notes, unless an earlier pass has."""
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows make a chunk."""
+        return min(max(CHUNK_CELLS // max(len(self.schema), 1), 50), 100_000)
+
+    def find(self, name: str) -> int | None:
+        """The position of the column of this name, in any case or padding, if there is one."""
+        matches = self._exact.get(name.strip()) or self._loose.get(folded(name), [])
+        if len(matches) > 1:
+            raise self.repeated(matches[0], matches[1])
+        return matches[0] if matches else None
+
+    def index(self, name: str) -> int:
+        """The position of a column that must be there."""
+        if (column := self.find(name)) is None:
+            advice = suggestion(name, self.names)
+            raise InputError(f"{self.name}: there is no column {name!r}.{advice}")
+        return column
+
+    def title(self, column: int) -> str:
+        """A column as messages name it."""
+        named = self.dialect.header and self.names[column]
+        return f"column {self.names[column]!r}" if named else f"column {column + 1}"
+
+    def repeated(self, first: int, second: int) -> InputError:
+        """The error for two columns that stand for the same thing."""
+        return InputError(
+            f"{self.name}: columns {first + 1} and {second + 1} both stand for "
+            f"{self.names[first]!r}. Rename or remove one."
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Each chunk refers to its table, and must not carry the first chunk along."""
+        return {name: value for name, value in vars(self).items() if name != "head"}
+
+    @cached_property
+    def _exact(self) -> dict[str, list[int]]:
+        return _positions(self.names)
+
+    @cached_property
+    def _loose(self) -> dict[str, list[int]]:
+        return _positions([folded(name) for name in self.names])
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Some rows of a table, each with its line in the file, and the share of the file read."""
+
+    table: Table
+    data: pa.Table
+    lines: np.ndarray
+    progress: float
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @staticmethod
+    def joined(chunks: Sequence["Chunk"]) -> "Chunk":
+        """Chunks of one table, one after the other."""
+        data = pa.concat_tables(chunk.data for chunk in chunks)
+        return replace(chunks[-1], data=data, lines=np.concatenate([c.lines for c in chunks]))
+
+    def take(self, rows: np.ndarray | slice) -> "Chunk":
+        """The rows at these positions."""
+        data = self.data[rows] if isinstance(rows, slice) else self.data.take(rows)
+        return replace(self, data=data, lines=self.lines[rows])
+
+    def blanked(self, columns: Sequence[int]) -> "Chunk":
+        """The same rows with nothing in some columns."""
+        arrays, nothing = self.data.columns, cache(lambda kind: pa.nulls(len(self), kind))
+        for column in columns:
+            arrays[column] = nothing(arrays[column].type)
+        return replace(self, data=pa.table(arrays, schema=self.data.schema))
+
+    def words(self, column: int) -> np.ndarray:
+        """A column as an array of strings without padding, empty where blank."""
+        codes = pc.utf8_trim_whitespace(self.texts(column)).dictionary_encode()
+        return np.array(codes.dictionary.to_pylist(), object)[codes.indices.to_numpy()]
+
+    def texts(self, column: int) -> pa.Array:
+        """A column as text, empty where blank."""
+        return cells.texts(self.data.column(column), self.holds_json(column))
+
+    def holds_json(self, column: int) -> bool:
+        """Whether a column's cells are JSON text."""
+        return cells.holds_json(self.table.schema.field(column))
+
+    def try_numbers(self, columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Rows by columns of floats, NaN where blank, and a mask of the cells that are neither."""
+        values = np.empty((len(self), len(columns)))
+        unreadable = np.empty(values.shape, bool)
+        by_type: dict[pa.DataType, list[int]] = {}
+        for place, column in enumerate(columns):
+            by_type.setdefault(self.table.schema.field(column).type, []).append(place)
+        for kind, places in by_type.items():  # One call for all columns: there may be thousands.
+            pieces = [p for place in places for p in self.data.column(columns[place]).chunks]
+            found, others = cells.numbers(pa.chunked_array(pieces, kind))
+            values[:, places] = found.reshape(len(places), len(self)).T
+            unreadable[:, places] = others.reshape(len(places), len(self)).T
+        return values, unreadable
+
+    def numbers(self, columns: Sequence[int], advice: str = "") -> np.ndarray:
+        """Rows by columns of floats, NaN where blank; any other cell is an error."""
+        values, unreadable = self.try_numbers(columns)
+        if unreadable.any():
+            row, place = np.argwhere(unreadable)[0]
+            cell = self.texts(columns[place])[row].as_py()
+            cause = f"{cell[:40]!r} is not a number, a truth value or a blank.{advice}"
+            raise self.error(row, columns[place], cause)
+        return values
+
+    def error(self, row: int, column: int | None, cause: str) -> InputError:
+        """An error that names the file, the line and the column."""
+        place = f"{self.table.name}, {self.table.unit} {self.lines[row]}"
+        if column is not None:
+            place += f", {self.table.title(column)}"
+        return InputError(f"{place}: {cause}")
+
+
+def positional_names(count: int) -> list[str]:
+    """The names of columns that have no header."""
+    return [str(position) for position in range(count)]
+
+
+def _positions(names: Sequence[str]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        positions.setdefault(name, []).append(position)
+    return positions
