@@ -127,7 +127,7 @@ def chunks(rows: int, width: int, n_jobs: int | None, first: int = 0) -> list[sl
 
 
 def row_counts(cells: Any) -> NDArray[Any]:
-    """The number of true cells in each row of an array, or of a CSR array that stores only those."""
+    """The number of true cells in each row of an array, or of a CSR array that stores no other."""
     if isinstance(cells, np.ndarray):
         return np.bincount(np.flatnonzero(cells) // max(cells.shape[1], 1), minlength=len(cells))
     return np.diff(cells.indptr)

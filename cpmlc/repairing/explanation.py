@@ -18,7 +18,7 @@ from cpmlc.repairing.running import Outcome
 from cpmlc.repairing.task import Task
 
 _HEADLINES = {
-    "valid": "obeys every rule, and was not changed",
+    "valid": "needed no repair",
     "optimal": "was repaired at the least cost, {cost:.6g}",
     "feasible": "was repaired at a cost of {cost:.6g}, which is not proved to be the least",
     "unknown": "was left as it came: the search reached its limit before it found a valid answer",

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, listing
+from cpmlc.pages import Page, Reported, Table
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.arguments import count
@@ -17,16 +17,18 @@ from cpmlc.repairing.batch import Status, row_counts
 from cpmlc.repairing.predictions import dense
 from cpmlc.repairing.running import Outcome
 from cpmlc.repairing.task import Task
+from cpmlc.repairing.wording import counted, rows_by_rule, rule_table
 
 if TYPE_CHECKING:
     from cpmlc.repairing.explanation import Explanation
     from cpmlc.repairing.open_model import RowModel
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status])
+_SHOWN_RULES = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RepairResult:
+class RepairResult(Reported):
     """Repaired predictions, with a cost and a status for each row.
 
     The result refers to the predictions instead of copying them: `rankings`, `optima` and
@@ -108,20 +110,33 @@ class RepairResult:
         return self._outcome.changes_on_missing
 
     @cached_property
+    def by_rule(self) -> dict[str, int]:
+        """How many rows broke each rule as they came, whatever their derived labels; most first."""
+        bound, rows = self._task.bound, np.flatnonzero(self._outcome.status != Status.VALID)
+        return rows_by_rule(bound.rules, bound.broken(self.start[rows][:, : bound.columns]))
+
+    @cached_property
     def rankings(self) -> Rankings | None:
         """The repaired rankings, or None where the predictions have no order."""
-        return self._rankings_of(np.arange(len(self)))
+        before = self._task.rankings(slice(None))
+        return None if before is None else self._reordered(before, 0)
 
-    def _rankings_of(self, rows: NDArray[np.intp]) -> Rankings | None:
-        """The repaired rankings of some rows, whose positions ascend."""
-        if (before := self._task.rankings(rows)) is None:
-            return None
-        sets = dense(self.sets[rows][:, : self._task.bound.columns])
+    def rankings_at(self, row: int) -> tuple[Rankings, Rankings]:
+        """The ranking of the row at this position, before and after."""
+        row = self._position(row)
+        if (before := self._task.rankings(slice(row, row + 1))) is None:
+            raise InputError("These predictions are label sets, which have no ranking.")
+        return before, self._reordered(before, row)
+
+    def _reordered(self, before: Rankings, first: int) -> Rankings:
+        """The repaired rankings of consecutive rows."""
+        end = first + len(before)
+        sets = dense(self.sets[first:end, : self._task.bound.columns])
         moves = np.argsort(~np.take_along_axis(sets, before.order, 1), axis=1, stable=True)
         order = np.take_along_axis(before.order, moves, 1)
-        for broken, repaired in self._outcome.swapped:
-            _, here, there = np.intersect1d(rows, broken, assume_unique=True, return_indices=True)
-            order[here] = repaired.rankings.order[there]
+        for rows, repaired in self._outcome.swapped:
+            inside = (first <= rows) & (rows < end)
+            order[rows[inside] - first] = repaired.rankings.order[inside]
         return Rankings(order, sets.sum(axis=1), before.labels)
 
     @cached_property
@@ -178,23 +193,21 @@ class RepairResult:
             if (rows := np.flatnonzero(self._outcome.status == status)).size
         ]
 
-    def __str__(self) -> str:
-        lines = [
+    def _page(self) -> Page:
+        summary = (
             f"Repaired {self.repaired.sum():,} of {counted(len(self), 'row')} by {self.objective}, "
-            f"at a total cost of {self.total_cost:,.7g}.",
-            "Status: " + ", ".join(f"{n:,} {name}" for name, n in self.counts.items() if n) + ".",
-            f"Changed {counted(self.changes.sum(), 'label')}",
-        ]
-        unscored = self.changes_on_missing.sum()
-        lines[-1] += f", of which {unscored:,} had no score." if unscored else "."
-        return "\n".join(lines[: 3 if len(self) else 1] + self._caveats())
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{escape(str(self))}</pre>"
-
-
-def counted(number: int, noun: str) -> str:
-    """A number with its noun, as in "1 row" and "2 rows"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+            f"at a total cost of {self.total_cost:,.7g}."
+        )
+        if changes := self.changes.sum():
+            summary += f" Changed {counted(changes, 'label')}"
+            unscored = self.changes_on_missing.sum()
+            summary += f", of which {unscored:,} had no score." if unscored else "."
+        statuses = [(name, f"{rows:,}") for name, rows in self.counts.items() if rows]
+        page: Page = [summary, Table(("Status", "Rows"), statuses)] if statuses else [summary]
+        page += [*rule_table(self.by_rule, _SHOWN_RULES), *self._caveats()]
+        # A misspelt column would pass unnoticed, since its label is derived instead.
+        if self._task.rules.derived and self._task.derived:
+            known = set(self._task.rules.labels)
+            if strangers := [label for label in self.labels if label not in known]:
+                page.append(f"Columns that are not in the hierarchy: {listing(strangers)}.")
+        return page

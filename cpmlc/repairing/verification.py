@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from html import escape
+from math import floor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,15 +10,17 @@ from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, SolverError, listing
 from cpmlc.logic.rules import RuleSet
+from cpmlc.pages import Page, Reported, Table, number
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.arguments import SWAPS, aligned
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.predictions import Predictions, dense, is_frame, read_sets
-from cpmlc.repairing.result import RepairResult, counted
+from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import run
 from cpmlc.repairing.task import Task, pose
 from cpmlc.repairing.units import equal_costs
+from cpmlc.repairing.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,7 +29,7 @@ _BEYOND_ROUNDING = 1 - 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Verification:
+class Verification(Reported):
     """How a candidate repair compares with the optimum, row by row.
 
     Attributes
@@ -78,34 +80,39 @@ class Verification:
         index = source.index if is_frame(source) else None
         return pd.DataFrame({name: getattr(self, name) for name in names}, index=index)
 
-    def __str__(self) -> str:
-        broken = self.better.status != "valid"
-        costlier = self.valid & (self.gap > 0)
-        lines = [
-            f"{self.optimal.sum():,} of {counted(len(self), 'row')} optimal by "
-            f"{self.better.objective} ({self.share_optimal:.2%}); {costlier.sum():,} valid but "
-            f"costlier; {(~self.valid).sum():,} invalid.",
-            f"Of the {counted(broken.sum(), 'row')} that needed repair: "
-            f"{self.optimal[broken].sum():,} optimal.",
+    def _page(self) -> Page:
+        broken = self.better._outcome.status != Status.VALID
+        verdicts = {
+            "optimal": self.optimal,
+            "valid but costlier": self.valid & (self.gap > 0),
+            "valid, no optimum proved": np.isnan(self.gap),
+            "invalid": ~self.valid,
+        }
+        counts = [
+            (verdict, f"{rows.sum():,}", f"{rows[broken].sum():,}")
+            for verdict, rows in verdicts.items()
+            if rows.any()
         ]
+        summary = (
+            f"Optimal by {self.better.objective}: {self.optimal.sum():,} of "
+            f"{counted(len(self), 'row')} ({floor(self.share_optimal * 1e4 + 1e-9) / 1e4:.2%})."
+        )
         if (proved := np.isfinite(self.gap)).any():
-            lines.append(
-                f"The valid rows cost {self.cost[proved].sum():,.7g}, and could cost "
-                f"{self.optimal_cost[proved].sum():,.7g}."
-            )
-        if (unproved := np.isnan(self.gap)).any():
-            lines.append(f"Not judged, as no optimum was proved: {counted(unproved.sum(), 'row')}.")
+            summary += f" The valid rows cost {self.cost[proved].sum():,.7g}"
+            summary += f", and could cost {self.optimal_cost[proved].sum():,.7g}."
+        page: Page = [summary, Table(("Verdict", "Rows", "Of those, needed repair"), counts)]
         if (worst := self.worst()).size:
-            lines.append("Worst rows:")
-        for row in worst:
-            costs = f"costs {self.cost[row]:.6g}, and could cost {self.optimal_cost[row]:.6g}"
-            lines.append(f"    {row}: {costs if self.valid[row] else 'invalid'}")
-        return "\n".join(lines)
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{escape(str(self))}</pre>"
+            lines = [
+                (
+                    str(row),
+                    number(self.cost[row]),
+                    number(self.optimal_cost[row]),
+                    number(self.gap[row]) if self.valid[row] else "invalid",
+                )
+                for row in worst
+            ]
+            page.append(Table(("Worst row", "Cost", "Optimal cost", "Gap"), lines))
+        return page
 
 
 def verify(

@@ -40,7 +40,7 @@ def test_the_summary_counts_rows_and_lists_the_worst():
     assert found.share_optimal == 0.5
     assert found.worst().tolist() == [2, 0]
     assert found.to_frame().loc["w", "gap"] == pytest.approx(np.log(9 / 1.5))
-    assert "2 of 4 rows (50.00%) are optimal" in str(found)
+    assert "Optimal by likelihood: 2 of 4 rows (50.00%)" in str(found)
     assert "invalid" in found._repr_html_()
 
 
