@@ -4,7 +4,7 @@ For any prices that are not negative, no feasible rule has a lower cost than the
 least value, and that is a sum over the cells of each cell's cheapest option.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,12 @@ class Sums(NamedTuple):
     table: np.ndarray
     randomized: float
     least: float
+
+    @classmethod
+    def total(cls, parts: Iterable["Sums"]) -> "Sums":
+        """The sums over all of some parts."""
+        tables, randomized, least = zip(*parts, strict=True)
+        return cls(np.sum(tables, axis=0), sum(randomized), sum(least))
 
 
 def cell_sums(

@@ -66,30 +66,20 @@ class Focus:
         """How much further than these costs this focus is valid."""
         return self.radius - distance(costs, self.centre) if self.radius < np.inf else np.inf
 
-    def table(self, costs: np.ndarray) -> np.ndarray:
-        """The table of the cheapest rule, for `untied` costs within the radius."""
-        return self._pass(costs, -1.0)[0]
+    def sweep(
+        self, costs: np.ndarray, radius: float = 0, most: int = 0
+    ) -> "tuple[np.ndarray, Focus | None]":
+        """The table of the cheapest rule, for `untied` costs where this focus is valid.
 
-    def narrowed(self, costs: np.ndarray, radius: float, most: int) -> "Focus | None":
-        """A focus within this one; None if it would have more than ``most`` cells."""
-        settled, close = self._pass(costs, radius)
-        if sum(len(rows) for parts in close for rows in parts) > most:
-            return None
-        blocks = [
-            block.select(np.concatenate(parts))
-            for block, parts in zip(self.blocks, close, strict=True)
-            if parts
-        ]
-        return Focus(costs, radius, settled, blocks, radius)
-
-    def _pass(self, costs: np.ndarray, radius: float) -> tuple[np.ndarray, list[list[np.ndarray]]]:
+        With a radius, also the focus around those costs, unless it has more than ``most`` cells.
+        """
         step = max(min(_JOB_CELLS, _JOB_WORK // costs[0].size), _TILE)
 
         def work(job: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
             position, start = job
             group, scores, measured = self.blocks[position].select(slice(start, start + step))
-            table, rows = _tally(scores, measured, costs[group], radius)
-            return table, rows + start
+            tables, rows = _tally(scores, measured, costs[group], float(radius))
+            return tables, rows + start
 
         jobs = [
             (position, start)
@@ -98,12 +88,16 @@ class Focus:
         ]
         large = self.size * costs[0].size > _THREAD_WORK
         answers = in_threads(work, jobs) if large else map(work, jobs)
-        total = self.settled.copy()
-        close: list[list[np.ndarray]] = [[] for _ in self.blocks]
-        for (position, _), (table, rows) in zip(jobs, answers, strict=True):
-            total[self.blocks[position].group] += table
-            close[position].append(rows)
-        return total, close
+        settled, unsettled = self.settled.copy(), np.zeros(costs.shape)
+        close: dict[int, list[np.ndarray]] = {}
+        for (position, _), (tables, rows) in zip(jobs, answers, strict=True):
+            settled[self.blocks[position].group] += tables[0]
+            unsettled[self.blocks[position].group] += tables[1]
+            close.setdefault(position, []).append(rows)
+        if not radius or sum(len(rows) for parts in close.values() for rows in parts) > most:
+            return settled + unsettled, None
+        blocks = [self.blocks[at].select(np.concatenate(parts)) for at, parts in close.items()]
+        return settled + unsettled, Focus(costs, radius, settled, blocks, radius)
 
 
 class CellOracle:
@@ -130,21 +124,24 @@ class CellOracle:
         self._blocks = [whole] if groups is None else list(_by_group(whole, groups))
         self._foci: list[Focus] = []
         self._recent: deque[np.ndarray] = deque(maxlen=3)
-        self.gains_from_sample = len(scores) > 4 * _SAMPLE_CELLS
+        self.size = len(scores)
+        self.gains_from_sample = self.size > 4 * _SAMPLE_CELLS
 
     def __call__(self, costs: np.ndarray) -> np.ndarray:
         costs = untied(costs)
         focus = self.around(costs)
+        radius = 0.0
         if self._recent and focus.size * costs[0].size > _SLIGHT_WORK:
-            radius = min(3 * distance(np.array(self._recent), costs), focus.room(costs))
-            if 0 < radius < focus.too_wide / 3:
-                if (inner := focus.narrowed(costs, radius, focus.size // 2)) is None:
-                    focus.too_wide = radius
-                else:
-                    self._foci = [each for each in self._foci if each.size >= focus.size] + [inner]
-                    focus = inner
+            step = distance(np.array(self._recent), costs)
+            radius = min(2 * step, focus.room(costs), focus.too_wide / 2.5)
+            radius *= radius >= step
         self._recent.append(costs)
-        return focus.table(costs)
+        table, inner = focus.sweep(costs, radius, focus.size // 2)
+        if inner is not None:
+            self._foci = [each for each in self._foci if each.size >= focus.size] + [inner]
+        elif radius:
+            focus.too_wide = radius
+        return table
 
     def around(self, costs: np.ndarray, radius: float = 0.0) -> Focus:
         """The narrowest focus that is valid within a radius of some `untied` costs."""
@@ -154,7 +151,7 @@ class CellOracle:
     def estimate(self, costs: np.ndarray) -> np.ndarray:
         """About the same table, from a sample of the cells."""
         self._recent.append(untied(costs))
-        return _unfocused(costs, self._sample).table(self._recent[-1])
+        return _unfocused(costs, self._sample).sweep(self._recent[-1])[0]
 
     @cached_property
     def _sample(self) -> list[Block]:
@@ -189,14 +186,15 @@ def _sampled(block: Block, count: int) -> Block:
 def _tally(
     scores: np.ndarray, measured: np.ndarray, costs: np.ndarray, radius: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The table of the cells whose best option wins by ``radius`` per unit of mass, and the rest.
+    """Two tables, of the clear cells and of the close ones, and the positions of the close ones.
 
-    With a negative radius, that is ``measured`` summed by ``(scores @ costs.T).argmin(axis=1)``.
-    Cells are taken a tile at a time and transposed, so that the inner loops use vector units.
+    Together they are ``measured`` summed by ``(scores @ costs.T).argmin(axis=1)``. A cell is close
+    if its best option wins by less than ``radius`` per unit of mass. Cells are taken a tile at a
+    time and transposed, so that the inner loops use vector units.
     """
     options, classes = costs.shape
-    table = np.zeros((options, classes))
-    close, count = np.empty(len(scores) if radius >= 0 else 0, np.intp), 0
+    tables = np.zeros((2, options, classes))
+    close, count = np.empty(len(scores) if radius else 0, np.intp), 0
     tile, mass = np.empty((classes, _TILE)), np.empty(_TILE)
     cost, best, second = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
     choice = np.zeros(_TILE, np.uintp)
@@ -223,11 +221,10 @@ def _tally(
                 choice[r] = np.uintp(i) if own < least else choice[r]
                 best[r] = own if own < least else least
         for r in range(size):
-            if radius >= 0 and second[r] - best[r] < radius * mass[r]:
+            chosen, is_close = choice[r], np.uintp(second[r] - best[r] < radius * mass[r])
+            for j in range(classes):
+                tables[is_close, chosen, j] += counted[r, j]
+            if is_close:
                 close[count] = start + r
                 count += 1
-            else:
-                chosen = choice[r]
-                for j in range(classes):
-                    table[chosen, j] += counted[r, j]
-    return table, close[:count]
+    return tables, close[:count]

@@ -16,7 +16,8 @@ from cpmlc.decision.solving.decomposition import Hint
 from cpmlc.decision.solving.linear import LinearProgramme
 
 _ATTEMPTS = 6
-_CELLS, _CELLS_PER_ROW = 1_000, 60
+# A longer list takes more time than the passes that it saves.
+_CELLS, _CELLS_PER_ROW, _SHARE_OF_CELLS = 1_000, 60, 0.005
 _MOST_ENTRIES = 5_000_000
 
 
@@ -38,18 +39,19 @@ def shortlist_hint(
         (lp.coefficients / lp.units[lp.rows], (lp.indices, lp.rows)), (np.prod(lp.shape), len(lp))
     )
     costs, radius = untied(lp.costs(prices)), doubt
-    most = min(_CELLS + _CELLS_PER_ROW * len(lp), _MOST_ENTRIES // (len(lp) + lp.shape[2]))
+    most = _CELLS + _CELLS_PER_ROW * len(lp) + int(_SHARE_OF_CELLS * oracle.size)
+    most = min(most, _MOST_ENTRIES // (len(lp) + lp.shape[2]))
     for _ in range(_ATTEMPTS):
-        focus = oracle.around(costs, radius).narrowed(costs, radius, most)
+        table, focus = oracle.around(costs, radius).sweep(costs, radius, most)
         if focus is None or (moves := _moves(focus, costs, 4 * most)) is None:
             return None
         effects = moves.changes @ matrix
-        answer = _solved(lp, lp.values(focus.table(costs)) / lp.units, effects, moves.cells)
+        answer = _solved(lp, lp.values(table) / lp.units, effects, moves.cells)
         if answer is not None:
             value, found, shares = answer
             found_costs = lp.costs(found)
-            within = distance(untied(found_costs), costs) <= radius
-            if within or found @ lp.values(oracle(found_costs)) >= value - 1e-9 * lp.units[0]:
+            moved, least = distance(untied(found_costs), costs) / radius, value - 1e-9 * lp.units[0]
+            if moved <= 1 or (moved < 30 and found @ lp.values(oracle(found_costs)) >= least):
                 return Hint(found, _leans(lp, effects, moves.cells, shares))
         radius *= 3
     return None

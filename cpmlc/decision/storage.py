@@ -56,6 +56,14 @@ def load_document(path: FilePath, kind: str, build: Callable[[dict[str, Any]], S
             raise InputError(f"An entry has the wrong form ({error}).") from None
 
 
+def kind_of(path: FilePath) -> str | None:
+    """What a document says that it holds."""
+    document = _parsed(path)
+    return (
+        str(document.get("format")).removeprefix("cpmlc ") if isinstance(document, dict) else None
+    )
+
+
 def finite(values: Any, what: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
     """Stored numbers as an array, checked."""
     array = np.array(values, dtype=float)

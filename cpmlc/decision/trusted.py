@@ -4,8 +4,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from cpmlc.compiled import in_threads
 from cpmlc.decision.cells import Cells
-from cpmlc.decision.certificate import cell_sums, certify
+from cpmlc.decision.certificate import Sums, cell_sums, certify
 from cpmlc.decision.goals import Goals
 from cpmlc.decision.optimiser import Search
 from cpmlc.decision.options import Options
@@ -20,12 +23,14 @@ from cpmlc.decision.solving.decomposition import Guide
 if TYPE_CHECKING:
     from cpmlc.decision.discretisation import Discretisation
 
+_JOB_CELLS = 1 << 17
+
 
 def solve(goals: Goals, options: Options, cells: Cells, solver: str, randomize: bool) -> Solution:
     """The optimum on arranged cells. What it reports is measured by the certificate."""
     programme = goals.programme(cells.vocabulary(options))
     mixture = _search(cells, solver).optimise(programme, randomize=randomize)
-    sums = partial(cell_sums, cells.masses, cells.groups, mixture.costs, mixture.weights)
+    sums = partial(_sums, cells, mixture.costs, mixture.weights)
     proof = certify(programme, mixture.prices, mixture.bound, sums)
     densities = None if cells.discretisation is None else cells.discretisation.densities
     rule = DecisionRule(
@@ -53,6 +58,15 @@ def refine(goals: Goals, options: Options, cells: Cells, tolerance: float) -> Ce
     programme = goals.programme(cells.vocabulary(options))
     finer = refined(cells.discretisation, partial(_optimum_on, programme), tolerance)
     return cells if finer is cells.discretisation else Cells.from_discretisation(finer)
+
+
+def _sums(cells: Cells, *tables: np.ndarray) -> Sums:
+    def work(start: int) -> Sums:
+        part = slice(start, start + _JOB_CELLS)
+        groups = None if cells.groups is None else cells.groups[part]
+        return cell_sums(cells.masses[part], groups, *tables)
+
+    return Sums.total(in_threads(work, range(0, len(cells), _JOB_CELLS)))
 
 
 def _optimum_on(programme: Programme, discretisation: "Discretisation") -> float:

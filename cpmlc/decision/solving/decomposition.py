@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -114,10 +115,12 @@ class Decomposition:
         if may_be_free and (mixture := self._at_prices(dual, Hint(dual.prices), split=False)):
             return mixture
         ascent = self._ascend(dual, start)
-        doubt = 2 * distance(lp.costs(ascent.doubt), 0)
-        hint = self.guide and self.guide(lp, ascent.prices, doubt + _lean(lp, ascent.prices))
+        doubt = 2 * distance(lp.costs(ascent.doubt), 0) + _lean(lp, ascent.prices)
+        hint = self.guide and self.guide(lp, ascent.prices, doubt)
         if hint and (mixture := self._at_prices(dual, hint)):
             return mixture
+        if len(lp) > lp.pieces and not ascent.runaway:
+            self._surround(lp, ascent.prices, doubt)
         master = Master(lp, self.columns, self.least_excess(lp, dual.prices))
         tolerance = self._tolerance(lp, self.columns[-1].table)
         blend = self._generate(
@@ -185,15 +188,31 @@ class Decomposition:
         This is column generation again, with costs that lean a hair away from the optimal ones.
         """
         target = lp.tightened(hint.prices, bound)
-        centre, lean = lp.costs(hint.prices), _lean(lp, hint.prices)
-
-        def leaning(costs: np.ndarray) -> Column:
-            return self.column_at(centre + costs * (lean / (distance(costs, 0) or 1)))
-
+        leaning = partial(self._leaning, lp.costs(hint.prices), _lean(lp, hint.prices))
         dual = _Dual(target, leaning, target.free_prices)
         master = Master(target, map(leaning, hint.leans or [lp.costs(1 / lp.units)]))
         blend = self._generate(dual, master, lambda value: self._decided(value, dual), share=1)
         return master.columns, blend.weights
+
+    def _surround(self, lp: LinearProgramme, prices: np.ndarray, doubt: float) -> None:
+        """Look near some prices for columns that mix to meet the constraints.
+
+        Columns from far away would do, but the master's duals would then start far away too.
+        """
+        master = Master(violation := lp.violation(), self.columns)
+        blend = master.solve()
+        for lean in doubt * 4.0 ** np.arange(3):
+            for _ in range(2 * len(lp)):
+                if blend.value <= 0:
+                    return
+                column = self._leaning(lp.costs(prices), lean, violation.costs(blend.prices))
+                master.add(column, values := violation.values(column.table))
+                if blend.prices @ values > 0:
+                    break
+                blend = master.solve()
+
+    def _leaning(self, centre: np.ndarray, lean: float, towards: np.ndarray) -> Column:
+        return self.column_at(centre + towards * (lean / (distance(towards, 0) or 1)))
 
     def _ascend(self, dual: _Dual, start: np.ndarray | None) -> Ascent:
         lp, passes = dual.lp, min(_ASCENT_PASSES, (self.max_passes or MAX_PASSES) // 2)
