@@ -1,1 +1,1 @@
-"""Label rules and performance constraints at once."""
+"""Label rules and performance targets at once: the decomposition, with repair as its inner step."""

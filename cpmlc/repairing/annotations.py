@@ -12,17 +12,19 @@ from cpmlc.errors import InputError
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet
+from cpmlc.pages import Page, Reported
 from cpmlc.repairing.batch import with_data
 from cpmlc.repairing.predictions import is_sparse
-from cpmlc.repairing.result import RepairResult, counted
+from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import run
 from cpmlc.repairing.task import Task, pose
+from cpmlc.repairing.wording import counted, rows_by_rule, rule_table
 
 _SHOWN_RULES = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LabelReport:
+class LabelReport(Reported):
     """The findings of `check_labels`.
 
     Attributes
@@ -60,9 +62,7 @@ class LabelReport:
     @property
     def by_rule(self) -> dict[str, int]:
         """How many rows break each rule that any row breaks, the most first."""
-        counts = np.bincount(self.violations.indices, minlength=len(self.rules))
-        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        return {self.rules[rule].name: int(counts[rule]) for rule in order}
+        return rows_by_rule(self.rules, self.violations)
 
     @cached_property
     def fix(self) -> RepairResult:
@@ -73,17 +73,15 @@ class LabelReport:
         """The rules that the row at this position breaks outright."""
         return [self.rules[rule] for rule in np.sort(self.violations[[row]].indices)]
 
-    def __repr__(self) -> str:
-        broken, counts = self.broken, list(self.by_rule.items())
-        lines = [f"Rows that break a rule: {broken.sum():,} of {len(self):,}."]
-        lines += [f"  {count:>7,}  {name}" for name, count in counts[:_SHOWN_RULES]]
-        if len(counts) > _SHOWN_RULES:
-            lines.append(f"  and {counted(len(counts) - _SHOWN_RULES, 'more rule')}")
+    def _page(self) -> Page:
+        broken = self.broken
+        page: Page = [f"Rows that break a rule: {broken.sum():,} of {len(self):,}."]
+        page += rule_table(self.by_rule, _SHOWN_RULES)
         if stuck := int((~self.valid & ~broken).sum()):
-            lines.append(f"Other rows that no values of the unknown labels make valid: {stuck:,}.")
+            page.append(f"Other rows that no values of the unknown labels make valid: {stuck:,}.")
         if not self.valid.all():
-            lines.append(f"The cheapest fix changes {counted(int(self.fix.total_cost), 'label')}.")
-        return "\n".join(lines)
+            page.append(f"The cheapest fix changes {counted(int(self.fix.total_cost), 'label')}.")
+        return page
 
 
 def check_labels(

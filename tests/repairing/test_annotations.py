@@ -39,9 +39,10 @@ def test_a_blank_is_unknown_and_not_zero():
     report = check_labels(table, "a -> b\nb -> c")
     assert report.by_rule == {"a -> b": 2}
     assert report.valid.tolist() == [True, False, False, False]
-    assert str(report).splitlines() == [
+    assert [line for line in str(report).splitlines() if line] == [
         "Rows that break a rule: 2 of 4.",
-        "        2  a -> b",
+        "  Broken rule  Rows",
+        "  a -> b          2",
         "Other rows that no values of the unknown labels make valid: 1.",
         "The cheapest fix changes 3 labels.",
     ]

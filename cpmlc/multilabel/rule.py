@@ -1,0 +1,213 @@
+"""The rule that a solved multi-label problem gives: from scores to valid label sets."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cpmlc.decision import storage
+from cpmlc.decision.draws import drawn, uniforms
+from cpmlc.decision.goals import Goals
+from cpmlc.decision.mixture import untied
+from cpmlc.decision.names import Names
+from cpmlc.decision.samples.calibration import Calibration
+from cpmlc.decision.scores import per_row, positions
+from cpmlc.errors import InputError, listing
+from cpmlc.files.text import FilePath
+from cpmlc.logic.binding import BoundRules, distinct_names
+from cpmlc.logic.conflicts import require_satisfiable
+from cpmlc.logic.rules import RuleSet
+from cpmlc.multilabel.cases import Cases, absent_and_present, read_scores
+from cpmlc.multilabel.choosing import SetChooser, worth_of
+from cpmlc.pages import Page, Reported
+from cpmlc.repairing.predictions import Predictions, is_frame
+
+if TYPE_CHECKING:
+    from cpmlc.decision.samples.evaluation import Evaluation
+
+FORMAT = "multilabel rule"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultilabelRule(Reported):
+    """Gives each row the valid label set of least expected cost, and settles ties by lot.
+
+    A rule comes from `MultilabelProblem.solve` or from `load`. It holds a few cost tables, and a
+    row draws one of them.
+
+    Attributes
+    ----------
+    rules, labels
+        The label rules, and the labels in the order of the columns of an array of scores.
+    costs, weights
+        Components × (groups × labels) × (off, on) × (absent, present), and the probability of
+        each component.
+    goals
+        The objective and the constraints that the rule was made for.
+    groups
+        The names of the groups, or None.
+    calibrations
+        What is done to each label's scores first, if anything.
+    """
+
+    rules: RuleSet
+    labels: tuple[str, ...]
+    costs: np.ndarray
+    weights: np.ndarray
+    goals: Goals
+    groups: tuple[Hashable, ...] | None = None
+    calibrations: tuple[Calibration, ...] | None = None
+
+    @cached_property
+    def needs_groups(self) -> bool:
+        """Whether the groups are treated differently."""
+        differ = self.calibrations is not None or (self._worths != self._worths[:, :1]).any()
+        return len(self.groups or ()) > 1 and bool(differ)
+
+    def decide(
+        self, scores: Any, groups: Any = None, random_state: Any = None, *, first_row: int = 0
+    ) -> Any:
+        """Rows × labels, boolean, in the container of the scores. Every row obeys the rules.
+
+        Parameters
+        ----------
+        scores
+            Rows × labels of probabilities. A DataFrame's columns are matched by name, and those
+            that are no label are left out.
+        groups, random_state, first_row
+            As for `DecisionRule.decide`.
+        """
+        table, matrix = read_scores(scores, self.labels)
+        lots = uniforms(len(matrix), random_state, first_row)
+        sets = self.sets(matrix, self._codes(groups, len(matrix)), lots)
+        return table.like_source(self._as_given(sets, table))
+
+    def distribution(self, scores: Any, groups: Any = None) -> Any:
+        """Rows × labels: the probability with which each label is chosen."""
+        table, matrix = read_scores(scores, self.labels)
+        chances = self.chances(matrix, self._codes(groups, len(matrix)))
+        return table.like_source(self._as_given(chances, table))
+
+    def evaluate(
+        self,
+        scores: Any,
+        y: Any,
+        groups: Any = None,
+        sample_weight: Any = None,
+        confidence: float = 0.95,
+    ) -> "Evaluation":
+        """The objective and each constraint on labelled rows, with confidence intervals."""
+        from cpmlc.decision.samples.evaluation import Tally
+        from cpmlc.multilabel.sample import held_out
+
+        tally = Tally(self, confidence)
+        tally.add(held_out(self, Cases.of(self.labels, scores, y, groups, sample_weight)))
+        return tally.result()
+
+    def sets(self, scores: np.ndarray, codes: np.ndarray | None, lots: np.ndarray) -> np.ndarray:
+        """`decide` for a checked matrix, with groups as positions and a uniform number a row."""
+        chooser, components = self._chooser(scores, codes), drawn(self.weights, lots)
+        sets = np.empty(scores.shape, bool)
+        for component in np.unique(components):
+            rows = np.flatnonzero(components == component)
+            sets[rows] = chooser.best(self._worths[component], rows)
+        return chooser.require_valid(sets)
+
+    def chances(self, scores: np.ndarray, codes: np.ndarray | None) -> np.ndarray:
+        """`distribution` for a checked matrix, with groups as positions."""
+        chooser, worths = self._chooser(scores, codes), self._worths
+        rows = chooser.rows
+        sets = chooser.require_valid(chooser.best(worths[0], rows))
+        chances = sets.astype(float)
+        if len(worths) > 1:
+            rows = rows[~chooser.settled(worths.min(axis=0), worths.max(axis=0), rows, sets)]
+            on, off = np.zeros((2, len(rows), len(self.labels)))
+            for worth, weight in zip(worths, self.weights, strict=True):
+                own = chooser.require_valid(chooser.best(worth, rows))
+                on += weight * own
+                off += weight * ~own
+            chances[rows] = on / (on + off)  # Exactly 1 where all components agree.
+        return chances
+
+    def save(self, path: FilePath) -> None:
+        """Write the rule as JSON, with its label rules and its calibration inside."""
+        calibrations = self.calibrations and [each.to_json() for each in self.calibrations]
+        body = {
+            "labels": list(self.labels),
+            "rules": str(self.rules).splitlines(),
+            "aliases": {x: self.rules.aliases[x] for x in self.labels if x in self.rules.aliases},
+            "groups": None if self.groups is None else list(self.groups),
+            "problem": self.goals.to_json(),
+            "calibrations": calibrations,
+        }
+        storage.save_document(path, FORMAT, body | storage.packed_costs(self.costs, self.weights))
+
+    @classmethod
+    def load(cls, path: FilePath) -> "MultilabelRule":
+        """Read a file that `save` wrote."""
+        return storage.load_document(path, FORMAT, cls._from_json)
+
+    @classmethod
+    def _from_json(cls, data: Mapping[str, Any]) -> "MultilabelRule":
+        labels = distinct_names(data["labels"])
+        groups = None if data["groups"] is None else tuple(dict.fromkeys(data["groups"]))
+        count = len(groups or [None])
+        costs, weights = storage.unpacked_costs(data, (count * len(labels), 2, 2))
+        calibrations = None
+        if data["calibrations"] is not None:
+            stored = zip(data["calibrations"], labels, strict=True)
+            calibrations = tuple(Calibration.from_json(each, 2, count) for each, _ in stored)
+        rules = RuleSet(RuleSet.parse("\n".join(data["rules"])), aliases=data["aliases"])
+        goals = Goals.from_json(data["problem"])
+        rule = cls(rules, labels, costs, weights, goals, groups, calibrations)
+        require_satisfiable(rule.bound)
+        return rule
+
+    @property
+    def bound(self) -> BoundRules:
+        """The label rules over `labels`; any other label that they name is derived."""
+        return self.rules.bind(self.labels, derive=True)
+
+    @cached_property
+    def _worths(self) -> np.ndarray:
+        return worth_of(untied(self.costs), len(self.labels))
+
+    def _chooser(self, scores: np.ndarray, codes: np.ndarray | None) -> SetChooser:
+        if self.calibrations is not None:
+            scores = calibrated(scores, codes, self.calibrations)
+        return SetChooser.of(self.bound, scores, codes)
+
+    def _codes(self, groups: Any, rows: int) -> np.ndarray | None:
+        if self.groups is None or not self.needs_groups:
+            return None
+        if groups is None:
+            raise InputError(
+                f"This rule depends on each row's group ({listing(self.groups)}): pass groups."
+            )
+        return positions(per_row(groups, rows, "groups"), Names(self.groups, "group"), "groups")
+
+    def _as_given(self, matrix: np.ndarray, table: Predictions) -> np.ndarray:
+        """Columns in the order in which a DataFrame had the labels."""
+        given = list(map(str, table.names or ()))
+        if not is_frame(table.source) or set(given) != set(self.labels):
+            return matrix
+        place = {label: position for position, label in enumerate(self.labels)}
+        return matrix[:, [place[label] for label in given]]
+
+    def _page(self) -> Page:
+        scores = "scores" if self.calibrations is None else "calibrated scores"
+        lots = f", drawing one of {len(self.weights)} cost tables" * (len(self.weights) > 1)
+        return [
+            f"The rule takes the valid set of least expected cost under a row's {scores}{lots}. "
+            f"Labels: {len(self.labels):,}. Label rules: {len(self.rules):,}."
+        ]
+
+
+def calibrated(
+    scores: np.ndarray, codes: np.ndarray | None, calibrations: Sequence[Calibration]
+) -> np.ndarray:
+    """Rows × labels, each column through its own calibration."""
+    columns = zip(scores.T, calibrations, strict=True)
+    return np.column_stack([own.apply(absent_and_present(p), codes)[:, 1] for p, own in columns])

@@ -1,0 +1,111 @@
+"""Labelled multi-label rows, in the form that fitting, guarantees and evaluation take."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cpmlc.decision.goals import Goals
+from cpmlc.decision.mixture import Column, Mixture, Oracle
+from cpmlc.decision.names import Names
+from cpmlc.decision.programme import Programme
+from cpmlc.decision.samples.calibration import Calibration
+from cpmlc.decision.samples.sample import Sample
+from cpmlc.decision.solution import Axes
+from cpmlc.errors import InputError
+from cpmlc.logic.rules import RuleSet
+from cpmlc.multilabel.cases import Cases, absent_and_present
+from cpmlc.multilabel.choosing import SetChooser
+from cpmlc.multilabel.oracle import RepairOracle
+from cpmlc.multilabel.rule import MultilabelRule, calibrated
+from cpmlc.multilabel.vocabulary import LabelVocabulary, label_axes
+
+
+@dataclass(frozen=True, eq=False)
+class LabelSample(Sample):
+    """The rows of a `MultilabelProblem`: a slot is a label, and ``scores`` is rows × labels."""
+
+    goals: Goals
+    rules: RuleSet
+    labels: tuple[str, ...]
+    group_names: tuple[Hashable, ...] | None
+
+    @classmethod
+    def of(cls, goals: Goals, rules: RuleSet, cases: Cases) -> "LabelSample":
+        """The sample of cases that have their true sets."""
+        assert cases.truth is not None
+        rows = (cases.scores, cases.truth.astype(np.intp), cases.groups, cases.weights)
+        return cls(*rows, goals, rules, cases.labels, cases.group_names)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.group_names or [None]) * len(self.labels), 2, 2
+
+    @property
+    def axes(self) -> Axes:
+        return label_axes(self.labels, self.group_names)
+
+    def programme_at(self, margins: np.ndarray) -> Programme:
+        return self.goals.programme(LabelVocabulary(self.labels, margins, self.group_names))
+
+    def pricing(self, softness: float = 0.0) -> "LabelPricing":
+        return LabelPricing(self, softness)
+
+    def chances(self, rule: MultilabelRule) -> np.ndarray:
+        return absent_and_present(rule.chances(self.scores, self.groups))
+
+    def choices(self, rule: MultilabelRule, uniforms: np.ndarray) -> np.ndarray:
+        return rule.sets(self.scores, self.groups, uniforms).astype(np.intp)
+
+    def relaxation(self) -> Oracle:
+        """A rule that is told the truth, but must still obey the label rules."""
+        return self.oracle(self.truth, self.masses())
+
+    def oracle(self, probabilities: np.ndarray, masses: np.ndarray) -> RepairOracle:
+        """Repairs these rows by some probabilities, and measures the sets on some masses."""
+        bound = self.rules.bind(self.labels, derive=True)
+        return RepairOracle(SetChooser.of(bound, probabilities, self.groups), masses)
+
+
+class LabelPricing:
+    """The cheapest valid sets under scores that are calibrated label by label."""
+
+    scope = None
+
+    def __init__(self, sample: LabelSample, softness: float) -> None:
+        self._sample = sample
+        groups, weights, count = sample.groups, sample.weights, len(sample.layout)
+        self._calibrations = tuple(
+            Calibration.fit(absent_and_present(scores), truth, groups, weights, count)
+            for scores, truth in zip(sample.scores.T, sample.truth.T, strict=True)
+        )
+        believed = calibrated(sample.scores, groups, self._calibrations)
+        self._oracle = sample.oracle(
+            believed, sample.masses(absent_and_present(believed), softness)
+        )
+
+    def __call__(self, costs: np.ndarray) -> np.ndarray:
+        return self._oracle(costs)
+
+    def seeds(self, programme: Programme) -> list[Column]:
+        """None are needed: the search starts from the rule that ignores the constraints."""
+        return []
+
+    def rule(self, mixture: Mixture) -> MultilabelRule:
+        """The rule that mixes columns which this object gave."""
+        sample = self._sample
+        parts = (mixture.costs, mixture.weights, sample.goals, sample.group_names)
+        return MultilabelRule(sample.rules, sample.labels, *parts, self._calibrations)
+
+
+def held_out(rule: MultilabelRule, cases: Cases) -> LabelSample:
+    """Rows on which to judge a rule. They need not have every group of the rule's."""
+    if cases.truth is None:
+        raise InputError("A rule is evaluated against the true labels: pass y with the scores.")
+    sample = LabelSample.of(rule.goals, rule.rules, cases)
+    if rule.groups is None or (cases.groups is None and not rule.needs_groups):
+        return replace(sample, groups=None, group_names=None)
+    if cases.groups is None or cases.group_names is None:
+        raise InputError("This rule depends on each row's group: pass groups with the scores.")
+    codes = np.array(list(map(Names(rule.groups, "group").index, cases.group_names)))
+    return replace(sample, groups=codes[cases.groups], group_names=rule.groups)
