@@ -4,6 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint
 
 demo: .venv/.installed
+	rm -rf build/demo
 	$(BIN)/cpmlc demo build/demo
 
 test: .venv/.installed-dev

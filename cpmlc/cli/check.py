@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array, vstack
 
 from cpmlc.cli.inputs import Ruled, names_in, open_ruled, read_rules
 from cpmlc.cli.options import RuleOptions, TableOptions
+from cpmlc.cli.ranked import RANKED
 from cpmlc.cli.report import Report, progress
 from cpmlc.cli.rows import SHOWN, Place, described, place_schema, table_facts, table_line
 from cpmlc.cli.streaming import each_block, keep_apart, optional
@@ -21,6 +23,7 @@ from cpmlc.files.tables.writing import write_table
 from cpmlc.logic.checking import check_rules
 from cpmlc.logic.rules import RuleSet
 from cpmlc.repairing.annotations import LabelReport, check_labels
+from cpmlc.repairing.predictions import dense
 from cpmlc.repairing.result import counted
 
 # Rows with many unknown labels are checked as dense arrays of at most this size.
@@ -45,6 +48,7 @@ def run(
     report: Path | None,
     redundancy: bool | None,
     missing: str | None,
+    scheduler: str | None,
 ) -> Report:
     """Check the rules, and the table if there is one."""
     if path is None:
@@ -54,7 +58,7 @@ def run(
         return _rule_report(read_rules(options, reading), labels, redundancy is not False)
     keep_apart([output, report], [path, *(options.rules or ())])
     ruled = open_ruled(path, reading, options, "sets")
-    if ruled.source.shape in ("rankings", "preferences") and output:
+    if ruled.source.shape in RANKED and output:
         raise InputError(f"{path} holds {ruled.source.shape}; cpmlc repair writes their fix.")
     bound = ruled.rules.bind(ruled.labels, ruled.derive)
     about_rules = _rule_report(ruled.rules, bound.labels, bool(redundancy))
@@ -68,7 +72,7 @@ def run(
     with (
         optional(output, ruled.source.writing) as write,
         optional(report, write_table) as list_faults,
-        each_block("Checking", work, ruled.source) as blocks,
+        each_block("Checking", work, ruled.source, scheduler=scheduler) as blocks,
     ):
         for block in blocks:
             write(block.table)
@@ -93,8 +97,6 @@ def check_block(
     ruled: Ruled, missing: str | None, writes: bool, lists_all: bool, block: Block
 ) -> Checked:
     """Check one block."""
-    from scipy.sparse import csr_array, vstack
-
     sums, by_rule = Counter(rows=0, broken=0, fix_changes=0), Counter[int]()
     faults: list[Place] = []
     fixes = []
@@ -102,7 +104,7 @@ def check_block(
         found = check_labels(values, ruled.rules, labels, ruled.derive)
         invalid = np.flatnonzero(~found.valid)
         for row in invalid.tolist() if lists_all else invalid[:SHOWN].tolist():
-            faults.append(block.place(sums["rows"] + row) | _fault(found, row))
+            faults.append(block.place(sums["rows"] + row) | _fault(found, values, row))
         cost = int(found.fix.total_cost) if invalid.size else 0
         sums.update(rows=len(found), broken=invalid.size, fix_changes=cost)
         by_rule.update(found.violations.indices.tolist())
@@ -120,36 +122,36 @@ def _pieces(ruled: Ruled, block: Block, missing: str | None) -> Iterator[tuple[A
     if not isinstance(values, np.ndarray) and not hasattr(values, "tocsr"):
         yield getattr(values, "rankings", values).relevant, labels
     elif missing == "zero":
-        from scipy.sparse import csr_array
-
         everything = ruled.rules.bind(labels, ruled.derive).labels
         yield rearranged(csr_array(values == 1), labels, everything), everything
     elif (missing or ruled.source.unlisted) == "free" and ruled.source.unlisted:
         step = max(_DENSE_CELLS // len(labels), 1)
         for first in range(0, max(len(block), 1), step):
-            dense = block.dense(np.nan, slice(first, first + step))
-            yield rearranged(dense, ruled.source.labels, labels, np.nan), labels
+            rows = block.dense(np.nan, slice(first, first + step))
+            yield rearranged(rows, ruled.source.labels, labels, np.nan), labels
     else:
         yield values, labels
 
 
 def _fixed_table(block: Block, sets: Any, labels: tuple[str, ...], missing: str | None) -> pa.Table:
-    """The block with its fix. An unknown cell stays blank unless the fix needs it on."""
+    """The block with its fix. A blank cell stays blank."""
     source = block.source
     if source.unlisted:
         return source.answered(block, sets, labels)
     fixed = sets[:, : len(source.labels)].toarray()
-    blank = np.isnan(block.values) & ~fixed & (missing != "zero")
+    blank = np.isnan(block.values) & (missing != "zero")
     return source.answered(block, np.ma.masked_array(fixed, blank), source.labels)
 
 
-def _fault(found: LabelReport, row: int) -> Place:
+def _fault(found: LabelReport, values: Any, row: int) -> Place:
+    """The rules that a row breaks, and the known labels that its fix changes."""
     fix = found.fix
-    before, after = (sets[[row]].nonzero()[1].tolist() for sets in (fix.start, fix.sets))
+    before, after = (dense(sets[[row]])[0, : values.shape[1]] for sets in (fix.start, fix.sets))
+    known = ~np.isnan(dense(values[[row]])[0])
     return {
         "rules": [rule.cited for rule in found.rules_broken(row)],
-        "turn_on": [fix.labels[at] for at in sorted(set(after) - set(before))],
-        "turn_off": [fix.labels[at] for at in sorted(set(before) - set(after))],
+        "turn_on": [fix.labels[at] for at in np.flatnonzero(known & after & ~before)],
+        "turn_off": [fix.labels[at] for at in np.flatnonzero(before & ~after)],
     }
 
 

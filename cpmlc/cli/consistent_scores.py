@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from cpmlc.cli.inputs import Ruled, open_ruled
 from cpmlc.cli.options import RuleOptions, TableOptions
+from cpmlc.cli.ranked import RANKED
 from cpmlc.cli.report import Report
 from cpmlc.cli.rows import table_facts, table_line
 from cpmlc.cli.streaming import each_block, keep_apart, optional
@@ -30,12 +31,13 @@ def run(
     add_derived: bool,
     missing: str | None,
     jobs: int | None,
+    scheduler: str | None,
 ) -> Report:
     """Make the scores of a table consistent, and write them."""
     keep_apart([output], [scores, *(rules.rules or ())])
     ruled = open_ruled(scores, reading, rules, "numbers", only_known=True)
     source = ruled.source
-    if source.shape in ("rankings", "preferences") or source.unlisted == "zero":
+    if source.shape in RANKED or source.unlisted == "zero":
         raise InputError(f"{scores} has no scores. Use cpmlc repair for labels and rankings.")
     labels = ruled.labels
     if add_derived or source.unlisted:
@@ -43,7 +45,10 @@ def run(
     settings = {"missing": missing or "free", "derive": ruled.derive, "n_jobs": jobs}
     work = partial(fit_block, ruled, labels, settings, digits, bool(output))
     sums: Counter[str] = Counter()
-    with optional(output, source.writing) as write, each_block("Fitting", work, source) as blocks:
+    with (
+        optional(output, source.writing) as write,
+        each_block("Fitting", work, source, scheduler=scheduler) as blocks,
+    ):
         for found, table in blocks:
             write(table)
             sums.update(found)

@@ -24,13 +24,17 @@ def output_option(help: str) -> Any:
 
 Names = list[str] | None
 
-_TABLE, _RULES, _REPAIR = "Reading tables", "Rules", "Repair"
+_TABLE, _RULES, _REPAIR, _CASES = "Reading tables", "Rules", "Repair", "Rows"
 
 Missing = Annotated[
     Literal["free", "zero"] | None,
     option(_TABLE, "A label with no score is free to turn on (the default), or counts as 0."),
 ]
 Logits = Annotated[bool, option(_TABLE, "The scores are logits.", "--logits")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(help="Work on the Dask cluster at this address.", metavar="ADDRESS"),
+]
 Jobs = Annotated[int | None, typer.Option(help="Threads; by default one per core.", metavar="N")]
 
 
@@ -103,6 +107,19 @@ class RuleOptions:
     derive: Annotated[
         bool, option(_RULES, "The rules may name labels that the table lacks.", "--derive")
     ] = False
+
+
+def _per_row(help: str, *names: str) -> Any:
+    return option(_CASES, f"{help}: a column of SCORES, or a file.", *names, metavar="COLUMN|FILE")
+
+
+@dataclass(frozen=True)
+class CaseOptions:
+    """What else is known of the rows that a model is solved on, or a rule applied to."""
+
+    truth: Annotated[str | None, _per_row("The true classes or label sets")] = None
+    groups: Annotated[str | None, _per_row("Each row's group", "--groups", "--group")] = None
+    sample_weight: Annotated[str | None, _per_row("How much each row counts")] = None
 
 
 def _per_label(help: str) -> Any:

@@ -59,6 +59,7 @@ def run(
     report: Path | None,
     rankings: bool,
     add_derived: bool,
+    scheduler: str | None,
 ) -> Report:
     """Repair a table, and write it and its explanations."""
     keep_apart([output, report], [scores, *(rules.rules or ()), *files_in(options)])
@@ -76,7 +77,7 @@ def run(
     with (
         optional(output, opener) as write,
         optional(report, write_explanations, source) as explain,
-        each_block("Repairing", work, source, fixed) as blocks,
+        each_block("Repairing", work, source, fixed, scheduler=scheduler) as blocks,
     ):
         for block in blocks:
             write(block.table)

@@ -3,35 +3,42 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
+from cpmlc.cli.cluster import answers_on, connected
 from cpmlc.cli.report import progress
 from cpmlc.errors import InputError
-from cpmlc.files.tables.labelled import Block, LabelTable
-from cpmlc.files.tables.matching import Companion
+from cpmlc.files.tables.labelled import LabelTable
+from cpmlc.files.tables.matching import Companion, blocks_with
 
 Answer = TypeVar("Answer")
 
 
 @contextmanager
 def each_block(
-    title: str, work: Callable[..., Answer], source: LabelTable, *companions: Companion | None
+    title: str,
+    work: Callable[..., Answer],
+    source: LabelTable,
+    *companions: Companion | None,
+    scheduler: str | None = None,
 ) -> Iterator[Iterator[Answer]]:
     """The answers of ``work`` for each block, in order, under a progress bar.
 
     ``work`` takes a block and then each companion's values for it, or None in place of an absent
-    companion. It changes nothing, and can be pickled, like its arguments and its answer.
+    companion. It changes nothing, and can be pickled, like its arguments and its answer, so that
+    it can run on the Dask cluster at the address ``scheduler``.
     """
 
-    def answers(blocks: Iterator[Block]) -> Iterator[Answer]:
-        for block in blocks:
-            yield work(block, *(other and other.values_for(block) for other in companions))
-            advance(block.rows.progress)
-        for other in filter(None, companions):
-            other.finish()
+    def answers(done: Iterator[tuple[Answer, float]]) -> Iterator[Answer]:
+        for answer, share in done:
+            yield answer
+            advance(share)
 
-    with progress(title) as advance, closing(cast(Any, source.blocks())) as blocks:
-        yield answers(blocks)
+    with connected(scheduler) as client, progress(title) as advance:
+        here = ((work(*call), call[0].rows.progress) for call in blocks_with(source, companions))
+        done: Any = here if client is None else answers_on(client, work, source, companions)
+        with closing(done):
+            yield answers(done)
 
 
 @contextmanager

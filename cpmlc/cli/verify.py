@@ -39,6 +39,7 @@ def run(
     reading: TableOptions,
     output: Path | None,
     report: Path | None,
+    scheduler: str | None,
 ) -> Report:
     """Judge a candidate repair of a table."""
     keep_apart([output, report], [scores, candidate, *(rules.rules or ()), *files_in(options)])
@@ -52,7 +53,7 @@ def run(
     with (
         optional(output, source.writing) as write,
         optional(report, write_table) as write_verdicts,
-        each_block("Verifying", work, source, given, fixed) as blocks,
+        each_block("Verifying", work, source, given, fixed, scheduler=scheduler) as blocks,
     ):
         for block in blocks:
             write(block.better)

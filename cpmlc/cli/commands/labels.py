@@ -1,20 +1,24 @@
 """The commands for label rules."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from cpmlc.cli.options import (
+    CaseOptions,
     Jobs,
     Missing,
     RepairOptions,
     RuleOptions,
+    Scheduler,
     TableOptions,
     argument,
     output_option,
 )
 from cpmlc.cli.report import Report
+from cpmlc.errors import InputError
 
 
 def repair(
@@ -33,6 +37,7 @@ def repair(
     add_derived: Annotated[
         bool, Option("--add-derived", help="Give a wide output a column for each derived label.")
     ] = False,
+    scheduler: Scheduler = None,
 ) -> Report:
     """Change each row as little as possible, so that it obeys the rules.
 
@@ -40,7 +45,7 @@ def repair(
     """
     from cpmlc.cli.repair import run
 
-    return run(scores, rules, options, reading, output, report, rankings, add_derived)
+    return run(scores, rules, options, reading, output, report, rankings, add_derived, scheduler)
 
 
 def check(
@@ -57,6 +62,7 @@ def check(
         bool | None, Option(help="Look for redundant rules; by default only without a table.")
     ] = None,
     missing: Missing = None,
+    scheduler: Scheduler = None,
 ) -> Report:
     """Check rules for faults, and rows of labels against them.
 
@@ -64,7 +70,7 @@ def check(
     """
     from cpmlc.cli.check import run
 
-    return run(table, rules, reading, output, report, redundancy, missing)
+    return run(table, rules, reading, output, report, redundancy, missing, scheduler)
 
 
 def verify(
@@ -72,19 +78,39 @@ def verify(
     candidate: Annotated[Path, argument("What it answered.", "CANDIDATE")],
     rules: RuleOptions,
     options: RepairOptions,
+    cases: CaseOptions,
     reading: TableOptions,
     output: Annotated[Path | None, output_option("Write an optimal answer for each row.")] = None,
     report: Annotated[
         Path | None, Option(help="Write a table with each row's cost and gap.", metavar="FILE")
     ] = None,
+    model: Annotated[
+        Path | None,
+        Option(help="Judge decisions, or a saved rule, by a model file.", metavar="MODEL.toml"),
+    ] = None,
+    scheduler: Scheduler = None,
 ) -> Report:
     """Judge another program's output against the optimum.
 
-    Exits with 1 unless every row is valid and optimal.
+    Exits with 1 unless it is valid and optimal.
     """
+    if model is not None:
+        from cpmlc.cli import verify_decisions
+
+        given = replace(rules, derive=False), replace(options, logits=False), output, report
+        if given != (RuleOptions(), RepairOptions(), None, None) or scheduler:
+            raise InputError(
+                "--model takes no --rules, --output, --report, --scheduler or options of repair."
+            )
+        arguments = cases, reading, options.logits, rules.derive
+        return verify_decisions.run(model, scores, candidate, *arguments)
+    if not rules.rules:
+        raise InputError("Name the rules with --rules, or a model file with --model.")
+    if cases != CaseOptions():
+        raise InputError("--truth, --groups and --sample-weight go with --model, not --rules.")
     from cpmlc.cli.verify import run
 
-    return run(scores, candidate, rules, options, reading, output, report)
+    return run(scores, candidate, rules, options, reading, output, report, scheduler)
 
 
 def mine(
@@ -135,8 +161,9 @@ def consistent_scores(
     ] = False,
     missing: Missing = None,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> Report:
     """Find the nearest scores with no child above its parent."""
     from cpmlc.cli.consistent_scores import run
 
-    return run(scores, rules, reading, output, digits, add_derived, missing, jobs)
+    return run(scores, rules, reading, output, digits, add_derived, missing, jobs, scheduler)

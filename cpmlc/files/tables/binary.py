@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -12,35 +14,83 @@ import pyarrow as pa
 from cpmlc.errors import CpmlcError, InputError
 from cpmlc.files.tables.table import MAX_COLUMNS, Chunk, Dialect, Table, positional_names
 
+# A cluster's worker takes the row groups of a Parquet file in runs of about this many cells.
+_CELLS_PER_PIECE = 20_000_000
+
+
+class Piece(NamedTuple):
+    """Some row groups of one Parquet file, and the position of their first row in the table."""
+
+    part: Path
+    groups: list[int]
+    start: int
+    rows: int
+
 
 class ParquetTable(Table):
-    """A Parquet file, or several with the same columns, one after the other."""
+    """A Parquet file, or several with the same columns, one after the other.
 
-    def __init__(self, parts: list[Path], name: str) -> None:
+    A subfolder of ``folder`` with a name such as ``year=2020`` gives its parts a column of text.
+    """
+
+    def __init__(self, parts: list[Path], name: str, folder: Path | None = None) -> None:
         from pyarrow import parquet
 
-        self.parts = parts
-        with _reading(name, "Parquet file"):
-            schema = parquet.read_schema(parts[0]).remove_metadata()
-            super().__init__(name, schema, Dialect("parquet"))
-            self._rows = sum(parquet.read_metadata(part).num_rows for part in parts)
+        self.name, self._folder, self._home, self.rows = name, folder, Path.cwd(), 0
+        self.pieces: list[Piece] = []
+        schemas: list[pa.Schema] = []
+        for part in parts:
+            with self._reading(part), parquet.ParquetFile(part) as file:
+                self._add_pieces(part, file.metadata)
+                schema = self._with_keys(file.schema_arrow.empty_table(), part).schema
+                schemas.append(schema.remove_metadata())
+                if sorted(schema.names) != sorted(schemas[0].names):
+                    raise InputError(f"{part}: its columns are not those of {parts[0]}.")
+                if len(schemas) > 1:  # A column that is blank in one part has no type there.
+                    schemas = [pa.unify_schemas(schemas, promote_options="permissive")]
+        super().__init__(name, schemas[0], Dialect("parquet"))
 
     def chunks(self) -> Iterator[Chunk]:
+        for piece in self.pieces:
+            yield from self.chunks_of(piece)
+
+    def chunks_of(self, piece: Piece) -> Iterator[Chunk]:
+        """The rows of one piece, which any process that sees the file can read."""
         from pyarrow import parquet
 
-        done = 0
-        for part in self.parts:
-            with (
-                _reading(str(part) if len(self.parts) > 1 else self.name, "Parquet file"),
-                parquet.ParquetFile(part, buffer_size=1 << 16, pre_buffer=False) as file,
-            ):
-                for batch in file.iter_batches(self.chunk_rows, use_threads=False):
-                    data = pa.Table.from_batches([batch]).cast(self.schema)
-                    data.validate(full=True)
-                    lines = np.arange(done + 1, done + len(data) + 1)
-                    done += len(data)
-                    if len(data):
-                        yield Chunk(self, data, lines, done / max(self._rows, done))
+        part, done = piece.part, piece.start
+        with (
+            self._reading(part),
+            parquet.ParquetFile(self._home / part, buffer_size=1 << 16, pre_buffer=False) as file,
+        ):
+            for batch in file.iter_batches(self.chunk_rows, piece.groups, use_threads=False):
+                data = self._with_keys(pa.Table.from_batches([batch]), part)
+                if data.column_names != self.schema.names:
+                    data = data.select(self.schema.names)
+                data = data.cast(self.schema)
+                data.validate(full=True)
+                lines = np.arange(done + 1, done + len(data) + 1)
+                done += len(data)
+                if len(data):
+                    yield Chunk(self, data, lines, done / max(self.rows, done))
+
+    def _add_pieces(self, part: Path, metadata: Any) -> None:
+        sizes = np.array([metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)])
+        runs = (sizes.cumsum() - sizes) * metadata.num_columns // _CELLS_PER_PIECE
+        for run in np.unique(runs[sizes > 0]):
+            groups = np.flatnonzero(runs == run)
+            self.pieces.append(Piece(part, groups.tolist(), self.rows, int(sizes[groups].sum())))
+            self.rows += self.pieces[-1].rows
+
+    def _with_keys(self, data: pa.Table, part: Path) -> pa.Table:
+        for step in part.parent.relative_to(self._folder).parts if self._folder else ():
+            key, sign, value = map(unquote, step.partition("="))
+            if sign and key not in data.column_names:
+                data = data.append_column(key, pa.repeat(value, len(data)))
+        return data
+
+    def _reading(self, part: Path) -> AbstractContextManager[None]:
+        return _reading(str(part) if self._folder else self.name, "Parquet file")
 
 
 class ArrayTable(Table):

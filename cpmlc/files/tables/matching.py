@@ -1,6 +1,6 @@
 """Match the rows of a second table, such as true labels, to those of the main one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -95,6 +95,16 @@ class Companion:
             f"{self.source.table.name} has {len(self.whole):,} rows, {comparison} than "
             f"{self._main.table.name}. They are matched by position, as they share no identifier."
         )
+
+
+def blocks_with(
+    main: LabelTable, companions: Sequence[Companion | None]
+) -> Iterator[tuple[Any, ...]]:
+    """Each block, and then each companion's values for it, or None for an absent companion."""
+    for block in main.blocks():
+        yield block, *(other and other.values_for(block) for other in companions)
+    for other in filter(None, companions):
+        other.finish()
 
 
 class ColumnTable(LabelTable):

@@ -1,0 +1,124 @@
+"""The commands' work on a Dask cluster.
+
+Workers read the files of a Parquet table themselves. Any other table is read here and sent to
+them in blocks. Every task can run again, so a lost worker costs only time.
+"""
+
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cpmlc.errors import InputError
+from cpmlc.files.tables.binary import ParquetTable, Piece
+from cpmlc.files.tables.labelled import Block, LabelTable
+from cpmlc.files.tables.matching import blocks_with
+
+if TYPE_CHECKING:
+    from cpmlc.cli.scored import Rows, Scored
+
+_SECONDS_TO_CONNECT = 10
+_TASKS_PER_THREAD = 2
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[Any]:
+    """A client of the cluster, which is Dask's default meanwhile; None without an address."""
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: install cpmlc with its extra 'dask'.") from None
+    try:
+        client = Client(address, timeout=_SECONDS_TO_CONNECT)
+    except (OSError, ValueError) as error:
+        raise InputError(f"--scheduler: no Dask scheduler answers at {address}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, _SECONDS_TO_CONNECT)
+        except TimeoutError:
+            raise InputError(f"--scheduler: the cluster at {address} has no workers.") from None
+        yield client
+
+
+def answers_on(
+    client: Any, work: Callable[..., Any], source: LabelTable, companions: Sequence[Any]
+) -> Iterator[tuple[Any, float]]:
+    """The answer of ``work`` for each block in order, with the share done."""
+    if pieces := _pieces(source, companions):
+        ends = [piece.start + piece.rows for piece in pieces]
+        jobs: Any = (
+            (_on_piece, (source, piece, companions), end / ends[-1])
+            for piece, end in zip(pieces, ends, strict=True)
+        )
+    else:
+        jobs = (
+            (_on_block, call, call[0].rows.progress) for call in blocks_with(source, companions)
+        )
+    shared = client.submit(pickle.loads, pickle.dumps(work), pure=False)
+    most = _TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
+    running: deque[tuple[Any, float]] = deque()
+
+    def finished(keep: int) -> Iterator[tuple[Any, float]]:
+        while len(running) > keep:
+            future, done = running.popleft()
+            yield from ((answer, done) for answer in future.result())
+
+    for function, arguments, done in jobs:
+        # Pickled, the arguments are safe from Dask's own unpacking of containers.
+        running.append((client.submit(function, shared, pickle.dumps(arguments), pure=False), done))
+        yield from finished(most)
+    yield from finished(0)
+
+
+def lazy_rows(scored: "Scored") -> "Rows":
+    """The rows of a table as Dask arrays."""
+    import dask
+    import dask.array as da
+
+    if pieces := _pieces(scored.source, scored.companions):
+        read = dask.delayed(_piece_rows)
+        tasks = [read(pickle.dumps((scored.read, scored.source, piece))) for piece in pieces]
+        example = scored.read(scored.source.block(scored.source.table.head.take(slice(1)), 0))
+
+        def lazy(field: int, like: np.ndarray) -> Any:
+            shapes = [(piece.rows, *like.shape[1:]) for piece in pieces]
+            parts = zip((task[field] for task in tasks), shapes, strict=True)
+            return da.concatenate([da.from_delayed(*part, dtype=like.dtype) for part in parts])
+
+        fields = [like if like is None else lazy(at, like) for at, like in enumerate(example)]
+        return example._make(fields)
+    rows = scored.whole()[1]
+    return rows._replace(scores=da.from_array(rows.scores, ("auto", -1)))
+
+
+def _pieces(source: LabelTable, companions: Sequence[Any]) -> list[Piece]:
+    """What the workers can read by themselves; nothing, unless each line is a whole row."""
+    alone = source.shape == "wide" and not any(companions)
+    return source.table.pieces if alone and isinstance(source.table, ParquetTable) else []
+
+
+def _blocks(source: LabelTable, piece: Piece) -> Iterator[Block]:
+    assert isinstance(source.table, ParquetTable)
+    for chunk in source.table.chunks_of(piece):
+        yield source.block(chunk, int(chunk.lines[0]) - 1)
+
+
+def _on_block(work: Callable[..., Any], arguments: bytes) -> list[Any]:
+    return [work(*pickle.loads(arguments))]
+
+
+def _on_piece(work: Callable[..., Any], arguments: bytes) -> list[Any]:
+    source, piece, absent = pickle.loads(arguments)
+    return [work(block, *absent) for block in _blocks(source, piece)]
+
+
+def _piece_rows(arguments: bytes) -> list[np.ndarray | None]:
+    read, source, piece = pickle.loads(arguments)
+    fields = zip(*map(read, _blocks(source, piece)), strict=True)
+    return [None if parts[0] is None else np.concatenate(parts) for parts in fields]

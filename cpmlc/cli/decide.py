@@ -1,0 +1,154 @@
+"""``cpmlc decide``."""
+
+import secrets
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cpmlc.cli.options import CaseOptions, TableOptions
+from cpmlc.cli.problems import load_rule
+from cpmlc.cli.report import Report
+from cpmlc.cli.scored import RowReader, Rows, files_of, open_scored
+from cpmlc.cli.streaming import each_block, keep_apart, optional
+from cpmlc.decision.cells import Cells
+from cpmlc.decision.rule import DecisionRule
+from cpmlc.errors import InputError, listing
+from cpmlc.files.tables.labelled import Block
+from cpmlc.files.tables.matching import rearranged
+from cpmlc.files.tables.writing import write_table
+from cpmlc.pages import MOST_LINES
+
+DECISION = "decision"
+
+
+class Decided(NamedTuple):
+    """What came of one block. ``labelled`` is kept only where the truth is known."""
+
+    rows: int
+    counts: dict[str, Any]
+    table: pa.Table
+    labelled: Rows | None
+
+
+@dataclass(frozen=True)
+class Decider:
+    """Applies a rule to a block. It can be pickled."""
+
+    rule: Any
+    read: RowReader
+    seed: int
+    distribution: bool
+
+    def __call__(self, block: Block, *from_files: Any) -> Decided:
+        rows = self.read(block, *from_files)
+        if self.distribution:
+            answers = self.rule.distribution(rows.scores, rows.groups)
+        else:
+            answers = self.rule.decide(rows.scores, rows.groups, self.seed, first_row=block.start)
+        counts, table = (self._sets if self.read.multilabel else self._options)(block, answers)
+        return Decided(len(block), counts, table, None if rows.y is None else rows)
+
+    def _options(self, block: Block, answers: np.ndarray) -> tuple[dict[str, Any], pa.Table]:
+        texts = {label: written(label) for label in self.rule.options.labels}
+        if self.distribution:
+            columns = dict(zip(texts.values(), answers.T.copy(), strict=True))
+            return {text: shares.sum() for text, shares in columns.items()}, block.beside(columns)
+        chosen = answers.tolist()
+        tally = Counter(chosen)
+        cells = (
+            pa.array(map(texts.get, chosen), pa.string()) if answers.dtype == object else answers
+        )
+        return {text: tally[x] for x, text in texts.items()}, block.beside({DECISION: cells})
+
+    def _sets(self, block: Block, answers: np.ndarray) -> tuple[dict[str, Any], pa.Table]:
+        labels = list(dict.fromkeys([*block.source.labels, *self.rule.labels]))
+        table = block.source.answered(block, rearranged(answers, self.rule.labels, labels), labels)
+        return dict(zip(self.rule.labels, answers.sum(axis=0).tolist(), strict=True)), table
+
+
+def written(option: Any) -> str:
+    """An option as a table's cell has it; a set of classes is ``a|b``."""
+    return "|".join(map(str, option)) if isinstance(option, tuple) else str(option)
+
+
+def run(
+    path: Path,
+    scores: Path,
+    cases: CaseOptions,
+    reading: TableOptions,
+    output: Path | None,
+    seed: int | None,
+    distribution: bool,
+    confidence: float,
+    logits: bool,
+    scheduler: str | None,
+) -> Report:
+    """Decide each row of a table, and write the decisions."""
+    keep_apart([output], [path, scores, *files_of(cases)])
+    rule = load_rule(path)
+    if rule.needs_groups and cases.groups is None:
+        raise InputError(
+            f"{path} depends on each row's group ({listing(rule.groups or ())}). Name their "
+            "column or file with --groups."
+        )
+    if isinstance(rule, DecisionRule):
+        scored = open_scored(scores, cases, reading, logits, rule.classes)
+        opener: Any = partial(write_table, like=scored.source.table)
+    else:
+        scored = open_scored(scores, cases, reading, logits, rule.labels, rule.rules)
+        opener = scored.source.writing
+    work = Decider(rule, scored.read, secrets.randbits(63) if seed is None else seed, distribution)
+    judge = None if cases.truth is None else _Judge(rule, confidence)
+    rows, counts = 0, Counter[str]()
+    with (
+        optional(output, opener) as write,
+        each_block(
+            "Deciding", work, scored.source, *scored.companions, scheduler=scheduler
+        ) as done,
+    ):
+        for block in done:
+            write(block.table)
+            rows += block.rows
+            counts.update(block.counts)
+            if judge and block.labelled:
+                judge.add(block.labelled)
+        evaluation = judge and judge.tally.result()
+    lines = [f"{scored.source.table.name}: decided {rows:,} rows.", *_shares(counts, rows)]
+    lines += [f"\n{evaluation}"] * bool(evaluation) + [f"Wrote {output}."] * bool(output)
+    facts = {"rows": rows, "counts": counts, "output": output}
+    return Report(lines, facts | (evaluation.to_dict() if evaluation else {}), notes=scored.notes)
+
+
+class _Judge:
+    """Adds labelled rows to the tally of a rule of either kind."""
+
+    def __init__(self, rule: Any, confidence: float) -> None:
+        from cpmlc.decision.samples.evaluation import Tally
+
+        self._rule, self.tally = rule, Tally(rule, confidence)
+
+    def add(self, rows: Rows) -> None:
+        weight = len(rows.scores) if rows.sample_weight is None else rows.sample_weight.sum()
+        if weight:
+            self.tally.add(self._sample(rows), weight)
+
+    def _sample(self, rows: Rows) -> Any:
+        if isinstance(self._rule, DecisionRule):
+            from cpmlc.decision.samples import class_sample
+
+            return class_sample.held_out(self._rule, Cells.from_scores(*rows))
+        from cpmlc.multilabel import cases, sample
+
+        return sample.held_out(self._rule, cases.Cases.of(self._rule.labels, *rows))
+
+
+def _shares(counts: Counter[str], rows: int) -> list[str]:
+    shown = counts.most_common(MOST_LINES // 2) if rows else []
+    width = max((len(name) for name, _ in shown), default=0)
+    lines = [f"  {name:<{width}}  {count:>9,.0f}  {count / rows:>7.2%}" for name, count in shown]
+    return lines + [f"  and {len(counts) - len(shown):,} more"] * (0 < len(shown) < len(counts))
