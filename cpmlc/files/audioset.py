@@ -26,7 +26,8 @@ def parse_audioset(text: str, source: str | None = None) -> Hierarchy:
                     f"{entry['id']!r} has the child {child!r}, but no class has that id.", line
                 )
             hierarchy.add_edge(child, str(entry["id"]), line)
-    hierarchy.add_aliases((str(entry.get("name") or ""), str(entry["id"])) for entry in classes)
+    hierarchy.titles = {str(each["id"]): str(each["name"]) for each in classes if each.get("name")}
+    hierarchy.add_aliases((title, label) for label, title in hierarchy.titles.items())
     return hierarchy
 
 

@@ -3,10 +3,9 @@
 import csv
 import re
 from collections.abc import Iterable
-from functools import cache
 from typing import NamedTuple
 
-from cpmlc.files.hierarchy import DEFAULT_RELATIONS, Hierarchy, Relations, relation_name
+from cpmlc.files.hierarchy import Hierarchy, Relations, relation_name
 
 DELIMITERS = "\t,;|"
 
@@ -38,8 +37,8 @@ def parse_edge_list(
 ) -> Hierarchy:
     """The edges of a table. A header may name the columns; without one the child comes first."""
     hierarchy = Hierarchy(source)
-    columns, width, rows = _layout(_rows(text, hierarchy), hierarchy)
-    chosen, standard = Relations(relations), cache(relation_name)
+    chosen = Relations(relations)
+    columns, width, rows = _layout(_rows(text, hierarchy), chosen, hierarchy)
     children = {_cell(cells, columns.child) for _, cells in rows}
     for line, cells in rows:
         child, parent, relation = (_cell(cells, column) for column in columns)
@@ -53,7 +52,7 @@ def parse_edge_list(
         if parent in _NO_PARENT and parent not in children:
             continue
         hierarchy.add_label(parent, line)
-        relation = standard(relation or "is_a")
+        relation = relation_name(relation or "is_a")
         if columns.relation is None or chosen.follows(relation):
             hierarchy.add_link(child, relation, parent, line)
     if all(not _cell(cells, columns.parent) for _, cells in rows):
@@ -78,7 +77,7 @@ def _rows(text: str, hierarchy: Hierarchy) -> list[Row]:
     rows = []
     for number, line in lines:
         try:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            cells = _split(line, delimiter)
         except csv.Error as error:
             raise hierarchy.error(f"this is not a row of a table ({error}).", number) from None
         cells = [cell.strip() for cell in cells]
@@ -89,7 +88,15 @@ def _rows(text: str, hierarchy: Hierarchy) -> list[Row]:
     return rows
 
 
-def _layout(rows: list[Row], hierarchy: Hierarchy) -> tuple[_Columns, int, list[Row]]:
+def _split(line: str, delimiter: str) -> list[str]:
+    if '"' in line:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return line.split() if delimiter == " " else line.split(delimiter)
+
+
+def _layout(
+    rows: list[Row], chosen: Relations, hierarchy: Hierarchy
+) -> tuple[_Columns, int, list[Row]]:
     """Which column is which, how many there are, and the rows below any header."""
     for position, (line, cells) in enumerate(rows[:_TITLE_ROWS]):
         names = [" ".join(re.split(r"[\s_.-]+", cell.casefold())) for cell in cells]
@@ -108,7 +115,7 @@ def _layout(rows: list[Row], hierarchy: Hierarchy) -> tuple[_Columns, int, list[
         if len(cells) > 1 and position + 1 < len(rows) and len(rows[position + 1][1]) <= len(cells):
             break  # A title is narrower than the header below it, so the edges have begun.
     hierarchy.note("read as edges with the child first, since no header names a parent column.")
-    return *_unnamed_columns(rows, hierarchy), rows
+    return *_unnamed_columns(rows, chosen, hierarchy), rows
 
 
 def _named_columns(names: list[str]) -> _Columns | None:
@@ -130,13 +137,15 @@ def _named_columns(names: list[str]) -> _Columns | None:
     return None if child is None else _Columns(child, parent, relation)
 
 
-def _unnamed_columns(rows: list[Row], hierarchy: Hierarchy) -> tuple[_Columns, int]:
+def _unnamed_columns(
+    rows: list[Row], chosen: Relations, hierarchy: Hierarchy
+) -> tuple[_Columns, int]:
     widest = max(rows, key=lambda row: len(row[1]), default=(0, []))
     if len(widest[1]) <= 2:
         return _Columns(0, 1, None), 2
     for columns in _Columns(0, 1, 2), _Columns(0, 2, 1):
         used = {_cell(cells, columns.relation) for _, cells in rows}
-        if any(relation_name(name) in DEFAULT_RELATIONS for name in used):
+        if any(map(chosen.is_known, used)):
             return columns, len(widest[1])
     raise hierarchy.error(
         f"expected 'child, parent', found {len(widest[1])} columns. Add a header that names the "

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import lru_cache
 
-from cpmlc.errors import InputError, LimitError, ParseError, listing
+from cpmlc.errors import InputError, LimitError, ParseError, listing, suggestion
 
 MAX_LABELS = 1_000_000
 MAX_EDGES = 1_000_000
@@ -26,14 +26,6 @@ _SPELLINGS = {
 }
 
 
-class Edge(NamedTuple):
-    """A child, one of its parents, and the line that says so."""
-
-    child: str
-    parent: str
-    line: int | None = None
-
-
 @dataclass
 class Hierarchy:
     """Labels and the edges between them, in the order of their file.
@@ -45,35 +37,39 @@ class Hierarchy:
     labels
         Every label, with the line on which it first appears.
     edges
-        Each distinct edge, under its (child, parent) pair.
+        The distinct (child, parent) pairs, with their lines.
     disjoint
         Pairs of labels that exclude each other, with their lines.
     aliases
         Other names by which labels are known.
+    titles
+        What people call the labels that are ids.
     notes
         Sentences that tell a user how the file was understood.
     """
 
     source: str | None = None
     labels: dict[str, int | None] = field(default_factory=dict)
-    edges: dict[tuple[str, str], Edge] = field(default_factory=dict)
+    edges: dict[tuple[str, str], int | None] = field(default_factory=dict)
     disjoint: dict[tuple[str, str], int | None] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
+    titles: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def add_label(self, label: str, line: int | None = None) -> None:
         """Take in a label, unless it is known already."""
         if not label:
             raise self.error("a label has an empty name.", line)
-        self.labels.setdefault(label, line)
-        self._require_at_most(len(self.labels), MAX_LABELS, "labels")
+        if label not in self.labels:
+            self.labels[label] = line
+            self._require_at_most(len(self.labels), MAX_LABELS, "labels")
 
     def add_edge(self, child: str, parent: str, line: int | None = None) -> None:
         """Take in an edge and its ends. Some files mark a root as its own parent: no edge."""
         self.add_label(child, line)
         self.add_label(parent, line)
         if child != parent:
-            self.edges.setdefault((child, parent), Edge(child, parent, line))
+            self.edges.setdefault((child, parent), line)
             self._require_at_most(len(self.edges), MAX_EDGES, "edges")
 
     def add_link(self, label: str, relation: str, other: str, line: int) -> None:
@@ -103,7 +99,7 @@ class Hierarchy:
         uses = Counter(alias for alias, _ in distinct)
         for alias, label in distinct:
             if alias and uses[alias] == 1 and alias not in self.labels and label in self.labels:
-                self.aliases[alias] = label
+                self.aliases.setdefault(alias, label)
 
     def note(self, sentence: str) -> None:
         """Record how the file was understood."""
@@ -129,7 +125,12 @@ class Relations:
     def __init__(self, wanted: Iterable[str] | str | None = None) -> None:
         names = wanted.split(",") if isinstance(wanted, str) else wanted
         self._wanted = [*map(relation_name, DEFAULT_RELATIONS if names is None else names)]
+        self._asked = names is not None
         self._seen: Counter[str] = Counter()
+
+    def is_known(self, relation: str) -> bool:
+        """Whether a word of a table is surely a relation, and not a label."""
+        return relation_name(relation) in (*self._wanted, *DEFAULT_RELATIONS)
 
     def follows(self, relation: str) -> bool:
         """Count one use of a relation, given by its standard name, and say if it is wanted."""
@@ -146,11 +147,15 @@ class Relations:
                 f"none of its relations is followed. It has {listing(ignored)}, and the option "
                 f"'relations' asks for {listing(self._wanted) or 'none'}."
             )
+        for name in self._wanted if self._asked and self._seen else ():
+            if name not in (*self._seen, *DEFAULT_RELATIONS):
+                hierarchy.note(f"there is no relation {name!r}.{suggestion(name, self._seen)}")
         if followed:
             rest = f"; ignored {listing(ignored)}" if ignored else ""
             hierarchy.note(f"followed {listing(followed)}{rest}.")
 
 
+@lru_cache(maxsize=256)
 def relation_name(text: str) -> str:
     """The standard spelling of a relation: ``isa``, ``is a`` and ``IS-A`` are all ``is_a``."""
     words = re.split(r"[\s_-]+", str(text).strip().casefold())

@@ -7,8 +7,7 @@ from typing import NamedTuple
 from cpmlc.errors import listing
 from cpmlc.files.hierarchy import DISJOINT, Hierarchy, Relations, relation_name
 
-_TAGS = frozenset({"id", "alt_id", "is_obsolete", "is_a", "relationship", DISJOINT})
-_BEFORE_REMARKS = re.compile(r"(?:[^!{\\]|\\.)*")
+_TAGS = frozenset({"id", "name", "alt_id", "is_obsolete", "is_a", "relationship", DISJOINT})
 
 
 class _Tag(NamedTuple):
@@ -35,6 +34,10 @@ def parse_obo(
             if target not in obsolete and chosen.follows(relation):
                 hierarchy.add_link(term, relation, target, line)
     chosen.report(hierarchy)
+    hierarchy.titles = {
+        term: tag.words[0] for term, tags in terms.items() for tag in tags if tag.name == "name"
+    }
+    hierarchy.add_aliases((title, term) for term, title in hierarchy.titles.items())
     _note_surprises(hierarchy, obsolete, [name for name in hierarchy.labels if name not in terms])
     return hierarchy
 
@@ -68,18 +71,26 @@ def _term_stanzas(text: str, hierarchy: Hierarchy) -> Iterator[tuple[int, list[_
             start, tags = number if name.startswith("[term]") else 0, []
         elif start and name in _TAGS:
             tags.append(_tag(name, value, number, hierarchy))
-        elif start and name and name[0] not in "!#" and (not colon or name.split()[0] in _TAGS):
+        elif start and name and name[0] not in "!#" and _lacks_colon(name, colon):
             raise hierarchy.error(f"expected 'tag: value', found {line.strip()[:60]!r}.", number)
     if start:
         yield start, tags
 
 
+def _lacks_colon(before: str, colon: str) -> bool:
+    """Whether a line has no colon after its tag. One inside an id, as in GO:1, does not count."""
+    return not colon or before.partition(" ")[0] in _TAGS
+
+
 def _tag(name: str, value: str, line: int, hierarchy: Hierarchy) -> _Tag:
-    kept = _BEFORE_REMARKS.match(value)
-    words = re.sub(r"\\(.)", r"\1", kept[0] if kept else "").split()
+    if "\\" in value:
+        value = re.sub(r"\\(.)|[!{].*", lambda found: found[1] or "", value)
+    else:
+        value = value.partition("!")[0].partition("{")[0]
+    words = value.split()
     if name == "relationship" and len(words) < 2:
         raise hierarchy.error("'relationship:' needs a relation and a term.", line)
-    if not words:
+    if not words and name != "name":
         raise hierarchy.error(f"'{name}:' has no value.", line)
     # Ids may not have spaces, but those of home-made files do.
     keep = name == "relationship"
@@ -103,5 +114,5 @@ def _note_surprises(hierarchy: Hierarchy, obsolete: set[str], undefined: list[st
         pairs = listing((f"{one} and {other}" for one, other in hierarchy.disjoint), most=3)
         hierarchy.note(
             f"{DISJOINT} keeps a row from having both of {pairs}. If a row may, as a protein has "
-            "both a function and a location, follow only the relations is_a and part_of."
+            "both a function and a location, set the option 'relations' to is_a,part_of."
         )

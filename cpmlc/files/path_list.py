@@ -4,14 +4,15 @@ import re
 
 from cpmlc.files.hierarchy import Hierarchy, content_lines
 
+_JOINTS = (" > ", ">", "/")
 _NUMBERED = re.compile(r"(\d+) - (.+)")
 
 
 def parse_path_list(text: str, source: str | None = None) -> Hierarchy:
     """Each path and each beginning of one is a label, since a name may occur under two parents.
 
-    A last name that occurs only once is an alias of its path. So is the path as it was spaced in
-    the file, and the number in front where every line has one (``5 - A > B``).
+    A last name that occurs only once is an alias of its path. So is the path written in another
+    usual way, and the number in front where every line has one (``5 - A > B``).
     """
     hierarchy = Hierarchy(source)
     lines = {number: _unquoted(line) for number, line in content_lines(text)}
@@ -25,7 +26,9 @@ def parse_path_list(text: str, source: str | None = None) -> Hierarchy:
         names = [name.strip() for name in written.strip("/" if mark == "/" else "").split(mark)]
         path = hierarchy.add_path(names, separator, number)
         aliases += [(code, path), (written, path)]
-    aliases += [(path.rpartition(separator)[2], path) for path in hierarchy.labels]
+    for path in hierarchy.labels:
+        names = path.split(separator)
+        aliases += [(joint.join(names), path) for joint in _JOINTS] + [(names[-1], path)]
     hierarchy.add_aliases(aliases)
     hierarchy.note(
         f"read as paths from the top down, split at {mark!r}. A label goes by its whole path, "

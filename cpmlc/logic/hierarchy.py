@@ -1,17 +1,23 @@
 """A hierarchy as rules: every child implies its parents."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
+from itertools import islice
 from typing import Any
 
-from cpmlc.errors import InputError, listing
-from cpmlc.files.hierarchy import Hierarchy
-from cpmlc.logic.formula import Count, Excludes, Formula, Implies, Label, Or
+from cpmlc.errors import CpmlcWarning, InputError, listing
+from cpmlc.files.hierarchy import DISJOINT, Hierarchy
+from cpmlc.logic.formula import Count, Formula, Implies, Label, Or
 from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet
 
-Parents = dict[str, list[str]]
+# How many exclusions are searched for labels that they rule out. `check_rules` finds them all.
+_MOST_TRACED = 1_000
+
+# Each label's parents, as an ordered set.
+Parents = dict[str, dict[str, None]]
 
 
 def from_edges(
@@ -39,103 +45,137 @@ def from_edges(
             hierarchy.add_label(_name(child))
         else:
             hierarchy.add_edge(_name(child), _name(parent))
-    return edge_rules(hierarchy) + family_rules([hierarchy], exclusive_siblings, parent_needs_child)
+    rules = edge_rules(hierarchy)
+    if exclusive_siblings or parent_needs_child:
+        rules += family_rules([hierarchy], {}, exclusive_siblings, parent_needs_child)
+    return rules
 
 
 def edge_rules(hierarchy: Hierarchy) -> RuleSet:
     """An implication for each edge and an exclusion for each disjoint pair."""
-    label, file = cache(Label), hierarchy.source
+    label, file, titles = cache(Label), hierarchy.source, hierarchy.titles
+
+    def in_words(one: str, sign: str, other: str) -> str | None:
+        return (
+            f"{titles[one]} {sign} {titles[other]}" if one in titles and other in titles else None
+        )
+
     rules = [
-        Rule(Implies(label(child), label(parent)), file=file, line=line)
-        for child, parent, line in hierarchy.edges.values()
+        Rule(Implies(label(child), label(parent)), None, file, line, in_words(child, "->", parent))
+        for (child, parent), line in hierarchy.edges.items()
     ]
     rules += [
-        Rule(Excludes((label(one),), (label(other),)), file=file, line=line)
+        Rule(label(one).excludes(other), None, file, line, in_words(one, "excludes", other))
         for (one, other), line in hierarchy.disjoint.items()
     ]
-    notes = (*hierarchy.notes, *_cycle_notes(hierarchy))
+    notes = (*hierarchy.notes, *_surprises(hierarchy))
     return RuleSet(rules, derived=hierarchy.labels, aliases=hierarchy.aliases, notes=notes)
 
 
 def family_rules(
-    hierarchies: Sequence[Hierarchy], exclusive_siblings: bool, parent_needs_child: bool
+    hierarchies: Sequence[Hierarchy],
+    aliases: Mapping[str, str],
+    exclusive_siblings: bool,
+    parent_needs_child: bool,
 ) -> RuleSet:
     """The optional rules on each parent's children, who may be spread over several files."""
-    if not (exclusive_siblings or parent_needs_child):
-        return RuleSet([])
-    parents = _parents(hierarchies)
-    if cycle := _cycle(parents):
+    parents = _parents(hierarchies, aliases)
+    try:
+        TopologicalSorter(parents).prepare()
+    except CycleError as error:
         raise InputError(
-            f"Labels on a cycle have no siblings or children of their own: {cycle}. Remove one of "
-            "these edges, or leave out exclusive_siblings and parent_needs_child."
-        )
+            f"Labels on a cycle have no siblings or children of their own: {_cycle(error)}. Remove "
+            "one of these edges, or leave out exclusive_siblings and parent_needs_child."
+        ) from None
+    nearest = {name: _without_shortcuts(above, parents) for name, above in parents.items()}
     places = {
-        name: (hierarchy.source, line)
+        aliases.get(name, name): (hierarchy.source, line)
         for hierarchy in reversed(hierarchies)
         for name, line in hierarchy.labels.items()
     }
     rules = []
-    for parent, children in _families(parents).items():
+    for parent, children in _families(nearest).items():
         file, line = places[children[0].name if parent is None else parent]
         if exclusive_siblings and len(children) > 1:
             rules.append(Rule(Count("at most", 1, tuple(children)), file=file, line=line))
         if parent_needs_child and parent is not None:
             some: Formula = Or(tuple(children)) if len(children) > 1 else children[0]
             rules.append(Rule(Implies(Label(parent), some), file=file, line=line))
-    notes = []
-    if exclusive_siblings and (shared := [n for n in parents if len(_nearest(n, parents)) > 1]):
-        notes.append(
+    if exclusive_siblings and (shared := [name for name in nearest if len(nearest[name]) > 1]):
+        warnings.warn(
             "Siblings exclude each other, so a label with parents in two branches can never be "
-            f"on: {listing(shared)}."
+            f"on: {listing(shared)}.",
+            CpmlcWarning,
+            stacklevel=4,
         )
-    return RuleSet(rules, notes=tuple(notes))
+    return RuleSet(rules)
+
+
+def _parents(hierarchies: Sequence[Hierarchy], aliases: Mapping[str, str]) -> Parents:
+    parents: Parents = {aliases.get(name, name): {} for each in hierarchies for name in each.labels}
+    for hierarchy in hierarchies:
+        for child, parent in hierarchy.edges:
+            parents[aliases.get(child, child)][aliases.get(parent, parent)] = None
+    return parents
 
 
 def _families(parents: Parents) -> dict[str | None, list[Label]]:
     """The children of each parent. The top labels stand under None."""
     families: dict[str | None, list[Label]] = {}
-    for name in parents:
-        above: Sequence[str | None] = _nearest(name, parents) or [None]
-        for parent in above:
+    for name, above in parents.items():
+        for parent in above or [None]:
             families.setdefault(parent, []).append(Label(name))
     return families
 
 
-def _nearest(name: str, parents: Parents) -> list[str]:
-    """A label's parents without shortcuts, which would make it a sibling of its own ancestor."""
-    if len(parents[name]) < 2:
-        return parents[name]
+def _without_shortcuts(above: dict[str, None], parents: Parents) -> dict[str, None]:
+    """A label's nearest parents. An edge to a grandparent would make its own parent its sibling."""
     further: set[str] = set()
-    waiting = list(parents[name])
+    waiting = list(above) if len(above) > 1 else []
     while waiting:
-        new = set(parents[waiting.pop()]) - further
+        new = parents[waiting.pop()].keys() - further
         further |= new
         waiting += new
-    return [parent for parent in parents[name] if parent not in further]
+    return {parent: None for parent in above if parent not in further}
 
 
-def _parents(hierarchies: Sequence[Hierarchy]) -> Parents:
-    parents: Parents = {name: [] for hierarchy in hierarchies for name in hierarchy.labels}
-    for child, parent in dict.fromkeys(edge for each in hierarchies for edge in each.edges):
-        parents[child].append(parent)
-    return parents
-
-
-def _cycle(parents: Parents) -> str | None:
+def _surprises(hierarchy: Hierarchy) -> Iterator[str]:
+    """Notes on a hierarchy that may not mean what its maker thinks."""
+    source, parents = hierarchy.source or "The hierarchy", _parents([hierarchy], {})
+    if not hierarchy.edges:
+        yield f"{source} puts no label under another."
     try:
-        TopologicalSorter(parents).prepare()
+        downwards = list(TopologicalSorter(parents).static_order())
     except CycleError as error:
-        names = error.args[1][::-1]
-        return " -> ".join(names if len(names) <= 12 else [*names[:10], "...", names[-1]])
-    return None
-
-
-def _cycle_notes(hierarchy: Hierarchy) -> Iterator[str]:
-    if cycle := _cycle(_parents([hierarchy])):
-        yield (
-            f"{hierarchy.source or 'The hierarchy'} has a cycle, {cycle}. "
-            "The labels on a cycle are on or off together."
+        yield f"{source} has a cycle, {_cycle(error)}. Labels on a cycle are on or off together."
+        return
+    if barred := _barred(list(islice(hierarchy.disjoint, _MOST_TRACED)), parents, downwards):
+        warnings.warn(
+            f"{source}: {len(barred):,} labels lie under two that exclude each other, so they can "
+            f"never be on: {listing(barred, 3)}. To leave {DISJOINT} out, set the option "
+            "'relations' to is_a,part_of.",
+            CpmlcWarning,
+            stacklevel=5,
         )
+
+
+def _barred(pairs: list[tuple[str, str]], parents: Parents, downwards: list[str]) -> list[str]:
+    """The labels under both of some pair. Each carries a bit for every end of a pair above it."""
+    if not pairs:
+        return []
+    ends = dict.fromkeys(parents, 0)
+    for bit, (one, other) in enumerate(pairs):
+        ends[one] |= 1 << bit
+        ends[other] |= 1 << bit + len(pairs)
+    for name in downwards:
+        for parent in parents[name]:
+            ends[name] |= ends[parent]
+    return [name for name, bits in ends.items() if bits & bits >> len(pairs)]
+
+
+def _cycle(error: CycleError) -> str:
+    names = error.args[1][::-1]
+    return " -> ".join(names if len(names) <= 12 else [*names[:10], "...", names[-1]])
 
 
 def _pairs(edges: Any) -> Iterator[tuple[Any, Any]]:

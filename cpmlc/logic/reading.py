@@ -4,6 +4,7 @@ import operator
 import os
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
+from typing import cast
 
 from cpmlc.errors import InputError, ParseError, listing, suggestion
 from cpmlc.files.audioset import parse_audioset
@@ -65,20 +66,21 @@ def read_rules(
             parts.append(_clause_rules(kind, text, source, names))
         else:
             parts.append(_written_rules(text, source, guessed=format is None))
+    rules = reduce(operator.add, parts)
     if exclusive_siblings or parent_needs_child:
         if not hierarchies:
             raise InputError(
                 "exclusive_siblings and parent_needs_child apply to hierarchy files, and none of "
                 "these files is one."
             )
-        parts.append(family_rules(hierarchies, exclusive_siblings, parent_needs_child))
-    return reduce(operator.add, parts)
+        rules += family_rules(hierarchies, rules.aliases, exclusive_siblings, parent_needs_child)
+    return rules
 
 
 def _files(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
-    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
-    files: list = list(paths) if several else [paths]  # type: ignore[arg-type]
-    if not files:
+    if isinstance(paths, str | bytes) or not isinstance(paths, Iterable) or hasattr(paths, "read"):
+        return [cast(FilePath, paths)]
+    if not (files := [file for path in paths for file in _files(path)]):
         raise InputError("Give at least one file of rules.")
     return files
 
