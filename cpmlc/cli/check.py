@@ -24,7 +24,7 @@ from cpmlc.logic.checking import check_rules
 from cpmlc.logic.rules import RuleSet
 from cpmlc.repairing.annotations import LabelReport, check_labels
 from cpmlc.repairing.predictions import dense
-from cpmlc.repairing.result import counted
+from cpmlc.repairing.wording import counted
 
 # Rows with many unknown labels are checked as dense arrays of at most this size.
 _DENSE_CELLS = 4_000_000

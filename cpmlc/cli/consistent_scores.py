@@ -19,7 +19,7 @@ from cpmlc.errors import InputError
 from cpmlc.files.tables.labelled import Block
 from cpmlc.files.tables.matching import rearranged
 from cpmlc.repairing.isotonic import consistent_scores
-from cpmlc.repairing.result import counted
+from cpmlc.repairing.wording import counted
 
 
 def run(

@@ -11,16 +11,15 @@ import pyarrow as pa
 
 from cpmlc.cli.inputs import Ruled, names_in, open_sets
 from cpmlc.cli.options import RepairOptions
-from cpmlc.cli.ranked import ranked_answers
+from cpmlc.cli.ranked import RANKED, ranked_answers
 from cpmlc.errors import InputError, suggestion
 from cpmlc.files.tables import cells
 from cpmlc.files.tables.formats import open_table
 from cpmlc.files.tables.labelled import Block
 from cpmlc.files.tables.matching import Companion, rearranged
 from cpmlc.files.tables.names import Vocabulary
+from cpmlc.files.tables.table import Chunk
 from cpmlc.repairing.result import RepairResult
-
-_RANKED = ("rankings", "preferences")
 
 
 @dataclass(frozen=True)
@@ -42,22 +41,22 @@ class Controls:
 def read_controls(ruled: Ruled, options: RepairOptions) -> tuple[Controls, Companion | None]:
     """The controls, and the table of fixed cells if there is one."""
     source, known = ruled.source, _known(ruled)
-    if options.logits and source.shape in _RANKED:
+    if options.logits and source.shape in RANKED:
         raise InputError(f"--logits is for scores, and {source.table.name} holds {source.shape}.")
-    weights = _per_label(options.weights, "--weights", 1.0, ruled)
-    if options.weights_on or options.weights_off:
-        on = _per_label(options.weights_on, "--weights-on", 1.0, ruled)
-        off = _per_label(options.weights_off, "--weights-off", 1.0, ruled)
-        sides = (weights if side is None else side for side in (on, off))
-        weights = [_for_each(1.0 if side is None else side, known) for side in sides]
-    threshold = _per_label(options.threshold, "--threshold", 0.5, ruled)
+    weights = None
+    if options.weights or options.weights_on or options.weights_off:
+        both = _per_label(options.weights, "--weights", 1.0, ruled)
+        weights = [
+            _for_each(_per_label(options.weights_on, "--weights-on", both, ruled), known),
+            _for_each(_per_label(options.weights_off, "--weights-off", both, ruled), known),
+        ]
     arguments = {
         "rules": ruled.rules,
         "labels": ruled.labels,
         "derive": ruled.derive,
         "objective": _objective(ruled, options),
         "solver": options.solver,
-        "threshold": 0.5 if threshold is None else threshold,
+        "threshold": _per_label(options.threshold, "--threshold", 0.5, ruled),
         "weights": weights,
         "time_limit": options.time_limit,
         "node_limit": options.node_limit,
@@ -68,7 +67,7 @@ def read_controls(ruled: Ruled, options: RepairOptions) -> tuple[Controls, Compa
     }
     if options.fixed and len(options.fixed) == 1 and _is_file(options.fixed[0], known):
         fixed = Companion(open_sets(Path(options.fixed[0]), source, ruled.rules), source)
-        if fixed.source.shape in _RANKED:
+        if fixed.source.shape in RANKED:
             raise InputError(f"--fixed needs a table of 0 and 1; this holds {fixed.source.shape}.")
         for label in fixed.source.labels:
             _label(label, "--fixed", known)
@@ -89,7 +88,7 @@ def files_in(options: RepairOptions) -> list[str]:
 def repaired_table(block: Block, result: RepairResult, add_derived: bool = False) -> pa.Table:
     """A block with its repair, in the shape that it came in."""
     source = block.source
-    if source.shape in _RANKED:
+    if source.shape in RANKED:
         return source.answered(block, ranked_answers(block.values, result), source.labels)
     if add_derived or source.unlisted:
         return source.answered(block, result.sets, result.labels)
@@ -99,7 +98,7 @@ def repaired_table(block: Block, result: RepairResult, add_derived: bool = False
 def _objective(ruled: Ruled, options: RepairOptions) -> str:
     """One objective for the whole file: a block of scores may happen to hold only 0 and 1."""
     source = ruled.source
-    if source.shape in _RANKED:
+    if source.shape in RANKED:
         return options.objective or "nls"
     if options.logits or options.objective in ("flips", "ps") or not source.binary:
         return options.objective or "likelihood"
@@ -117,10 +116,10 @@ def _has_decimals(ruled: Ruled) -> bool:
     return ruled.source.unlisted != "zero" and (floats or "." in "".join(head.words(column)))
 
 
-def _per_label(given: list[str] | None, flag: str, default: float, ruled: Ruled) -> Any:
-    """None, one number for all labels, or a number for each by name."""
+def _per_label(given: list[str] | None, flag: str, default: Any, ruled: Ruled) -> Any:
+    """One number for all labels, or a number for each by name."""
     if not given:
-        return None
+        return default
     known, named, bare = _known(ruled), {}, []
     for name, text in (pair for value in given for pair in _pairs(value)):
         if (number := cells.number(text)) is None or np.isnan(number):
@@ -137,8 +136,8 @@ def _per_label(given: list[str] | None, flag: str, default: float, ruled: Ruled)
             "label column, or LABEL=NUMBER. Decimals take a point."
         )
     if len(bare) > 1:
-        return dict(zip(ruled.source.labels, bare, strict=True)) | named
-    rest = bare[0] if bare else default
+        named = dict(zip(ruled.source.labels, bare, strict=True)) | named
+    rest = bare[0] if len(bare) == 1 else default
     return _for_each(rest, known) | named if named else rest
 
 
@@ -148,18 +147,22 @@ def _pairs(value: str) -> list[tuple[str | None, str]]:
         parts = (item.rpartition("=") for item in names_in([value]))
         return [(name if sign else None, number) for name, sign, number in parts]
     table = open_table(value)
-    rows = [
-        row
-        for chunk in table.chunks()
-        for row in zip(*map(chunk.words, range(len(table.names))), strict=True)
-    ]
-    if len(table.names) == 2 and not (len(rows) == 1 and cells.is_value(rows[0][0])):
-        return [(name, number) for name, number in rows]
-    if len(rows) == 1 and table.dialect.header:
-        return [(name, number) for name, number in zip(table.names, rows[0], strict=True) if name]
-    if len(rows) == 1 or len(table.names) == 1:
-        return [(None, number) for row in rows for number in row]
-    raise InputError(f"{value}: expected two columns, label and value, or one row under labels.")
+    rows = Chunk.joined([*table.chunks()] or [table.head])
+    columns = {at: words for at in range(len(table.names)) if any(words := rows.words(at))}
+    numeric = [at for at in columns if cells.is_value(columns[at][0])]
+    if len(rows) == 1 and len(numeric) == len(columns):  # One row, under the labels.
+        named = table.dialect.header
+        return [(table.names[at] if named else None, columns[at][0]) for at in numeric]
+    if len(columns) > 2 and table.names[0] == "" and 0 in numeric:
+        del columns[0], numeric[0]  # The index that pandas wrote.
+    if not 1 <= len(numeric) <= 2 or (len(numeric) == 2 < len(columns)):
+        raise InputError(
+            f"{value}: expected two columns, label and value, or one row under labels."
+        )
+    rows.numbers(numeric[-1:])  # Names the line of a faulty cell.
+    others = [at for at in columns if at not in numeric] + numeric[:-1]
+    names = columns[others[0]] if others else [None] * len(rows)
+    return list(zip(names, columns[numeric[-1]], strict=True))
 
 
 def _known(ruled: Ruled) -> Vocabulary:

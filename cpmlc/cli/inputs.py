@@ -64,10 +64,12 @@ def open_ruled(
     """Read the rules, and match a table's labels to theirs."""
     rules = read_rules(options, reading)
     with progress(f"Reading {path}"):
-        table = _open(path, reading, _vocabulary(rules))
-        if names := _names_for_numbers(table, reading, rules, values):
-            rules = read_rules(replace(options, rule_labels=names), reading)
-        source = _labelled(table, _request(reading, rules, values, only_known))
+        table = _open(path, reading, _vocabulary(rules), values)
+        request = _request(reading, rules, values, only_known)
+        if not options.rule_labels and (names := _names_for_numbers(table, request, rules)):
+            rules = read_rules(options, reading, names)
+            request = _request(reading, rules, values, only_known)
+        source = _labelled(table, request)
     labels = [*source.labels, *_unlisted(source, rules, options.derive)]
     if len(source.table.head) or source.unlisted is None:
         try:
@@ -78,15 +80,15 @@ def open_ruled(
     return Ruled(source, rules, tuple(labels or rules.labels), options.derive)
 
 
-def read_rules(options: RuleOptions, reading: TableOptions) -> RuleSet:
-    """The rules of all ``--rules`` files together."""
+def read_rules(options: RuleOptions, reading: TableOptions, names: Sequence[str] = ()) -> RuleSet:
+    """The rules of all ``--rules`` files together. ``names`` are for numbered labels."""
     if not options.rules:
         raise InputError("Name a file of rules or a hierarchy with --rules.")
     with progress("Reading the rules"):
         return RuleSet.read(
             *options.rules,
             format=options.rules_format,
-            labels=names_in(options.rule_labels or reading.labels) or None,
+            labels=names or names_in(options.rule_labels or reading.labels) or None,
             relations=names_in(options.relations) or None,
             exclusive_siblings=options.exclusive_siblings,
             parent_needs_child=options.parent_needs_child,
@@ -100,11 +102,12 @@ def open_labels(
     values: Values = "probabilities",
     aside: Sequence[str] = (),
     only_known: bool = False,
+    xml: Path | None = None,
 ) -> LabelTable:
     """A table whose labels are spelled as in the rules. The columns ``aside`` are no labels."""
     with progress(f"Reading {path}"):
         request = _request(reading, rules, values, only_known, aside)
-        return _labelled(_open(path, reading, request.known), request)
+        return _labelled(_open(path, reading, request.known, values, xml), request)
 
 
 def open_sets(path: Path, main: LabelTable, rules: RuleSet) -> LabelTable:
@@ -150,6 +153,8 @@ def names_in(given: Iterable[str] | None) -> list[str]:
     for value in given or ():
         if os.path.isfile(value):  # noqa: PTH113 (Path.is_file fails on a long list of names)
             lines = [line.strip() for line in read_text(value).splitlines() if line.strip()]
+            if not lines:
+                raise InputError(f"{value}: the file is empty, and should list names.")
             names += lines if len(lines) > 1 else _split("".join(lines))
         else:
             names += _split(value)
@@ -161,13 +166,26 @@ def _split(text: str) -> list[str]:
     return [cell.strip() for cell in cells if cell.strip()]
 
 
-def _open(path: Path, reading: TableOptions, known: Vocabulary) -> Table:
-    return open_table(
-        "/dev/stdin" if str(path) == "-" else path, reading.header, reading.sheet, known
-    )
+def _open(
+    path: Path,
+    reading: TableOptions,
+    known: Vocabulary,
+    values: Values = "numbers",
+    xml: Path | None = None,
+) -> Table:
+    if values == "sets":
+        from cpmlc.files.tables.dataset import open_dataset  # It loads pandas and scipy.
+
+        if dataset := open_dataset(path, names_in(reading.labels), xml):
+            return dataset
+    name = "/dev/stdin" if str(path) == "-" else path
+    return open_table(name, reading.header, reading.sheet, known)
 
 
 def _labelled(table: Table, request: Request) -> LabelTable:
+    if table.dialect.format == "dataset":  # It has only labels, and --labels has chosen them.
+        names = [table.names[column] for column in request.candidates(table)]
+        request = replace(request, columns=names, labels=(), shape="wide")
     return read_ranked(table, request) or read_shape(table, request)
 
 
@@ -195,20 +213,17 @@ def _request(
     )
 
 
-def _names_for_numbers(
-    table: Table, reading: TableOptions, rules: RuleSet, values: Values
-) -> list[str]:
-    """Where clauses only number their labels, the table's label columns name them in order."""
+def _names_for_numbers(table: Table, request: Request, rules: RuleSet) -> list[str]:
+    """Where clauses only number their labels, a table's label columns name them in order."""
     order = rules.column_order or ()
-    numbered = order[:1] in (("1",), ("y_0",)) and not reading.labels
-    if not numbered or not table.dialect.header or None not in map(table.find, rules.mentioned):
+    numbered = order[:1] in (("1",), ("y_0",)) and not request.labels
+    if not numbered or not table.dialect.header or None not in map(table.find, order):
         return []
-    request = _request(reading, RuleSet(), values, False)
     names = [table.names[at] for at in like_labels(table, request, request.candidates(table), [])]
     if len(names) != len(order):
         return []
     table.note(f"The numbered labels of the rules are its columns in order: {listing(names)}.")
-    return ['"{}"'.format(name.replace('"', '""')) for name in names]
+    return names
 
 
 def _unlisted(source: LabelTable, rules: RuleSet, derive: bool) -> list[str]:

@@ -1,24 +1,20 @@
 """``cpmlc mine``."""
 
-import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cpmlc.cli.inputs import names_in, notes_of, open_labels
+from cpmlc.cli.inputs import notes_of, open_labels
 from cpmlc.cli.options import TableOptions
+from cpmlc.cli.ranked import RANKED
 from cpmlc.cli.report import Report, progress
 from cpmlc.cli.rows import SHOWN
 from cpmlc.cli.streaming import keep_apart
 from cpmlc.errors import InputError
-from cpmlc.files.datasets import is_dataset, read_dataset
 from cpmlc.logic.mining import mine
 from cpmlc.logic.rules import RuleSet
-from cpmlc.repairing.result import counted
-
-Sets = tuple[Any, list[str], list[str]]  # Rows × labels with NaN for unknown, labels, and notes.
+from cpmlc.repairing.wording import counted
 
 
 def run(
@@ -26,10 +22,12 @@ def run(
 ) -> Report:
     """Mine a table or a data set, and save the rules."""
     keep_apart([output], [path, xml])
-    if xml or (path.is_file() and is_dataset(path)):
-        values, labels, notes = _from_dataset(path, reading, xml)
-    else:
-        values, labels, notes = _from_table(path, reading)
+    source = open_labels(path, reading, RuleSet(), "sets", xml=xml)
+    if source.shape in RANKED:
+        raise InputError(f"{path} holds {source.shape}, and rules are mined from true labels.")
+    if source.unlisted == "free":
+        source.table.note("Pairs that it does not list were taken as 0.")
+    values, labels, notes = source.whole().values, source.labels, notes_of(source)
     known = ~np.isnan(values.sum(axis=1))
     if not known.any() or not labels:
         raise InputError(f"{path}: there is no row whose labels are all known.")
@@ -52,25 +50,3 @@ def run(
     facts["mined"] = [{"rule": rule.text, "statistics": rule.comment} for rule in rules]
     # Without --drop-weakest, what the notes say is a warning already.
     return Report(lines, facts, notes=notes + list(rules.notes) * settings["drop_weakest"])
-
-
-def _from_dataset(path: Path, reading: TableOptions, xml: Path | None) -> Sets:
-    if replace(reading, labels=None) != TableOptions():
-        raise InputError(f"{path} is a data set, not a table: only --labels and --xml apply to it.")
-    names: Any = names_in(reading.labels) or None
-    if names and len(names) == 1 and re.fullmatch(r"-?\d+", names[0]):
-        names = int(names[0])
-    with progress(f"Reading {path}"):
-        dataset = read_dataset(path, names, xml=xml)
-    values = dataset.labels.to_numpy(np.float32, na_value=np.nan)
-    return values, dataset.label_names, list(dataset.notes)
-
-
-def _from_table(path: Path, reading: TableOptions) -> Sets:
-    source = open_labels(path, reading, RuleSet(), "sets")
-    if source.shape in ("rankings", "preferences"):
-        raise InputError(f"{path} holds {source.shape}, and rules are mined from true labels.")
-    if source.unlisted == "free":
-        source.table.note("Pairs that it does not list were taken as 0.")
-    values = source.whole().values
-    return values, source.labels, notes_of(source)

@@ -15,6 +15,8 @@ from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.ranking.tables import PairColumns, ranking_column
 
+RANKED = ("rankings", "preferences")
+
 
 class RankingTable(LabelTable):
     """A column of text such as ``AB|CD``. Its values and its answers are `Rankings`."""

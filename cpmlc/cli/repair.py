@@ -22,7 +22,8 @@ from cpmlc.files.tables.labelled import Block
 from cpmlc.files.tables.writing import write_table
 from cpmlc.ranking.tables import RANKING
 from cpmlc.repairing.api import repair
-from cpmlc.repairing.result import RepairResult, counted
+from cpmlc.repairing.result import RepairResult
+from cpmlc.repairing.wording import counted
 
 _UNREPAIRED = {
     "infeasible": "their fixed cells break the rules",
@@ -131,7 +132,7 @@ def _summary(facts: dict[str, Any]) -> list[str]:
     ]
     if facts["rows"]:
         lines.append(f"Status: {', '.join(f'{n:,} {name}' for name, n in statuses.items() if n)}.")
-    if facts["repaired"]:
+    if facts["turned_on"] or facts["turned_off"]:
         unscored = facts["changes_on_missing"]
         lines.append(
             f"Turned {counted(facts['turned_on'], 'label')} on and {facts['turned_off']:,} off"

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from cpmlc.cli.inputs import Ruled
 from cpmlc.files.tables.labelled import LabelTable
-from cpmlc.repairing.result import counted
+from cpmlc.repairing.wording import counted
 
 # The most rows or rules that a report lists.
 SHOWN = 10

@@ -18,8 +18,8 @@ from cpmlc.errors import InputError, listing, suggestion
 from cpmlc.files.tables.labelled import Block, LabelTable
 from cpmlc.files.tables.matching import Companion, rearranged
 from cpmlc.files.tables.writing import write_table
-from cpmlc.repairing.result import counted
 from cpmlc.repairing.verification import Verification, verify
+from cpmlc.repairing.wording import counted
 
 
 class Judged(NamedTuple):

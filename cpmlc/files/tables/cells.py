@@ -22,6 +22,7 @@ _WORDS = (
 )
 _PADDING = " \t\n\r\xa0\u2009\u200b\u202f\ufeff\"'"
 _NUMBER = r"^[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,4})?|inf|infinity|nan)$"
+_GROUPED = r"^\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*$"
 _PERCENT = "([0-9.])[ \xa0\u202f]?%$"
 
 
@@ -39,13 +40,21 @@ def is_value(cell: str) -> bool:
     return number(cell) is not None
 
 
+def has_decimal_comma(cell: str) -> bool:
+    """Whether a cell is a number whose comma cannot be a separator of thousands."""
+    return bool(re.fullmatch(r"\s*-?\d+,\d+\s*", cell)) and not re.match(_GROUPED, cell)
+
+
 def is_whole_number(name: str) -> bool:
     """Whether a name is an integer that would be written back the same."""
     return re.fullmatch("0|-?[1-9][0-9]{0,17}", name) is not None
 
 
-def numbers(cells: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
-    """Cells as floats, NaN where blank, and a mask of those that are something else."""
+def numbers(cells: pa.ChunkedArray, decimal_comma: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Cells as floats, NaN where blank, and a mask of those that are something else.
+
+    1,234 is a number only in a table that is known to have decimal commas.
+    """
     if not is_nested(cells.type):
         try:
             plain = cells.cast(pa.float64(), safe=False) if _is_plain(cells.type) else None
@@ -56,6 +65,8 @@ def numbers(cells: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
     distinct = texts(cells).dictionary_encode()
     spelled = _respelled(distinct.dictionary)
     readable = pc.match_substring_regex(spelled, _NUMBER)
+    if not decimal_comma:
+        readable = pc.and_not(readable, pc.match_substring_regex(distinct.dictionary, _GROUPED))
     values = pc.if_else(readable, spelled, "nan").cast(pa.float64()).to_numpy()
     codes = distinct.indices.to_numpy()
     return values[codes], ~readable.to_numpy(zero_copy_only=False)[codes]

@@ -112,6 +112,7 @@ def _shape(table: Table, request: Request) -> str:
         for column in set(candidates[:10]) - set(ids):
             words = head.words(column)
             pairs = set(zip(head.words(ids[0]), words, strict=True))
-            if len(pairs) == len(head) and all(map(request.known.find, set(words))):
+            known = [request.known.find(word) is not None for word in set(words)]
+            if len(pairs) == len(head) and sum(known) > len(known) / 2:
                 return "long"
     return "wide"

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from cpmlc.errors import InputError, LimitError
-from cpmlc.files.tables.cells import is_value
+from cpmlc.files.tables.cells import has_decimal_comma, is_value
 from cpmlc.files.tables.header import SAMPLE_ROWS, Judge, find_start
 from cpmlc.files.tables.names import is_identifier
 from cpmlc.files.tables.table import Chunk, Dialect, Table, positional_names
@@ -57,14 +57,14 @@ class DelimitedTable(Table):
             raise InputError(f"{name}: the file is empty.")
         start = find_start([[cell.strip() for cell in cells] for _, _, cells in rows])
         (first_line, last_line, first), body = rows[start], [row[2] for row in rows[start + 1 :]]
-        if self._lacks_index_name(first, body, lines[first_line - 1]):
+        if self._lacks_index_name(first, body, lines[rows[-1][0] - 1]):
             first = ["", *first]
         header = has_header(_stripped([first])[0], _stripped(body))
         self._skipped = last_line if header else first_line - 1
         names = (
             [re.sub("^# ", "", first[0]), *first[1:]] if header else positional_names(len(first))
         )
-        comma = any(re.fullmatch(r"\s*-?\d+,\d+\s*", cell) for row in body for cell in row[-50:])
+        comma = any(has_decimal_comma(cell) for row in body for cell in row if "," in cell)
         dialect = Dialect("csv", header, self._delimiter, comma, opening, ("END",) * self._cafa)
         super().__init__(name, pa.schema([(column, pa.string()) for column in names]), dialect)
         if start:
@@ -223,10 +223,12 @@ class DelimitedTable(Table):
     def _has_remarks(block: str) -> bool:
         return any(word in block for word in ("AUTHOR", "MODEL", "KEYWORDS", "ACCURACY", "END"))
 
-    def _lacks_index_name(self, first: list[str], body: list[list[str]], line: str) -> bool:
-        """R leaves the column of row names out of the header."""
-        like_r = line.startswith('"') or self._delimiter in " \t"
-        if not like_r or is_identifier(first[0]) or any(len(row) != len(first) + 1 for row in body):
+    def _lacks_index_name(self, first: list[str], body: list[list[str]], last_line: str) -> bool:
+        """R leaves the column of row names out of the header. It quotes them, or uses no commas."""
+        like_r = last_line.startswith('"') or (
+            self._delimiter in " \t" and not is_identifier(first[0])
+        )
+        if not like_r or any(len(row) != len(first) + 1 for row in body):
             return False
         row_names = {row[0] for row in body if row[-1] and not re.fullmatch(r"\d+\.\d+", row[0])}
         return len(row_names) == len(body) > 0

@@ -1,17 +1,18 @@
 """Tell a table's format by its content, and open it."""
 
+import atexit
 import json
+import os
 import re
 import shutil
 import tempfile
-import weakref
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
 from cpmlc.errors import InputError
 from cpmlc.files.tables.binary import ArrayTable, ParquetTable
 from cpmlc.files.tables.delimited import MAX_LINE_CHARACTERS, DelimitedTable
-from cpmlc.files.tables.header import Judge, is_header
+from cpmlc.files.tables.header import Row, is_header
 from cpmlc.files.tables.names import Vocabulary
 from cpmlc.files.tables.records import JsonTable
 from cpmlc.files.tables.table import Table
@@ -21,7 +22,7 @@ _NOT_TABLES = {
     ".npz": "save one of its arrays with numpy.save",
     ".ods": "save it as .xlsx or .csv",
     ".zip": "unpack it first",
-    ".arff": "only `cpmlc mine` reads ARFF",
+    ".arff": "cpmlc mine and cpmlc check read it",
 }
 
 
@@ -37,51 +38,56 @@ def open_table(
     default its cells tell, with the help of the ``known`` labels. ``sheet`` is the title of a
     workbook's sheet.
     """
-    name, file = str(path), Path(path)
-    judge = partial(is_header, known=known or Vocabulary()) if header is None else lambda *_: header
+    name, file, known = str(path), Path(path), known or Vocabulary()
     if advice := _NOT_TABLES.get(format_suffix(path)):
         raise InputError(f"{name}: this format is not read as a table; {advice}.")
-    if file.is_dir() and (parts := sorted(file.glob("*.parquet"), key=_natural_order)):
-        return ParquetTable(parts, name)
+    if os.path.isdir(path) and (parts := _parts(file)):  # noqa: PTH112 (never raises)
+        return ParquetTable(parts, name, file)
     with open_file(path) as stream:
         if stream.seekable():
-            return _open(file, name, stream.read(8), judge, sheet)
+            return _open(file, name, header, sheet, known)
         # A pipe can be read only once, and a table is read several times.
-        with tempfile.NamedTemporaryFile(prefix="cpmlc-", delete=False) as copy:
-            file = Path(copy.name)
-            magic = stream.peek(8)
-            shutil.copyfileobj(stream, copy)
-    try:
-        table = _open(file, name, magic, judge, sheet)
-    except BaseException:
-        file.unlink()
-        raise
-    weakref.finalize(table, file.unlink, missing_ok=True)
-    return table
+        descriptor, copy = tempfile.mkstemp(prefix="cpmlc-")
+        atexit.register(Path(copy).unlink, missing_ok=True)
+        with os.fdopen(descriptor, "wb") as target:
+            shutil.copyfileobj(stream, target)
+    return _open(Path(copy), name, header, sheet, known)
 
 
-def _open(file: Path, name: str, magic: bytes, judge: Judge, sheet: str | None) -> Table:
+def _open(
+    file: Path, name: str, header: bool | None, sheet: str | None, known: Vocabulary
+) -> Table:
+    def has_header(first: Row, body: Sequence[Row]) -> bool:
+        return is_header(first, body, known) if header is None else header
+
     suffix = format_suffix(name)
+    with open_file(file) as stream:
+        magic = stream.read(8)
     if magic.startswith(b"PK\x03\x04"):
         from cpmlc.files.tables.workbook import WorkbookTable  # openpyxl is slow to import.
 
-        return WorkbookTable(file, name, judge, sheet)
+        return WorkbookTable(file, name, has_header, sheet)
     if magic.startswith(b"PAR1\x15") or (magic.startswith(b"PAR1") and suffix == ".parquet"):
         return ParquetTable([file], name)
     if magic.startswith(b"\x93NUMPY"):
         return ArrayTable(file, name)
-    with open_text(file, limit=None) as stream:
-        lines = filter(str.strip, iter(lambda: stream.readline(MAX_LINE_CHARACTERS), ""))
+    with open_text(file, limit=None) as text:
+        lines = filter(str.strip, iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""))
         first, second = next(lines, "").strip(), next(lines, "")
-    if first.startswith(("{", "[")):
-        whole = _is_json(first)
-        if suffix == ".json" and (not whole or (first.startswith("[") and not second)):
-            return JsonTable(file, name, one_document=True)
-        if whole or suffix in (".jsonl", ".ndjson"):
-            return JsonTable(file, name, one_document=first == "[")
-    elif suffix in (".jsonl", ".ndjson"):
-        return JsonTable(file, name)
-    return DelimitedTable(file, name, judge)
+    nested = first.startswith(("{", "["))
+    whole_line = nested and _is_json(first)
+    if suffix == ".json" and nested and (not whole_line or (first[0] == "[" and not second)):
+        return JsonTable(file, name, known, one_document=True)
+    if whole_line or suffix in (".jsonl", ".ndjson"):
+        return JsonTable(file, name, known, one_document=first == "[")
+    return DelimitedTable(file, name, has_header)
+
+
+def _parts(folder: Path) -> list[Path]:
+    """The Parquet files in a folder and below it, without what Spark and editors hide there."""
+    names = [part.relative_to(folder) for part in folder.rglob("*.parquet") if part.is_file()]
+    shown = [name for name in names if not any(step[0] in "._" for step in name.parts)]
+    return [folder / name for name in sorted(shown, key=_natural_order)]
 
 
 def _is_json(line: str) -> bool:
@@ -94,4 +100,4 @@ def _is_json(line: str) -> bool:
 
 def _natural_order(part: Path) -> list[tuple[str, int]]:
     """part.2 comes before part.10."""
-    return [(text, int(digits or 0)) for text, digits in re.findall(r"(\D*)(\d*)", part.name)]
+    return [(text, int(digits or 0)) for text, digits in re.findall(r"(\D*)(\d*)", str(part))]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import median_high
 
 from cpmlc.files.tables.cells import is_value
-from cpmlc.files.tables.names import Vocabulary, is_label_heading, is_list_heading
+from cpmlc.files.tables.names import Vocabulary, folded, is_label_heading, is_list_heading
 
 SAMPLE_ROWS = 60
 
@@ -41,12 +41,13 @@ def find_start(rows: Sequence[Row]) -> int:
 
 def is_header(first: Row, body: Sequence[Row], known: Vocabulary) -> bool:
     """Whether the first row names the columns, judged by how it differs from those below."""
-    names = [cell for cell in first if known.find(cell)]
-    if len(set(names)) == len(names) > 1 and not (len(names) == 2 and set(names) <= {"0", "1"}):
-        # Several labels in a row are a header, unless they are numbers in a long table.
-        numbered_pair = len(first) <= 3 and all(map(str.isdecimal, names))
-        if not numbered_pair:
-            return True
+    names = [(at, cell) for at, cell in enumerate(first) if known.find(cell)]
+    words = [at for at, cell in names if not is_value(cell)]
+    if any(known.find(cell) and not is_value(cell) for at in words for cell in _column(body, at)):
+        return False  # A label above other labels.
+    # Several labels side by side are a header. Two numbers may be a row's 0 and 1, or a long line.
+    if len({cell for _, cell in names}) == len(names) > (1 if words else 2):
+        return True
     if not body:
         return not all(map(is_value, first[2:] or first[1:] or first))
     if not first[0] and all(row[0] for row in body):
@@ -54,26 +55,21 @@ def is_header(first: Row, body: Sequence[Row], known: Vocabulary) -> bool:
     valued = [column for column in _valued_columns(body) if column < len(first)]
     if not all(is_value(first[column]) for column in valued):
         return True
-    if any(is_label_heading(cell) or is_list_heading(cell) for cell in first) and not names:
+    if any(_is_word_above_numbers(first[at], _column(body, at)) for at in valued):
         return True
-    if not valued and known.find(first[-1]):
-        return False
-    if not valued:
-        return not any(_recurs(cell, _column(body, at)) for at, cell in enumerate(first))
-    return _are_numbered_labels(first, body, valued)
+    if any(map(_is_heading, first)) and not words:
+        return True
+    if valued:
+        return _are_numbered_labels(first, body, valued)
+    recurs = any(_recurs(cell, _column(body, at)) for at, cell in enumerate(first) if cell)
+    return not recurs and not words
 
 
 def _are_numbered_labels(first: Row, body: Sequence[Row], valued: list[int]) -> bool:
     """Labels called 0, 1, 2 or 101, 205 are distinct whole numbers above scores or 0 and 1."""
     cells = [first[column] for column in valued]
     if not all(re.fullmatch("[0-9]{1,18}", cell) for cell in cells) or len(set(cells)) < len(cells):
-        # Labels may also be called y, n or none: words that stand above numbers.
-        below = [cell for column in valued for cell in _column(body, column)]
-        return (
-            all(map(str.isalpha, cells))
-            and len(set(cells)) == len(cells) > 1
-            and not any(map(str.isalpha, below))
-        )
+        return False
     whole = [all(map(str.isdecimal, _column(body, column))) for column in valued]
     binary = [set(_column(body, column)) <= {"0", "1"} for column in valued]
     if len(cells) > 1 and not any(whole):
@@ -81,6 +77,16 @@ def _are_numbered_labels(first: Row, body: Sequence[Row], valued: list[int]) -> 
     if len(cells) == 1:  # pandas calls a lone column 0.
         return len(first) == 1 and cells == ["0"] and not whole[0]
     return any(int(cell) > 1 and flag for cell, flag in zip(cells[1:], binary[1:], strict=True))
+
+
+def _is_heading(cell: str) -> bool:
+    """Whether a cell is a usual name for a column. An identifier such as ``id_7`` is none."""
+    return is_label_heading(cell) or is_list_heading(cell) or folded(cell) == "id"
+
+
+def _is_word_above_numbers(cell: str, below: list[str]) -> bool:
+    """A column may be called y, n or none, which in a cell would be a truth value or a blank."""
+    return cell.lower() in ("y", "n", "t", "f", "none") and not any(map(str.isalpha, below))
 
 
 def _valued_columns(rows: Sequence[Row]) -> list[int]:

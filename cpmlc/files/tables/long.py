@@ -35,6 +35,10 @@ class LongTable(LabelTable):
         self.unlisted = "zero" if score is None else "free"
         self._index = LabelIndex(request.known, request.labels)
         self.labels = self._index.labels
+        roles = [f"{table.title(column)} identifies rows" for column in self.id_columns]
+        roles.append(f"{table.title(label)} has the labels")
+        roles.append("all of which are on" if score is None else f"{table.title(score)} the scores")
+        table.note(f"Read as a long table: {', '.join(roles)}.")
         self._survey()
 
     def block(self, chunk: Chunk, start: int) -> Block:
@@ -57,7 +61,8 @@ class LongTable(LabelTable):
         listed = found[rows, places] if len(chunk) else found.data[:0]
         found = found.tocoo()
         keys = found.row.astype(np.int64) * len(labels) + found.col
-        new = (found.data != 0) & ~np.isin(keys, rows * len(labels) + places)
+        listed_keys, firsts = np.unique(rows * len(labels) + places, return_index=True)
+        new = (found.data != 0) & ~np.isin(keys, listed_keys, assume_unique=True)
         last_lines = np.zeros(len(block), int)
         np.maximum.at(last_lines, rows, np.arange(len(rows)))
         # A new pair goes after the last line of its row, and takes the identifier from that line.
@@ -67,7 +72,8 @@ class LongTable(LabelTable):
         data = pa.concat_tables([chunk.data, added.data])
         data = data.set_column(self._label, *self._label_cells(chunk, labels, found.col[new]))
         values = written_values(np.concatenate([listed, found.data[new]]))
-        order = np.argsort(origin, kind="stable")
+        kept = np.concatenate([firsts, np.arange(len(rows), len(origin))])  # A pair comes once.
+        order = kept[np.argsort(origin[kept], kind="stable")]
         if self._score is None:
             order = order[values[order] != 0]
         else:

@@ -69,7 +69,7 @@ class Vocabulary:
 
     def spelling(self, name: str) -> str:
         """The known label that a name stands for, or else the name without padding."""
-        return self.find(name) or name.strip()
+        return self.find(name) or unicodedata.normalize("NFC", name.strip())
 
     @cached_property
     def _loose(self) -> dict[str, str]:

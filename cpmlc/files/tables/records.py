@@ -3,7 +3,7 @@
 import datetime
 import json
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -15,7 +15,7 @@ import pyarrow as pa
 from cpmlc.errors import InputError, LimitError
 from cpmlc.files.tables.cells import JSON_MARK, as_json, holds_json, without_repeats
 from cpmlc.files.tables.delimited import MAX_LINE_CHARACTERS
-from cpmlc.files.tables.names import is_identifier
+from cpmlc.files.tables.names import Vocabulary, is_bookkeeping, is_identifier, is_index
 from cpmlc.files.tables.table import CHUNK_CELLS, Chunk, Dialect, Table
 from cpmlc.files.text import decoded, open_file, read_text, unpacked
 
@@ -23,6 +23,7 @@ from cpmlc.files.text import decoded, open_file, read_text, unpacked
 WHOLE_LINE = "whole-line labels"
 
 _MOST_DENSE_KEYS = 200
+_NUMERIC = {int, float, bool, type(None)}
 _DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
 _TYPES = {
     str: pa.string(),
@@ -58,25 +59,37 @@ class JsonTable(Table):
 
     unit = "line"
 
-    def __init__(self, path: Path, name: str, one_document: bool = False) -> None:
+    def __init__(self, path: Path, name: str, known: Vocabulary, one_document: bool) -> None:
         self.name, self._path, self._one_document = name, path, one_document
         self.unit = "item" if one_document else "line"
         self._progress = 1.0
-        types: dict[str, set[type]] = {}
+        types: dict[str, set[type]] = defaultdict(set)
         counts: Counter[str] = Counter()
-        rows, kinds = 0, set()
+        rows, kinds, beyond_one = 0, set(), set()
         for line, value in self._values():
-            kinds.add("object" if isinstance(value, dict) else "list")
+            kinds.add(type(value))
             if len(kinds) > 1 or not isinstance(value, dict | list):
                 raise self._error(line, "every row must be a JSON object, or every row a list.")
             record = _as_record(value)
             for key, cell in record.items():
-                types.setdefault(key, set()).add(type_of(cell))
+                types[key].add(kind := type_of(cell))
+                if kind in (int, float) and not -0.1 < cell < 1.1:
+                    beyond_one.add(key)
             counts.update(record.keys())
             rows += 1
         if not rows:
             raise InputError(f"{name}: the file is empty.")
-        self._folded = self._sparse_keys(types, counts, rows)
+        scores = {
+            key
+            for key, found in types.items()
+            if found <= _NUMERIC and (known.find(key) or _may_be_label(key, key in beyond_one))
+        }
+        listed = sum(counts[key] for key in scores) / max(rows * len(scores), 1)
+        lacking = set(known.labels) - set(map(known.find, scores))
+        # Where lines score only some of the labels, the scores make one column of objects.
+        few = listed < 0.5 and len(scores) > _MOST_DENSE_KEYS
+        sparse = few or (listed < 1 and lacking and any(map(known.find, scores)))
+        self._folded = scores if sparse else set()
         self._width = max(counts.total() // rows, 1)
         fields = [
             field_for(key, found if counts[key] == rows else {object})
@@ -98,14 +111,6 @@ class JsonTable(Table):
                 raise self._error(block[0][0], "here or below, a text is not Unicode.") from None
             lines = np.array([line for line, _ in block])
             yield Chunk(self, pa.table(columns, schema=self.schema), lines, self._progress)
-
-    @staticmethod
-    def _sparse_keys(types: dict[str, set[type]], counts: Counter[str], rows: int) -> set[str]:
-        """Where each line scores a few of very many labels, they make one column of objects."""
-        numeric = {int, float, bool, type(None)}
-        keys = {key for key, found in types.items() if found <= numeric and not is_identifier(key)}
-        sparse = sum(counts[key] for key in keys) < rows * len(keys) / 2
-        return keys if len(keys) > _MOST_DENSE_KEYS and sparse else set()
 
     def _record(self, value: Any) -> dict[str, Any]:
         record = _as_record(value)
@@ -155,3 +160,7 @@ class JsonTable(Table):
 
 def _as_record(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {WHOLE_LINE: value}
+
+
+def _may_be_label(key: str, beyond_one: bool) -> bool:
+    return not (beyond_one or is_identifier(key) or is_index(key) or is_bookkeeping(key))

@@ -1,6 +1,7 @@
 """Tell whether a table is wide, long or made of lists."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,20 +37,25 @@ def read_shape(table: Table, request: Request) -> LabelTable:
             f"scores after it. The columns are {listing(table.names)}."
         )
     style = style_of(_sample(table, column), request.known)
-    others = [other for other in candidates if other != column]
-    score = [*chosen[1:], None][0] if chosen else _score_column(table, request, others)
     # These two load scipy and pandas, which a wide table does not need.
     from cpmlc.files.tables.lists import ListTable
     from cpmlc.files.tables.long import LongTable
 
-    if (request.shape or _shape(table, request, column, style, score)) == "lists":
+    if request.shape == "lists" or (
+        not request.shape and len(chosen) < 2 and _has_lists(table, column, style)
+    ):
+        table.note(f"Each row's labels were read from {table.title(column)}.")
         return ListTable(table, request, column, style)
+    others = [other for other in candidates if other != column]
+    score = [*chosen, None][1] if chosen else _score_column(table, request, others)
     return LongTable(table, request, column, score)
 
 
 def _is_wide(table: Table, request: Request, candidates: list[int]) -> bool:
     if request.columns:
-        return all(map(is_value, _sample(table, table.index(request.columns[0]))[:1]))
+        column = table.index(request.columns[0])
+        numbers = all(map(is_value, _sample(table, column)[:1]))
+        return numbers and (len(request.columns) > 2 or not is_label_heading(table.names[column]))
     if not table.dialect.header:
         return False
     names = [table.names[column] for column in candidates]
@@ -60,40 +66,45 @@ def _is_wide(table: Table, request: Request, candidates: list[int]) -> bool:
     return not request.known.labels and len(like_labels(table, sets, candidates, [])) > 1
 
 
+class _Merit(NamedTuple):
+    """The signs that a column names labels, the strongest first."""
+
+    scored: bool
+    headed: bool
+    known: int
+    listed: bool
+
+
 def _label_column(table: Table, request: Request, candidates: list[int]) -> int | None:
     """The column whose cells name labels, if there is one."""
     values, unreadable = table.head.try_numbers(candidates)
-    texts = set(np.array(candidates, int)[unreadable.any(axis=0)].tolist())
     merits = {}
-    for column in candidates:
+    for column, is_text in zip(candidates, unreadable.any(axis=0), strict=True):
         name = table.names[column]
-        headed = is_label_heading(name) or is_list_heading(name)
-        if column in texts or headed:
-            style, found = _style_and_names(table, request, column)
-            known = len({request.known.find(label) for label in found} - {None})
-            listed = len(found) > len(_sample(table, column)) or style.separator is None
-            if known or (style.kind == "vector") or (not request.known.labels and column in texts):
-                merits[column] = (style.kind != "names", headed, known, listed, column)
-    # Text that the rules do not know is a label only by its heading, its lists or its place.
-    plain_long = not table.dialect.header and len(table.names) in (2, 3)
-    merits = {
-        column: merit
-        for column, merit in merits.items()
-        if any(merit[:-1]) or (plain_long and column == 1) or len(table.names) == 1
-    }
+        if not ((headed := is_label_heading(name) or is_list_heading(name)) or is_text):
+            continue
+        texts = _sample(table, column)
+        style = style_of(texts, request.known)
+        names = [name for text in texts for name in _names(style, text)]
+        known = len(set(map(request.known.find, names)) - {None})
+        merit = _Merit(style.kind != "names", headed, known, len(names) > len(texts))
+        # Without rules, text names labels only by its heading or its lists.
+        unruled = is_text and not request.known.labels and (any(merit) or not style.separator)
+        if known or unruled or style.kind == "vector" or not texts:
+            merits[column] = merit
     if merits:
-        return _only_best(table, merits)
-    if plain_long and (1 in texts or request.shape or _are_numbered_pairs(values, request)):
-        return 1
-    return None
+        return _best(table, merits)
+    if table.dialect.header or len(candidates) > 3:
+        return candidates[0] if len(candidates) == 1 and unreadable.any() else None
+    column = min(1, len(candidates) - 1)
+    named = unreadable[:, column:][:, :1].sum() > len(values) / 2
+    return candidates[column] if named or _are_numbered_pairs(values, request) else None
 
 
-def _only_best(table: Table, merits: dict[int, tuple]) -> int:
+def _best(table: Table, merits: dict[int, _Merit]) -> int:
     best = max(merits, key=merits.__getitem__)
-    rivals = [column for column, merit in merits.items() if merit[:2] == merits[best][:2]]
-    if len(rivals := [column for column in rivals if merits[column][2]]) > 1 and any(
-        merits[best][:2]
-    ):
+    rivals = [at for at, merit in merits.items() if merit[:2] == merits[best][:2] and merit.known]
+    if len(rivals) > 1 and (table.dialect.header or merits[best].listed):
         raise InputError(
             f"{table.name}: several columns hold labels: "
             f"{listing(table.names[column] for column in rivals)}. Choose one with --columns."
@@ -109,42 +120,32 @@ def _are_numbered_pairs(values: np.ndarray, request: Request) -> bool:
 
 
 def _score_column(table: Table, request: Request, others: list[int]) -> int | None:
-    if not table.dialect.header:
-        return 2 if len(table.names) == 3 and 2 in others else None
     names = table.names
     if not (likely := [column for column in others if is_score_heading(names[column])]):
         others = [at for at in others if not is_identifier(names[at]) and not is_index(names[at])]
+        others = [at for at in others if table.dialect.header or at > 0 or request.ids]
         values, unreadable = table.head.try_numbers(others)
-        fits = ~unreadable.any(axis=0) & ~np.isnan(values).all(axis=0)
-        fractions = (np.nan_to_num(values) % 1 != 0).any(axis=0)
-        fits &= fractions | is_probability(values).all(axis=0)
+        fits = (~np.isnan(values)).sum(axis=0) > unreadable.sum(axis=0)
+        if table.dialect.header:  # A column of counts or ages is no score.
+            fractions = np.nan_to_num(values) % 1 != 0
+            fits &= fractions.any(axis=0) | is_probability(values).all(axis=0)
         likely = np.array(others, int)[fits].tolist()
-    return likely[0] if len(likely) == 1 else _ambiguous_scores(table, request, likely)
-
-
-def _ambiguous_scores(table: Table, request: Request, likely: list[int]) -> None:
-    if likely and request.shape != "lists":
+    if len(likely) > 1:
         raise InputError(
             f"{table.name}: several columns may hold the scores of a long table: "
-            f"{listing(table.names[column] for column in likely)}. Say which with "
+            f"{listing(names[column] for column in likely)}. Say which with "
             "--columns LABEL,SCORE; or add --shape lists if none does."
         )
+    return likely[0] if likely else None
 
 
-def _shape(table: Table, request: Request, column: int, style: Style, score: int | None) -> str:
-    several = any(len(_names(style, text)) > 1 for text in _sample(table, column))
-    if style.separator is None or several or len(table.names) == 1:
-        return "lists"
-    if score is not None and not is_list_heading(table.names[column]):
-        return "long"
-    blank = "" in table.head.texts(column).unique().to_pylist()
-    return "lists" if blank or is_list_heading(table.names[column]) else "long"
-
-
-def _style_and_names(table: Table, request: Request, column: int) -> tuple[Style, list[str]]:
-    texts = _sample(table, column)
-    style = style_of(texts, request.known)
-    return style, [name for text in texts for name in _names(style, text)]
+def _has_lists(table: Table, column: int, style: Style) -> bool:
+    """Whether cells are lists. Where each names one label, their heading or a blank one tells."""
+    if style.separator is None or len(table.names) == 1 or is_list_heading(table.names[column]):
+        return True
+    if any(len(_names(style, text)) > 1 for text in _sample(table, column)):
+        return True
+    return "" in table.head.words(column) and not any(map(is_score_heading, table.names))
 
 
 def _names(style: Style, text: str) -> list[str]:

@@ -104,8 +104,8 @@ class Table(ABC):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """Each chunk refers to its table, and must not carry the first chunk along."""
-        return {name: value for name, value in vars(self).items() if name != "head"}
+        """Each chunk refers to its table, and must not carry other rows along."""
+        return {name: value for name, value in vars(self).items() if name not in ("head", "_rows")}
 
     @cached_property
     def _exact(self) -> dict[str, list[int]]:
@@ -114,6 +114,20 @@ class Table(ABC):
     @cached_property
     def _loose(self) -> dict[str, list[int]]:
         return _positions([folded(name) for name in self.names])
+
+
+class LoadedTable(Table):
+    """A table that is held in memory, with the number that each row has in its file."""
+
+    def __init__(self, name: str, data: pa.Table, lines: np.ndarray, dialect: Dialect) -> None:
+        super().__init__(name, data.schema, dialect)
+        self._rows = data, lines
+
+    def chunks(self) -> Iterator["Chunk"]:
+        data, lines = self._rows
+        for start in range(0, len(lines), self.chunk_rows):
+            stop = min(start + self.chunk_rows, len(lines))
+            yield Chunk(self, data[start:stop], lines[start:stop], stop / len(lines))
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,23 +177,24 @@ class Chunk:
         """Rows by columns of floats, NaN where blank, and a mask of the cells that are neither."""
         values = np.empty((len(self), len(columns)))
         unreadable = np.empty(values.shape, bool)
+        comma = self.table.dialect.decimal_comma
         by_type: dict[pa.DataType, list[int]] = {}
         for place, column in enumerate(columns):
             by_type.setdefault(self.table.schema.field(column).type, []).append(place)
         for kind, places in by_type.items():  # One call for all columns: there may be thousands.
             pieces = [p for place in places for p in self.data.column(columns[place]).chunks]
-            found, others = cells.numbers(pa.chunked_array(pieces, kind))
+            found, others = cells.numbers(pa.chunked_array(pieces, kind), comma)
             values[:, places] = found.reshape(len(places), len(self)).T
             unreadable[:, places] = others.reshape(len(places), len(self)).T
         return values, unreadable
 
-    def numbers(self, columns: Sequence[int], advice: str = "") -> np.ndarray:
+    def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """Rows by columns of floats, NaN where blank; any other cell is an error."""
         values, unreadable = self.try_numbers(columns)
         if unreadable.any():
             row, place = np.argwhere(unreadable)[0]
             cell = self.texts(columns[place])[row].as_py()
-            cause = f"{cell[:40]!r} is not a number, a truth value or a blank.{advice}"
+            cause = f"{cell[:40]!r} is not a number, a truth value or a blank."
             raise self.error(row, columns[place], cause)
         return values
 

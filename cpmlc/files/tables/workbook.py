@@ -17,13 +17,13 @@ from cpmlc.errors import CpmlcError, InputError, LimitError, listing, suggestion
 from cpmlc.files.tables.cells import as_text
 from cpmlc.files.tables.header import SAMPLE_ROWS, Judge, find_start
 from cpmlc.files.tables.records import column_of, field_for, type_of
-from cpmlc.files.tables.table import Chunk, Dialect, Table, positional_names
+from cpmlc.files.tables.table import Dialect, LoadedTable, positional_names
 from cpmlc.files.text import MAX_TEXT_BYTES, open_file
 
 Rows = list[tuple[int, list[Any]]]
 
 
-class WorkbookTable(Table):
+class WorkbookTable(LoadedTable):
     """One sheet, held in memory: the format bounds its rows, and reading it twice is slow."""
 
     def __init__(self, path: Path, name: str, has_header: Judge, sheet: str | None) -> None:
@@ -47,19 +47,13 @@ class WorkbookTable(Table):
                 names if header else positional_names(len(used)), columns, strict=True
             )
         ]
-        super().__init__(name, pa.schema(fields), Dialect("xlsx", header))
-        self._data = pa.table(list(map(column_of, columns, fields)), schema=self.schema)
-        self._lines = np.array([number for number, _ in data], int)
+        cells = pa.table(list(map(column_of, columns, fields)), schema=pa.schema(fields))
+        lines = np.array([number for number, _ in data], int)
+        super().__init__(name, cells, lines, Dialect("xlsx", header))
         if start:
             self.notes.append(f"The table starts at row {rows[start][0]}; the title was skipped.")
         if sheet is None and len(titles) > 1:
             self.notes.append(f"Read the sheet {title!r} of {listing(titles)}; --sheet chooses.")
-
-    def chunks(self) -> Iterator[Chunk]:
-        for start in range(0, len(self._lines), self.chunk_rows):
-            lines = self._lines[start : start + self.chunk_rows]
-            progress = (start + len(lines)) / len(self._lines)
-            yield Chunk(self, self._data.slice(start, len(lines)), lines, progress)
 
 
 def _load(path: Path, name: str, wanted: str | None) -> tuple[Rows, str, list[str]]:

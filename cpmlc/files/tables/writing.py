@@ -36,7 +36,19 @@ _FORMATS = {
     ".xlsx": "xlsx",
     ".npy": "npy",
 }
-_NOT_WRITTEN = (".xls", ".xlsm", ".ods", ".npz", ".zip", ".xz", ".zst", ".pkl", ".feather", ".h5")
+_NOT_WRITTEN = (
+    ".arff",
+    ".xls",
+    ".xlsm",
+    ".ods",
+    ".npz",
+    ".zip",
+    ".xz",
+    ".zst",
+    ".pkl",
+    ".feather",
+    ".h5",
+)
 
 
 @contextmanager
@@ -99,7 +111,7 @@ def _dialect(path: FilePath, like: Table | None) -> Dialect:
         raise InputError(
             f"{path}: this format is not written. Choose from {listing(_FORMATS, 12)}."
         )
-    kind = _FORMATS.get(suffix, source.format)
+    kind = _FORMATS.get(suffix, source.format if source.format in _WRITERS else "csv")
     if kind in ("parquet", "xlsx", "npy") and str(path).lower().endswith((".gz", ".bz2")):
         raise InputError(f"{path}: only text tables are compressed; leave the last suffix out.")
     # An array has no way to name its columns, so it shows no wish to go without names.
