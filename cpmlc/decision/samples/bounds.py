@@ -130,4 +130,5 @@ def _binomial(trials: int, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     ways = gammaln(trials + 1) - gammaln(counts + 1) - gammaln(trials - counts + 1)
     with np.errstate(divide="ignore"):
         logs = np.maximum([np.log(shares), np.log1p(-shares)], -1e3)
-    return counts, np.exp(ways[:, None] + np.column_stack([counts, trials - counts]) @ logs)
+    exponents = ways[:, None] + np.column_stack([counts, trials - counts]) @ logs
+    return counts, np.exp(np.maximum(exponents, -60))  # Underflow is slow.

@@ -1,7 +1,7 @@
 """The one-sided statements that a guarantee must prove, one for each side of each constraint."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from numbers import Real
 from typing import Any
@@ -30,6 +30,11 @@ class Claim:
         if self.row.two_sided:
             return self.sign * (self.row.lower + self.row.upper) / 2
         return self.estimand.low
+
+    def row_at(self, bound: float, row: Row | None = None) -> Row:
+        """Its row, or one made from that, with another bound on this side."""
+        row = row or self.row
+        return replace(row, upper=bound) if self.sign > 0 else replace(row, lower=-bound)
 
     def forecast(self, table: np.ndarray, rows: float, risk: float) -> tuple[float, float]:
         """The value under a table, and by how much a test on so many rows would add to it."""

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cpmlc.decision.cells import Cells
-from cpmlc.decision.pages import MOST_LINES, Page, Reported, Table, number
 from cpmlc.decision.programme import Programme, Quantity
 from cpmlc.decision.readings import FEASIBLE_WITHIN, plain
 from cpmlc.decision.report import goal
@@ -21,6 +20,7 @@ from cpmlc.decision.samples.rates import Sums
 from cpmlc.decision.samples.sample import Sample
 from cpmlc.decision.vocabulary import provisional_masses
 from cpmlc.errors import InputError
+from cpmlc.pages import MOST_LINES, Page, Reported, Table, number
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,7 +1,6 @@
 """From labelled rows to a solution, with or without a guarantee."""
 
 from dataclasses import replace
-from typing import Any
 
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.goals import Goals
@@ -9,7 +8,6 @@ from cpmlc.decision.options import Options
 from cpmlc.decision.samples.claims import checked_confidence, claims_of
 from cpmlc.decision.samples.class_sample import ClassSample
 from cpmlc.decision.samples.guarantee import guaranteed_fit
-from cpmlc.decision.samples.order_statistic import order_statistic_fit
 from cpmlc.decision.samples.plain import plain_fit
 from cpmlc.decision.samples.sample import Sample
 from cpmlc.decision.solution import Solution
@@ -49,8 +47,7 @@ def fit(sample: Sample, confidence: float | None = None, randomize: bool = True)
     if confidence is None or not (claims := claims_of(sample)):
         found = plain_fit(sample, randomize)
     else:
-        arguments: Any = (sample, claims, 1 - confidence, randomize)
-        found = order_statistic_fit(*arguments) or guaranteed_fit(*arguments)
+        found = guaranteed_fit(sample, claims, 1 - confidence, randomize)
     # The report rests on what the finished rule does, not on the solver's own sums.
     chances = sample.chances(found.rule)
     at_random = (chances.max(axis=2) < 1 - 1e-12).any(axis=1)

@@ -5,7 +5,7 @@ test with probability at most ``risk``, and unless it does, only rules before it
 neither the number of rules nor the number of constraints needs a correction.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,18 +15,18 @@ from cpmlc.decision.mixture import Mixture
 from cpmlc.decision.programme import sides
 from cpmlc.decision.samples.claims import Claim, by_constraint, upper_bounds
 from cpmlc.decision.samples.plain import Fit, plain_fit
-from cpmlc.decision.samples.planning import Plan
-from cpmlc.decision.samples.sample import Sample
+from cpmlc.decision.samples.planning import Plan, Stage
+from cpmlc.decision.samples.sample import Pricing, Sample
 from cpmlc.decision.samples.shortage import too_few_rows
+from cpmlc.decision.samples.single_threshold import is_single, order_statistic_fit, rung_by_rung
 from cpmlc.errors import InputError
 
-# The share of the rows that plans the sequence. One bound leaves little to plan but the start.
-_LONE_SHARE, _USUAL_SHARE, _LARGEST_SHARE = 0.1, 0.35, 0.5
+# The share of the rows that plans the sequence. A single threshold leaves only its start to plan.
+_SINGLE_SHARE, _USUAL_SHARE, _LARGEST_SHARE = 0.1, 0.35, 0.5
 _FEW_ROWS = 300
-_BLENDS = 8
 
 
-class _Step(NamedTuple):
+class _Blend(NamedTuple):
     """A rule of the sequence: a case follows ``later`` with probability ``share``."""
 
     earlier: Mixture
@@ -35,40 +35,33 @@ class _Step(NamedTuple):
 
     @property
     def mixture(self) -> Mixture:
-        if self.share == 1:
-            return self.later
-        columns = [*self.earlier.columns, *self.later.columns]
-        weights = np.append(
-            (1 - self.share) * self.earlier.weights, self.share * self.later.weights
-        )
-        prices = (1 - self.share) * self.earlier.prices + self.share * self.later.prices
-        return Mixture.of(columns, weights, prices, None)
+        earlier, later, share = self
+        weights = np.append((1 - share) * earlier.weights, share * later.weights)
+        prices = (1 - share) * earlier.prices + share * later.prices
+        return Mixture.of([*earlier.columns, *later.columns], weights, prices, None)
 
 
 def guaranteed_fit(sample: Sample, claims: Sequence[Claim], risk: float, randomize: bool) -> Fit:
     """The cheapest rule that is proved, but for a chance of ``risk``, to meet every claim."""
-    generator = sample.generator()
+    single = is_single(sample, claims)
+    if single and (found := order_statistic_fit(sample, claims[0], risk, randomize)):
+        return found
+    generator, share = sample.generator(), _SINGLE_SHARE if single else _USUAL_SHARE
     order = generator.permutation(len(sample))
-    share = _LONE_SHARE if len(claims) == 1 and sample.shape == (1, 2, 2) else _USUAL_SHARE
-    plan, planning_rows = _planned(sample, order, share, claims, risk, randomize)
-    bounds, passed = np.array([claim.bound for claim in claims]), []
-    if plan is not None:
-        test = sample.take(order[planning_rows:])
-        for step, entries in _steps(plan, test, generator, _BLENDS if randomize else 1):
-            if not ((proved := upper_bounds(claims, entries, risk)) <= bounds).all():
-                break
-            passed.append((step, proved))
-    # Every rule that passed is covered. The report shows all rows, so the bounds must hold there.
-    for step, proved in reversed(passed):
-        assert plan is not None
-        table = sample.table(rule := plan.pricing.rule(mixture := step.mixture))
-        if all(side.form(table) <= 1e-12 for side in sides(sample.programme.constraints)):
-            note = (
-                f"{planning_rows:,} rows chose the rules, and the other {len(test):,} tested them. "
-                f"The values are measured on the true classes of all {len(sample):,}."
-            )
-            mixture = replace(mixture, randomized_objective=None)
-            return Fit(rule, mixture, (note,), by_constraint(claims, proved))
+    if (plan := _planned(sample, order, share, claims, risk, randomize)) is not None:
+        test = sample.take(order[len(plan.sample) :])
+        stages = rung_by_rung(plan) if single else plan
+        passed = list(_passing(_blends(stages, plan.pricing, test, generator), claims, risk))
+        note = (
+            f"{len(plan.sample):,} rows chose the rules, and the other {len(test):,} tested them. "
+            f"The values are measured on the true classes of all {len(sample):,}."
+        )
+        # Every rule that passed is covered. The report shows all rows, so the bounds hold there too.
+        for blend, proved in reversed(passed):
+            mixture = replace(blend.mixture, randomized_objective=None)
+            table = sample.table(rule := plan.pricing.rule(mixture))
+            if all(side.form(table) <= 0 for side in sides(sample.programme.constraints)):
+                return Fit(rule, mixture, (note,), by_constraint(claims, proved))
     plain_fit(sample, randomize)  # More rows would not mend a problem that these rows refute.
     raise too_few_rows(sample, claims, risk, share)
 
@@ -80,33 +73,44 @@ def _planned(
     claims: Sequence[Claim],
     risk: float,
     randomize: bool,
-) -> tuple[Plan | None, int]:
-    """A plan and the rows that it took. Whether it takes more depends only on those it has."""
+) -> Plan | None:
+    """A plan from the first rows of an order. Whether it takes more depends only on those."""
     most = int(_LARGEST_SHARE * len(sample))
     for rows in sorted({min(max(int(share * len(sample)), _FEW_ROWS), most), most} - {0}):
-        planning = sample.take(order[:rows])
         try:
-            plan = Plan(planning, claims, len(sample) - rows, risk, randomize)
+            plan = Plan(sample.take(order[:rows]), claims, len(sample) - rows, risk, randomize)
         except InputError:  # A class or a group has no planning rows.
             continue
         if plan.promising:
-            return plan, rows
-    return None, most
+            return plan
+    return None
 
 
-def _steps(
-    plan: Plan, test: Sample, generator: np.random.Generator, blends: int
-) -> Iterator[tuple[_Step, np.ndarray]]:
-    """The planned rules with blends between them, and what each does with the test rows.
+def _blends(
+    stages: Iterable[Stage], pricing: Pricing, test: Sample, generator: np.random.Generator
+) -> Iterator[tuple[_Blend | None, np.ndarray]]:
+    """The rules of the sequence, or None for a useless one, and what each does with the test rows.
 
     Each row keeps its random numbers throughout, so that neighbouring rules fare alike.
     """
-    uniforms, turns = generator.random(len(test)), generator.integers(blends, size=(len(test), 1))
+    uniforms, turns = generator.random(len(test)), generator.random((len(test), 1))
     earlier = before = None
-    for later in plan:
-        after = test.entries(plan.pricing.rule(later), uniforms)
+    for later, steps, useful in stages:
+        after = test.entries(pricing.rule(later), uniforms)
         if earlier is not None and before is not None:
-            for turn in range(1, blends):
-                yield _Step(earlier, later, turn / blends), np.where(turns < turn, after, before)
-        yield _Step(later, later, 1.0), after
+            for share in np.arange(1, steps) / steps:
+                yield _Blend(earlier, later, share), np.where(turns < share, after, before)
+        yield _Blend(later, later, 1.0) if useful else None, after
         earlier, before = later, after
+
+
+def _passing(
+    blends: Iterable[tuple[_Blend | None, np.ndarray]], claims: Sequence[Claim], risk: float
+) -> Iterator[tuple[_Blend, np.ndarray]]:
+    """The rules before the first failure, each with its confidence bounds."""
+    for blend, entries in blends:
+        proved = upper_bounds(claims, entries, risk)
+        if not (proved <= [claim.bound for claim in claims]).all():
+            return
+        if blend is not None:
+            yield blend, proved

@@ -119,6 +119,11 @@ class Ladder:
         keys, above = log_odds(scores[:, 1], scores[:, 0]), np.full(len(scores), own[1])
         return cls(keys, above, own[0], lambda key: interval_costs(own, [key]), *rows)
 
+    def table(self, rung: int) -> np.ndarray:
+        """The performance of one rung."""
+        entries = np.where(self._levels < rung, self._below, self._above)
+        return np.bincount(entries, self._masses, np.prod(self._shape)).reshape(self._shape)
+
     def costs_at(self, key: float) -> np.ndarray:
         """The rule with its threshold at a key, as a cost table on raw scores."""
         return np.tile(self._costs_at(key), (self._shape[0], 1, 1))

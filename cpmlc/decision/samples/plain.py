@@ -19,9 +19,9 @@ class Fit(NamedTuple):
     confidence_bounds: dict[str, Any] | None = None
 
 
-def search_over(pricing: Pricing, programme: Programme, **settings: Any) -> Search:
+def search_over(pricing: Pricing, programme: Programme, max_passes: int | None = None) -> Search:
     """A search that starts from the baselines."""
-    return Search(pricing, pricing.scope is not None, pricing.seeds(programme), **settings)
+    return Search(pricing, pricing.scope is not None, pricing.seeds(programme), max_passes)
 
 
 def plain_fit(sample: Sample, randomize: bool = True) -> Fit:

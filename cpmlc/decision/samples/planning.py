@@ -6,17 +6,20 @@ Nothing here bears on the guarantee's truth, only on its cost: any sequence woul
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import exp, inf, sqrt
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from cpmlc.decision.mixture import Mixture
+from cpmlc.decision.mixture import Column, Mixture
 from cpmlc.decision.programme import Programme, Row
 from cpmlc.decision.samples.claims import Claim
 from cpmlc.decision.samples.plain import search_over
 from cpmlc.decision.samples.sample import Sample
 from cpmlc.decision.solving.ratios import UndefinedRatioError
 from cpmlc.errors import InfeasibleError, NoRuleFoundError
+
+BLENDS = 8
 
 # With this many rows for each class and group, the truth and the calibrated scores count alike.
 _EVEN_ROWS = 1000
@@ -25,15 +28,30 @@ _HEAD_START, _OVERSHOOT = 3.0, 2.5
 # The most that one standard error may shrink the room under a bound, as a logarithm.
 _STEEPEST = 0.5
 _MOST_MARGIN = 10
-_BISECTIONS = 3
+_LEAST_GAIN = 0.05
+_BISECTIONS = 2
 _DETERMINISTIC_STEP = 0.25
-_SETTINGS = {"gap": 1e-4, "max_passes": 60}
+_MOST_PASSES = 40
+_MOST_CONSTANTS = 16
+
+
+class Stage(NamedTuple):
+    """A rule of the sequence, reached from the one before in so many ``steps`` of blending.
+
+    A rule that is not ``useful`` ignores the scores, and serves only to blend with.
+    """
+
+    mixture: Mixture
+    steps: int
+    useful: bool = True
 
 
 class Plan:
     """The best rules on the planning rows, under bounds that are tightened by a margin.
 
-    A margin is counted in standard errors of the difference between planning and test rows.
+    A margin is counted in standard errors of the difference between planning and test rows. A
+    rule's clearance is the least room under a bound, in widths of that bound's test: at 1, the
+    rule passes about every second time.
 
     Parameters
     ----------
@@ -46,19 +64,20 @@ class Plan:
     def __init__(
         self, sample: Sample, claims: Sequence[Claim], test_rows: int, risk: float, randomize: bool
     ) -> None:
-        self._claims, self._test_rows, self._risk = claims, test_rows, risk
-        self._programme, self._randomize = sample.programme, randomize
-        self._step = 1.0 if randomize else _DETERMINISTIC_STEP
+        self.sample, self._claims, self._test_rows, self._risk = sample, claims, test_rows, risk
+        self._randomize, self._step = randomize, 1.0 if randomize else _DETERMINISTIC_STEP
         rows_each = len(sample) / (len(sample.layout) * sample.shape[2])
         self.pricing = sample.pricing(softness=_EVEN_ROWS / (_EVEN_ROWS + rows_each))
-        self._search = search_over(self.pricing, self._programme, **_SETTINGS)
-        self._noise = sqrt(1 + test_rows / len(sample))
-        self._quantile = max(-float(ndtri(risk)), 1.0)
+        self._search = search_over(self.pricing, sample.programme, _MOST_PASSES)
+        self._seeds = list(self._search.columns)
+        # A standard error, in widths of a test.
+        self._noise = sqrt(1 + test_rows / len(sample)) / max(-float(ndtri(risk)), 1.0)
+        self._enough = 1 + _HEAD_START * self._noise
         self._errors = np.zeros(len(claims))
         self.rules: dict[float, Mixture] = {}
         self._clearances: dict[float, float] = {}
         if self._solve(0.0):
-            self._errors = self._forecasts(self.rules[0.0])[1] * self._noise / self._quantile
+            self._errors = self._forecasts(self.rules[0.0].table)[1] * self._noise
             self._tighten()
 
     @property
@@ -66,68 +85,91 @@ class Plan:
         """Whether some rule meets every bound with room to spare."""
         return max(self._clearances.values(), default=-inf) > 0
 
-    def __iter__(self) -> Iterator[Mixture]:
+    def __iter__(self) -> Iterator[Stage]:
         """From the rule that is likeliest to pass, down to those that should fail."""
         start = max(self._clearances, key=lambda margin: (self._clearances[margin], -margin))
-        margins = sorted((margin for margin in self.rules if margin <= start), reverse=True)
-        yield from (self.rules[margin] for margin in margins)
-        margin, pieces = 0.0, len(self._programme.objective.pieces)
-        last = self._quantile / self._noise - _OVERSHOOT
-        while margin > last and (self.rules[margin].prices[pieces:].any() or not self._randomize):
+        if self._randomize and (constant := self._safer_constant(start)) is not None:
+            yield Stage(constant, 1, useful=False)
+        steps = BLENDS if self._randomize else 1
+        for margin in sorted((margin for margin in self.rules if margin <= start), reverse=True):
+            yield Stage(self.rules[margin], steps)
+        pieces = len(self.sample.programme.objective.pieces)
+        margin, last = 0.0, 1 / self._noise - _OVERSHOOT
+        while margin > last and self.rules[margin].prices[pieces:].any():
             margin -= self._step
             if not self._solve(margin):
                 return
-            yield self.rules[margin]
+            yield Stage(self.rules[margin], steps)
 
     def _tighten(self) -> None:
-        """Add safer rules until one is all but sure to pass, or there are none."""
-        margin, enough = 0.0, 1 + _HEAD_START * self._noise / self._quantile
-        while margin < _MOST_MARGIN and self._clearances[margin] < enough:
+        """Add safer rules until one is all but sure to pass, or none is safer."""
+        margin, clearances = 0.0, self._clearances
+        while margin < _MOST_MARGIN and clearances[margin] < self._enough:
             if not self._solve(margin + self._step):
                 for halvings in range(1, _BISECTIONS + 1):
                     step = self._step / 2**halvings
                     margin += step if self._solve(margin + step) else 0
                 return
             margin += self._step
-            if self._clearances[margin] < 0.7 * max(self._clearances.values()):
+            if not clearances[margin] > clearances.get(margin - 2, -inf) + 2 * _LEAST_GAIN:
                 return
+
+    def _safer_constant(self, start: float) -> Mixture | None:
+        """The same option for every row, if that is needed as a surer start.
+
+        It has no gaps between groups at all, which no tightening on the planning rows achieves.
+        """
+        if self._clearances[start] >= self._enough:
+            return None
+        shape, objective = self.sample.shape, self.sample.programme.objective
+        ranked = {}
+        for option in range(shape[1])[-_MOST_CONSTANTS:]:
+            costs = np.ones(shape)
+            costs[:, option] = 0
+            column = Column(costs, self.pricing(costs))
+            if (clearance := self._clearance(column.table)) > self._clearances[start]:
+                cost = np.nan_to_num(objective.sign * objective(column.table), nan=inf)
+                ranked[-min(clearance, self._enough), cost] = column
+        if not ranked:
+            return None
+        return Mixture.of([ranked[min(ranked)]], np.ones(1), self.rules[start].prices, None)
 
     def _solve(self, margin: float) -> bool:
         try:
             mixture = self._search.optimise(self._tightened(margin), False, self._randomize)
         except (InfeasibleError, NoRuleFoundError, UndefinedRatioError):
             return False
-        values, widths = self._forecasts(mixture)
-        rooms = np.array([claim.bound for claim in self._claims]) - values
-        # A test passes, as a rule, where the room under its bound is at least its own width.
-        clearances = np.nan_to_num(rooms / np.maximum(widths, 1e-12), nan=-inf)
-        self.rules[margin], self._clearances[margin] = mixture, float(clearances.min())
+        # Columns for other margins would only slow the master down.
+        self._search.columns[:] = [*self._seeds, *mixture.columns]
+        self.rules[margin], self._clearances[margin] = mixture, self._clearance(mixture.table)
         return True
 
-    def _forecasts(self, mixture: Mixture) -> np.ndarray:
-        arguments = (mixture.table, self._test_rows, self._risk)
-        return np.array([claim.forecast(*arguments) for claim in self._claims]).T
+    def _clearance(self, table: np.ndarray) -> float:
+        values, widths = self._forecasts(table)
+        rooms = np.array([claim.bound for claim in self._claims]) - values
+        return float(np.nan_to_num(rooms / np.maximum(widths, 1e-12), nan=-inf).min())
+
+    def _forecasts(self, table: np.ndarray) -> np.ndarray:
+        return np.array([x.forecast(table, self._test_rows, self._risk) for x in self._claims]).T
 
     def _tightened(self, margin: float) -> Programme:
         rows: dict[Row, Row] = {}
         for claim, error in zip(self._claims, self._errors, strict=True):
-            bound = claim.sign * _moved(claim, error, margin)
-            row = rows.get(claim.row, claim.row)
-            rows[claim.row] = (
-                replace(row, upper=bound) if claim.sign > 0 else replace(row, lower=bound)
-            )
-        own = {claim.constraint: None for claim in self._claims}
-        constraints = (replace(each, rows=tuple(rows[row] for row in each.rows)) for each in own)
-        return replace(self._programme, constraints=tuple(constraints))
+            rows[claim.row] = claim.row_at(_moved(claim, error, margin), rows.get(claim.row))
+        constraints = dict.fromkeys(claim.constraint for claim in self._claims)
+        moved = (replace(each, rows=tuple(rows[row] for row in each.rows)) for each in constraints)
+        return replace(self.sample.programme, constraints=tuple(moved))
 
 
 def _moved(claim: Claim, error: float, margin: float) -> float:
-    """A bound that a margin moves towards its floor, ever more slowly, so as never to reach it."""
+    """A claim's bound, moved by a margin towards its floor."""
     room = claim.bound - claim.floor
     if room == inf:
         return claim.bound - margin * (error if error < inf else 0.1 * abs(claim.bound))
     if not room > 0:
         return claim.bound
-    return claim.floor + room * exp(
-        -margin * (error / room if error < _STEEPEST * room else _STEEPEST)
-    )
+    share = error / room if error < room else 1.0
+    if claim.row.two_sided:
+        return claim.bound - room * min(margin * share, 1)
+    # A rate's standard error shrinks as it nears its floor, so the steps shrink too.
+    return claim.floor + room * exp(-margin * min(share, _STEEPEST))
