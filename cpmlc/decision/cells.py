@@ -13,6 +13,7 @@ from cpmlc.decision.names import Names
 from cpmlc.decision.options import Options
 from cpmlc.decision.vocabulary import ClassVocabulary
 from cpmlc.errors import InputError, listing
+from cpmlc.partitions import is_lazy
 
 if TYPE_CHECKING:
     from cpmlc.decision.discretisation import Discretisation
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 class Cells:
     """Cases that a rule can tell apart, with the probability of each class in each.
 
-    Build them with `from_scores`, `from_masses` or `from_densities`.
+    Build them with `from_scores`, `from_masses` or `from_densities`. Cells built from a Dask
+    array or DataFrame stay on the workers.
 
     Attributes
     ----------
@@ -64,13 +66,9 @@ class Cells:
         groups
             Each cell's group.
         """
-        matrix = inputs.numbers(masses, "masses")
-        if matrix.ndim != 2 or not len(matrix) or matrix.shape[1] < 2:
-            raise InputError(
-                "masses must have the shape cells × classes, with at least one cell and two "
-                f"classes; got the shape {matrix.shape}."
-            )
-        inputs.require_non_negative(matrix, "masses")
+        if is_lazy(masses):
+            return _distributed(masses, groups, None, scored=False)
+        matrix = mass_matrix(masses)
         codes, names = inputs.coded_groups(groups, len(matrix))
         return cls(inputs.shares_of(matrix, "masses"), codes, names, inputs.column_names(masses))
 
@@ -97,15 +95,11 @@ class Cells:
         sample_weight
             How much each row counts.
         """
-        matrix = inputs.score_matrix(scores)
-        if not matrix.size:
-            raise InputError(f"scores is empty: its shape is {matrix.shape}.")
-        if not (scored := matrix.any(axis=1)).all():
-            raise InputError(
-                f"All scores of row {np.argmin(scored)} are 0, so they say nothing about its "
-                "class. Drop the row, or give it equal scores."
-            )
-        rows = inputs.normalised(matrix)
+        if is_lazy(scores):
+            if y is not None:
+                raise InputError("With y, the rows must be in memory. Compute them, or a sample.")
+            return _distributed(scores, groups, sample_weight, scored=True)
+        rows = score_rows(scores)
         weights = inputs.row_weights(sample_weight, len(rows))
         codes, names = inputs.coded_groups(groups, len(rows))
         shares = 1 / len(rows) if weights is None else weights[:, None]
@@ -159,6 +153,12 @@ class Cells:
             parts.append("true classes")
         return f"<Cells: {', '.join(parts)}>"
 
+    def require_local(self, job: str) -> "Cells":
+        """These cells, for a job that cannot be done on Dask's workers."""
+        if is_lazy(self.masses):
+            raise InputError(f"{job} needs the cells in memory. Build them from a computed array.")
+        return self
+
     def class_order(self, classes: Sequence[Hashable]) -> list[int]:
         """The column that holds each class."""
         width, columns = self.masses.shape[1], self.columns or ()
@@ -184,7 +184,7 @@ class Cells:
                 grid = replace(grid, densities=grid.densities.reordered(order), classes=None)
                 cells = replace(cells, discretisation=grid)
             scores = None if self.scores is None else self.scores.take(order, axis=1)
-            cells = replace(cells, masses=self.masses.take(order, axis=1), scores=scores)
+            cells = replace(cells, masses=np.take(self.masses, order, axis=1), scores=scores)
         if self.y is None:
             return cells
         return replace(cells, truth=inputs.positions(self.y, Names(classes, "class"), "y"))
@@ -216,7 +216,7 @@ class Cells:
 
     def _by_group(self, masses: np.ndarray) -> np.ndarray:
         if self.groups is None:
-            return np.array([[column.sum() for column in masses.T]])
+            return _column_sums(masses)[None]
         count = len(self.group_names or ())
         return np.column_stack([np.bincount(self.groups, column, count) for column in masses.T])
 
@@ -229,3 +229,40 @@ def require_cells(cells: Any) -> Cells:
             "Cells.from_masses or Cells.from_densities."
         )
     return cells
+
+
+def mass_matrix(masses: Any) -> np.ndarray:
+    """Cells × classes, checked."""
+    matrix = inputs.numbers(masses, "masses")
+    if matrix.ndim != 2 or not len(matrix) or matrix.shape[1] < 2:
+        raise InputError(
+            "masses must have the shape cells × classes, with at least one cell and two "
+            f"classes; got the shape {matrix.shape}."
+        )
+    inputs.require_non_negative(matrix, "masses")
+    return matrix
+
+
+def score_rows(scores: Any) -> np.ndarray:
+    """Rows × classes, checked and normalised, in a new array."""
+    matrix = inputs.score_matrix(scores)
+    if not matrix.size:
+        raise InputError(f"scores is empty: its shape is {matrix.shape}.")
+    if not (scored := matrix.any(axis=1)).all():
+        raise InputError(
+            f"All scores of row {np.argmin(scored)} are 0, so they say nothing about its "
+            "class. Drop the row, or give it equal scores."
+        )
+    return inputs.normalised(matrix)
+
+
+def _distributed(table: Any, groups: Any, weights: Any, scored: bool) -> Cells:
+    from cpmlc.decision.distributed import DistributedCells
+
+    return DistributedCells.of(table, groups, weights, scored)
+
+
+def _column_sums(masses: np.ndarray) -> np.ndarray:
+    """Summed in blocks, which is quick and keeps the rounding of millions of cells small."""
+    blocks = np.array_split(masses, len(masses) // 16_384 + 1)
+    return np.sum([np.ones(len(block)) @ block for block in blocks], axis=0)

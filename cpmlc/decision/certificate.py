@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpmlc.decision.choices import Chooser, chunks
-from cpmlc.decision.programme import Linear, Programme, forms_of
+from cpmlc.decision.programme import Linear, Programme, forms_of, uniform_table
 
 _ROUNDING = 1e-13
 
@@ -84,10 +84,12 @@ def certify(
     lagrangian = Linear.total([form * price for form, price in zip(forms, prices, strict=True)])
     sums = sums_under(lagrangian.dense(programme.shape))
     least, scale = sums.least + lagrangian.constant, prices[: len(objective.pieces)].sum()
+    uniform, pieces = uniform_table(sums.table), len(objective.pieces)
+    size = prices[pieces:] @ [form.magnitude(uniform) for form in forms[pieces:]] if ratio else 0
     bound = None
     if prices.min() >= 0 and scale > 0:
         if not ratio:
             bound = float(objective.sign * least / scale) + 0.0
-        elif least >= -_ROUNDING * lagrangian.magnitude(sums.table):
+        elif least >= -_ROUNDING * (lagrangian.magnitude(sums.table) + 0.1 * size):
             bound = claimed
     return Certificate(sums.table, sums.randomized, bound)

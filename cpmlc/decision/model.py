@@ -49,12 +49,19 @@ class WholeLp:
         return cp.sum(coefficients @ cp.vec(self.shares, order="C")) + form.constant
 
 
-def whole_lp_guide(cells: Cells) -> Guide:
-    """Takes the prices from the whole LP, whatever the guess."""
-    return lambda lp, prices, doubt: _duals(cells, lp)
+def whole_lp_guide(cells: Cells, near_boundary: Guide) -> Guide:
+    """Takes the prices from the whole LP, whatever the guess. The other guide splits the ties."""
+
+    def guide(lp: LinearProgramme, guess: np.ndarray, doubt: float) -> Hint | None:
+        if (prices := _duals(cells, lp)) is None:
+            return None
+        ties = near_boundary(lp, prices, lp.lean(prices))
+        return Hint(prices, () if ties is None else ties.leans)
+
+    return guide
 
 
-def _duals(cells: Cells, lp: LinearProgramme) -> Hint | None:
+def _duals(cells: Cells, lp: LinearProgramme) -> np.ndarray | None:
     """The duals of the whole LP, or None if it is infeasible."""
     whole, cost = WholeLp(cells, lp.shape), cp.Variable(name="cost")
     values = [whole.value(form) for form in lp.forms()]
@@ -65,7 +72,7 @@ def _duals(cells: Cells, lp: LinearProgramme) -> Hint | None:
     if problem.status != cp.OPTIMAL:
         return None
     prices = np.maximum([float(row.dual_value) for row in rows], 0)
-    return Hint(prices / prices[: lp.pieces].sum())
+    return prices / prices[: lp.pieces].sum()
 
 
 class ModelResult(NamedTuple):

@@ -124,12 +124,13 @@ class CellOracle:
         self._blocks = [whole] if groups is None else list(_by_group(whole, groups))
         self._foci: list[Focus] = []
         self._recent: deque[np.ndarray] = deque(maxlen=3)
-        self.size = len(scores)
-        self.gains_from_sample = self.size > 4 * _SAMPLE_CELLS
+        # A longer shortlist than this takes more time than the passes that it saves.
+        self.spare_cells = len(scores) // 200
+        self.gains_from_sample = len(scores) > 4 * _SAMPLE_CELLS
 
     def __call__(self, costs: np.ndarray) -> np.ndarray:
         costs = untied(costs)
-        focus = self.around(costs)
+        focus = self._around(costs)
         radius = 0.0
         if self._recent and focus.size * costs[0].size > _SLIGHT_WORK:
             step = distance(np.array(self._recent), costs)
@@ -143,7 +144,17 @@ class CellOracle:
             focus.too_wide = radius
         return table
 
-    def around(self, costs: np.ndarray, radius: float = 0.0) -> Focus:
+    def __sizeof__(self) -> int:
+        """Tells Dask that this is too heavy to move between workers."""
+        return sum(block.scores.nbytes for block in self._blocks)
+
+    def shortlist(
+        self, costs: np.ndarray, radius: float, most: int
+    ) -> tuple[np.ndarray, Focus | None]:
+        """The table under `untied` costs, and the cells close to a boundary, if they are few."""
+        return self._around(costs, radius).sweep(costs, radius, most)
+
+    def _around(self, costs: np.ndarray, radius: float = 0.0) -> Focus:
         """The narrowest focus that is valid within a radius of some `untied` costs."""
         self._foci = self._foci or [_unfocused(costs, self._blocks)]
         return next(focus for focus in reversed(self._foci) if focus.room(costs) >= radius)

@@ -135,7 +135,7 @@ class DecisionProblem(Reported):
         """
         from cpmlc.decision.audit import audit
 
-        return audit(self, self._arranged(cells), decisions, multipliers)
+        return audit(self, self._arranged(cells).require_local("verify"), decisions, multipliers)
 
     def tradeoff(
         self, cells: Cells, constraint: str | None = None, bounds: Any = None, **options: Any
@@ -167,7 +167,9 @@ class DecisionProblem(Reported):
         """The whole linear programme in cvxpy, to read, extend and solve."""
         from cpmlc.decision.model import LinearModel
 
-        return LinearModel(self.goals, self.options, self._arranged(cells))
+        return LinearModel(
+            self.goals, self.options, self._arranged(cells).require_local("The cvxpy model")
+        )
 
     def _solve(
         self,

@@ -84,7 +84,7 @@ def read_constraints(
             constraint.rows[0].lower,
             constraint.rows[0].upper,
             0.0 if abs(slacks[worst]) <= rounding else slacks[worst],
-            all(_holds(side, table, uniform) for side in own),
+            all(holds(side, table, uniform) for side in own),
             multiplier,
         )
     return results
@@ -115,7 +115,8 @@ def gap_tolerance(programme: Programme, table: np.ndarray) -> float:
     forms = [piece.numerator for piece in objective.pieces]
     terms = max(form.magnitude(table) - abs(form.constant) for form in forms)
     size = max(form.magnitude(uniform) for form in forms)
-    return OPTIMAL_WITHIN * max(terms, 1e-2 * min(size, 1)) + 1e-15 * size
+    rounding = 1e-15 * max(abs(form.constant) for form in forms)
+    return OPTIMAL_WITHIN * max(terms, 1e-2 * min(size, 1)) + rounding
 
 
 def constraint_page(results: dict[str, ConstraintResult]) -> Page:
@@ -146,12 +147,14 @@ def constraint_page(results: dict[str, ConstraintResult]) -> Page:
     return page
 
 
-def _holds(side: Side, table: np.ndarray, uniform: np.ndarray) -> bool:
+def holds(side: Side, table: np.ndarray, uniform: np.ndarray) -> bool:
+    """Whether one side of a constraint is met, but for rounding."""
     form = side.form
     if side.quantity.denominator is not None:
-        return form(table) <= FEASIBLE_WITHIN * form.magnitude(table)
-    floor = 1e-15 if form.constant else 1e-12
-    return form(table) <= FEASIBLE_WITHIN * form.magnitude(table) + floor * form.magnitude(uniform)
+        floor = 1e-12 * side.quantity.base(table)
+    else:
+        floor = (1e-15 if form.constant else 1e-12) * form.magnitude(uniform)
+    return form(table) <= FEASIBLE_WITHIN * form.magnitude(table) + floor
 
 
 def _bound_text(result: ConstraintResult) -> str:

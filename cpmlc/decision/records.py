@@ -60,7 +60,7 @@ def load_solution(path: FilePath) -> Solution:
 def rechecked(solution: Solution, cells: Cells) -> Verdict:
     """`Solution.check`: the rule is applied afresh, and the bound is summed afresh."""
     rule, programme = _rule_of(solution), solution.programme
-    cells = require_cells(cells).arranged(rule.classes)
+    cells = require_cells(cells).require_local("check").arranged(rule.classes)
     margins, solved = cells.vocabulary(rule.options).margins, solution.table.sum(axis=1)
     if margins.shape != solved.shape or not np.allclose(margins, solved, 1e-7, 0):
         raise InputError(

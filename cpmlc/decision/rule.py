@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cpmlc.decision import lazy, storage
 from cpmlc.decision import scores as inputs
-from cpmlc.decision import storage
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.choices import Chooser, chunks
 from cpmlc.decision.draws import uniforms
@@ -21,6 +21,7 @@ from cpmlc.decision.thresholds import threshold_table
 from cpmlc.errors import CpmlcWarning, InputError, listing
 from cpmlc.files.text import FilePath
 from cpmlc.pages import Page, Reported
+from cpmlc.partitions import is_lazy
 
 if TYPE_CHECKING:
     from cpmlc.decision.densities import ClassDensities
@@ -84,6 +85,8 @@ class DecisionRule(Reported):
         groups
             Each row's group. A rule that treats all groups alike ignores them.
         """
+        if is_lazy(scores):
+            return lazy.distribution(self.distribution, scores, groups)
         return self.shares(*self._checked(scores, groups))
 
     def decide(
@@ -106,6 +109,8 @@ class DecisionRule(Reported):
         first_row
             The position of the first of these rows, where they are part of a larger input.
         """
+        if is_lazy(scores):
+            return lazy.decide(self.decide, scores, groups, random_state, first_row)
         rows, codes = self._checked(scores, groups)
         lots = uniforms(len(rows), random_state, first_row)
         chosen = np.empty(len(rows), np.intp)

@@ -135,12 +135,16 @@ def per_row(values: Any, rows: int, what: str) -> np.ndarray:
         array = np.asarray(values, dtype=object if listed else None)
     except ValueError:
         array = np.asarray(values, dtype=object)
-    if array.shape not in ((rows,), (rows, 1)):
-        raise InputError(
-            f"{what} must have one entry for each of the {rows:,} rows; got the shape "
-            f"{array.shape}."
-        )
+    require_per_row(array.shape, rows, what)
     return array.ravel()
+
+
+def require_per_row(shape: tuple[int, ...], rows: int, what: str) -> None:
+    """Refuse anything but a vector or a column of this length."""
+    if shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"{what} must have one entry for each of the {rows:,} rows; got the shape {shape}."
+        )
 
 
 def coded(values: np.ndarray, what: str) -> tuple[np.ndarray, tuple[Hashable, ...]]:

@@ -4,7 +4,7 @@ Column generation needs several passes for each constraint. This LP needs none, 
 and it says which cells are split. It is only a shortcut: its answer is checked like any other.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,9 +15,11 @@ from cpmlc.decision.solving import highs
 from cpmlc.decision.solving.decomposition import Hint
 from cpmlc.decision.solving.linear import LinearProgramme
 
+if TYPE_CHECKING:
+    from cpmlc.decision.distributed import DistributedOracle
+
 _ATTEMPTS = 6
-# A longer list takes more time than the passes that it saves.
-_CELLS, _CELLS_PER_ROW, _SHARE_OF_CELLS = 1_000, 60, 0.005
+_CELLS, _CELLS_PER_ROW = 1_000, 60
 _MOST_ENTRIES = 5_000_000
 
 
@@ -32,17 +34,17 @@ class _Moves(NamedTuple):
 
 
 def shortlist_hint(
-    oracle: CellOracle, lp: LinearProgramme, prices: np.ndarray, doubt: float
+    oracle: "CellOracle | DistributedOracle", lp: LinearProgramme, prices: np.ndarray, doubt: float
 ) -> Hint | None:
     """The optimal prices, if few cells can change when the costs move by about ``doubt``."""
     matrix = sparse.csr_array(
         (lp.coefficients / lp.units[lp.rows], (lp.indices, lp.rows)), (np.prod(lp.shape), len(lp))
     )
     costs, radius = untied(lp.costs(prices)), doubt
-    most = _CELLS + _CELLS_PER_ROW * len(lp) + int(_SHARE_OF_CELLS * oracle.size)
+    most = _CELLS + _CELLS_PER_ROW * len(lp) + oracle.spare_cells
     most = min(most, _MOST_ENTRIES // (len(lp) + lp.shape[2]))
     for _ in range(_ATTEMPTS):
-        table, focus = oracle.around(costs, radius).sweep(costs, radius, most)
+        table, focus = oracle.shortlist(costs, radius, most)
         if focus is None or (moves := _moves(focus, costs, 4 * most)) is None:
             return None
         effects = moves.changes @ matrix

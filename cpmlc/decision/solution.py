@@ -126,7 +126,7 @@ class Solution(Reported):
     def gap(self) -> float | None:
         """The most by which any rule could be better; None where there is no bound."""
         sign = self.programme.objective.sign
-        return None if self.bound is None else max(sign * (self.objective - self.bound), 0.0)
+        return None if self.bound is None else max(sign * (self.objective - self.bound), 0.0) + 0.0
 
     @cached_property
     def status(self) -> str:

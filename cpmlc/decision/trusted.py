@@ -1,5 +1,6 @@
 """Solving on cells whose masses are taken as they stand, with a proof."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,11 +15,14 @@ from cpmlc.decision.optimiser import Search
 from cpmlc.decision.options import Options
 from cpmlc.decision.passes import CellOracle
 from cpmlc.decision.programme import Programme
+from cpmlc.decision.readings import gap_tolerance
 from cpmlc.decision.refinement import discretisation_error, refined
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.shortlist import shortlist_hint
 from cpmlc.decision.solution import Axes, Solution
 from cpmlc.decision.solving.decomposition import Guide
+from cpmlc.decision.twins import Twins
+from cpmlc.errors import SolverError
 
 if TYPE_CHECKING:
     from cpmlc.decision.discretisation import Discretisation
@@ -29,27 +33,38 @@ _JOB_CELLS = 1 << 17
 def solve(goals: Goals, options: Options, cells: Cells, solver: str, randomize: bool) -> Solution:
     """The optimum on arranged cells. What it reports is measured by the certificate."""
     programme = goals.programme(cells.vocabulary(options))
-    mixture = _search(cells, solver).optimise(programme, randomize=randomize)
-    sums = partial(_sums, cells, mixture.costs, mixture.weights)
-    proof = certify(programme, mixture.prices, mixture.bound, sums)
-    densities = None if cells.discretisation is None else cells.discretisation.densities
-    rule = DecisionRule(
-        options, mixture.costs, mixture.weights, cells.group_names, densities=densities, goals=goals
-    )
-    solution = Solution.of(
-        programme,
-        replace(mixture, table=proof.table, bound=proof.bound),
-        rule,
-        Axes.of(options, cells.group_names),
-        randomized_share=proof.randomized,
-    )
-    if cells.discretisation is None:
-        return solution
-    optimum = solution.objective if randomize else mixture.randomized_objective
-    # A copy has none of the masses, which the solution should not keep alive.
-    grid = replace(cells.discretisation)
-    estimate = partial(discretisation_error, optimum, grid, partial(_optimum_on, programme))
-    return replace(solution, estimate_error=estimate)
+    twins = Twins(programme)
+    mixture = _search(cells, solver).optimise(twins.reduced(), randomize=randomize)
+    grid, groups = cells.discretisation, cells.group_names
+
+    def measured(costs: np.ndarray) -> Solution:
+        sums = partial(_sums, cells, costs, mixture.weights)
+        proof = certify(programme, mixture.prices, mixture.bound, sums)
+        densities = None if grid is None else grid.densities
+        solution = Solution.of(
+            programme,
+            replace(mixture, table=proof.table, bound=proof.bound),
+            DecisionRule(options, costs, mixture.weights, groups, densities=densities, goals=goals),
+            Axes.of(options, groups),
+            randomized_share=proof.randomized,
+        )
+        if grid is None:
+            return solution
+        optimum = solution.objective if randomize else mixture.randomized_objective
+        # A copy of the grid has none of its masses, which the solution should not keep alive.
+        solver_for = partial(_optimum_on, programme)
+        error = partial(discretisation_error, optimum, replace(grid), solver_for)
+        return replace(solution, estimate_error=error)
+
+    if twins:
+        with suppress(SolverError):
+            solution = measured(twins.restored(mixture.costs, options))
+            loss = programme.objective.sign * (
+                solution.objective - programme.objective(mixture.table)
+            )
+            if loss <= 0.01 * gap_tolerance(programme, mixture.table):
+                return solution
+    return measured(mixture.costs)
 
 
 def refine(goals: Goals, options: Options, cells: Cells, tolerance: float) -> Cells:
@@ -60,26 +75,32 @@ def refine(goals: Goals, options: Options, cells: Cells, tolerance: float) -> Ce
     return cells if finer is cells.discretisation else Cells.from_discretisation(finer)
 
 
+def _optimum_on(programme: Programme, discretisation: "Discretisation") -> float:
+    search = _search(Cells.from_discretisation(discretisation), "auto")
+    return programme.objective(search.optimise(Twins(programme).reduced(), explain=False).table)
+
+
+def _search(cells: Cells, solver: str) -> Search:
+    if hasattr(cells, "oracle") and solver != "lp":
+        remote = cells.oracle()
+        return Search(remote, guide=partial(shortlist_hint, remote), margins=cells.margins)
+    oracle = CellOracle(cells.require_local("solver='lp'").masses, cells.groups)
+    guide: Guide = partial(shortlist_hint, oracle)
+    if solver == "lp":
+        from cpmlc.decision.model import whole_lp_guide
+
+        guide = whole_lp_guide(cells, guide)
+    estimate = oracle.estimate if oracle.gains_from_sample else None
+    return Search(oracle, guide=guide, estimate=estimate, margins=cells.margins)
+
+
 def _sums(cells: Cells, *tables: np.ndarray) -> Sums:
+    if hasattr(cells, "sums"):
+        return cells.sums(*tables)
+
     def work(start: int) -> Sums:
         part = slice(start, start + _JOB_CELLS)
         groups = None if cells.groups is None else cells.groups[part]
         return cell_sums(cells.masses[part], groups, *tables)
 
     return Sums.total(in_threads(work, range(0, len(cells), _JOB_CELLS)))
-
-
-def _optimum_on(programme: Programme, discretisation: "Discretisation") -> float:
-    search = _search(Cells.from_discretisation(discretisation), "auto")
-    return programme.objective(search.optimise(programme, explain=False).table)
-
-
-def _search(cells: Cells, solver: str) -> Search:
-    oracle = CellOracle(cells.masses, cells.groups)
-    guide: Guide = partial(shortlist_hint, oracle)
-    if solver == "lp":
-        from cpmlc.decision.model import whole_lp_guide
-
-        guide = whole_lp_guide(cells)
-    estimate = oracle.estimate if oracle.gains_from_sample else None
-    return Search(oracle, guide=guide, estimate=estimate, margins=cells.margins)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Verdict(Reported):
     @classmethod
     def of(
         cls, programme: Programme, table: np.ndarray, best: Solution | None, labelled: bool
-    ) -> "Verdict":
+    ) -> Self:
         """The verdict on a table of masses, given the best solution, if there is any."""
         if best is None:
             note = "No rule was found that meets these constraints; solve says why."
@@ -113,8 +113,8 @@ class Verdict(Reported):
         }
 
     def _page(self) -> Page:
-        if self.broken:
-            outcome = f"Infeasible, with {len(self.broken)} of {len(self.constraints)} broken"
+        if not self.feasible:
+            outcome = "Infeasible"
         elif self.optimal:
             outcome = "Optimal"
         else:

@@ -7,7 +7,6 @@ import numpy as np
 
 from cpmlc.decision.programme import Constraint, Linear, Objective, Programme, sides
 from cpmlc.decision.solving.decomposition import Decomposition, Unmet
-from cpmlc.decision.solving.linear import LinearProgramme
 from cpmlc.decision.solving.ratios import UndefinedRatioError, best_mixture
 from cpmlc.errors import CpmlcError, InfeasibleError, NoRuleFoundError
 
@@ -72,7 +71,7 @@ def _minimal(order: Sequence[Constraint], solver: Decomposition, blame: Blame) -
         rest = [member for member in order if member in blame and member not in doubtful[:batch]]
         forms = [Linear(), *(side.form for side in sides(rest))]
         try:
-            solver.least_excess(LinearProgramme.of(forms, 1, solver.uniform))
+            solver.least_excess(solver.linear(forms, 1))
         except Unmet as failure:
             blame = _blame(rest, failure)
             continue

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpmlc.decision.mixture import Column, Mixture, Oracle, distance
-from cpmlc.decision.programme import uniform_table
+from cpmlc.decision.programme import Linear, uniform_table
 from cpmlc.decision.solving.ascent import Ascent
 from cpmlc.decision.solving.linear import FEASIBILITY, LinearProgramme
 from cpmlc.decision.solving.master import Blend, Master
@@ -21,7 +21,6 @@ _ROUGH_SPREAD = 2e-2
 _ASCENT_SPREAD = 1e-3
 _INEXACT_PASSES = 300
 _INEXACT_PATIENCE = 12
-_TIE_BREAK = 1e-6
 _POOL_BYTES = 100_000_000
 
 
@@ -80,6 +79,8 @@ class Decomposition:
         A quicker, rough oracle for the first steps.
     uniform
         The table of the rule that gives all options the same chance, from `prepare` on.
+    typical
+        A table that sets the units of the rows, where ``uniform`` has proved too coarse.
     """
 
     oracle: Oracle
@@ -89,6 +90,7 @@ class Decomposition:
     guide: Guide | None = None
     estimate: Oracle | None = None
     uniform: np.ndarray = field(init=False)
+    typical: np.ndarray | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         self._seed_count = len(self.columns)
@@ -100,6 +102,12 @@ class Decomposition:
         else:
             known = self.columns[0] if self.columns else self.column_at(np.zeros(shape))
             self.uniform = uniform_table(known.table)
+
+    def linear(self, forms: Sequence[Linear], pieces: int) -> LinearProgramme:
+        """The programme of some forms, in units that suit these cases."""
+        return LinearProgramme.of(
+            forms, pieces, self.uniform if self.typical is None else self.typical
+        )
 
     def column_at(self, costs: np.ndarray) -> Column:
         """The cheapest rule under some costs, which joins the pool."""
@@ -115,7 +123,7 @@ class Decomposition:
         if may_be_free and (mixture := self._at_prices(dual, Hint(dual.prices), split=False)):
             return mixture
         ascent = self._ascend(dual, start)
-        doubt = 2 * distance(lp.costs(ascent.doubt), 0) + _lean(lp, ascent.prices)
+        doubt = 2 * distance(lp.costs(ascent.doubt), 0) + lp.lean(ascent.prices)
         hint = self.guide and self.guide(lp, ascent.prices, doubt)
         if hint and (mixture := self._at_prices(dual, hint)):
             return mixture
@@ -135,7 +143,7 @@ class Decomposition:
         if self.guide is None:
             return mixture
         # The same optimum, with columns that differ on tied cells only.
-        hint = hint or self.guide(lp, dual.prices, 30 * _lean(lp, dual.prices))
+        hint = hint or self.guide(lp, dual.prices, 30 * lp.lean(dual.prices))
         return self._at_prices(dual, hint or Hint(dual.prices)) or mixture
 
     def least_excess(self, lp: LinearProgramme, hint: np.ndarray | None = None) -> float:
@@ -188,7 +196,7 @@ class Decomposition:
         This is column generation again, with costs that lean a hair away from the optimal ones.
         """
         target = lp.tightened(hint.prices, bound)
-        leaning = partial(self._leaning, lp.costs(hint.prices), _lean(lp, hint.prices))
+        leaning = partial(self._leaning, lp.costs(hint.prices), lp.lean(hint.prices))
         dual = _Dual(target, leaning, target.free_prices)
         master = Master(target, map(leaning, hint.leans or [lp.costs(1 / lp.units)]))
         blend = self._generate(dual, master, lambda value: self._decided(value, dual), share=1)
@@ -258,8 +266,3 @@ class Decomposition:
         """Keep the seeds and the newest columns, so that a long series of solves stays quick."""
         room = int(np.clip(_POOL_BYTES // (2 * self.uniform.nbytes), 20, 400))
         del self.columns[self._seed_count : max(len(self.columns) - room, self._seed_count)]
-
-
-def _lean(lp: LinearProgramme, prices: np.ndarray) -> float:
-    """A change of the costs that breaks ties clearly, and moves next to no other cell."""
-    return _TIE_BREAK * min(distance(lp.costs(prices), 0) or np.inf, lp.steepness[0])

@@ -7,10 +7,13 @@ from math import prod
 
 import numpy as np
 
+from cpmlc.decision.mixture import distance
 from cpmlc.decision.programme import Linear
 
 # A row may be exceeded by this many of its units.
 FEASIBILITY = 2e-10
+
+_LEAN = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +96,11 @@ class LinearProgramme:
     def free_prices(self) -> np.ndarray:
         """The prices that ignore the constraints."""
         return (np.arange(len(self)) < self.pieces) / self.pieces
+
+    def lean(self, prices: np.ndarray) -> float:
+        """A change of the costs that breaks ties clearly, and moves next to no other cell."""
+        spread = distance(self.costs(prices), 0) or np.inf
+        return _LEAN * min(spread, self.steepness[0], 100 * self.sizes[0])
 
     def prices_of(self, duals: Sequence[float]) -> np.ndarray:
         """The prices in HiGHS's duals, for a model that begins with these rows in their units."""

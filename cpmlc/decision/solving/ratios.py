@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from cpmlc.decision.mixture import Mixture
-from cpmlc.decision.programme import ONE, Programme, forms_of
+from cpmlc.decision.programme import ONE, Programme, forms_of, sides
+from cpmlc.decision.readings import gap_tolerance, holds
 from cpmlc.decision.solving.decomposition import Decomposition
 from cpmlc.decision.solving.linear import FEASIBILITY, LinearProgramme
-from cpmlc.errors import InputError
+from cpmlc.errors import InputError, SolverError
 
 _MAX_LEVELS = 200
+_REFINEMENTS = 3
 _MARGINS = (1e-9, 1e-8, 5e-8, 1e-6, 1e-4, 1e-2)
 _ROUNDING = 1e-14
 
@@ -23,9 +25,40 @@ def best_mixture(
     programme: Programme, solver: Decomposition, start: np.ndarray | None = None
 ) -> Mixture:
     """The optimum, with its bound in the objective's own sense. Raises `Unmet` if none is found."""
+    mixture = _in_current_units(programme, solver, start)
+    try:
+        # A huge cost that is never paid, or a ratio of very few cases, needs finer units.
+        for _ in range(_REFINEMENTS):
+            if _accurate(programme, solver, mixture):
+                break
+            coarser = solver.uniform if solver.typical is None else solver.typical
+            solver.typical = mixture.table + 1e-5 * coarser
+            mixture = _in_current_units(programme, solver, mixture.prices)
+    except SolverError:
+        pass
+    finally:
+        solver.typical = None
+    return mixture
+
+
+def _accurate(programme: Programme, solver: Decomposition, mixture: Mixture) -> bool:
+    if solver.exact:
+        gap = (
+            np.inf
+            if mixture.bound is None
+            else abs(programme.objective(mixture.table) - mixture.bound)
+        )
+        if gap > gap_tolerance(programme, mixture.table):
+            return False
+    return all(holds(side, mixture.table, solver.uniform) for side in sides(programme.constraints))
+
+
+def _in_current_units(
+    programme: Programme, solver: Decomposition, start: np.ndarray | None
+) -> Mixture:
     objective = programme.objective
     if all(piece.denominator is None for piece in objective.pieces):
-        lp = LinearProgramme.of(forms_of(programme), len(objective.pieces), solver.uniform)
+        lp = solver.linear(forms_of(programme), len(objective.pieces))
         mixture = solver.minimise(lp, start)
     else:
         mixture = _least_ratio(programme, solver)
@@ -50,7 +83,16 @@ def _least_ratio(programme: Programme, solver: Decomposition) -> Mixture:
         best = found
     assert prices is not None
     bound = _proved_level(programme, solver, best.table, prices / divisors)
+    if solver.exact and (bound is None or bound < _beyond(level, 1e-7)):
+        # Just beyond the optimum no rule is tied, and the prices have room for rounding.
+        lp, divisors = _at_level(programme, solver, _beyond(level, _MARGINS[1]), best.table)
+        prices = solver.minimise(lp).prices
+        bound = _proved_level(programme, solver, best.table, prices / divisors)
     return replace(best, prices=prices / divisors, bound=bound)
+
+
+def _beyond(level: float, margin: float) -> float:
+    return level - margin * max(abs(level), 1e-2)
 
 
 def _cost(programme: Programme, table: np.ndarray) -> float:
@@ -65,7 +107,7 @@ def _at_level(
     divisors = np.ones(len(forms))
     divisors[: len(pieces)] = [piece.base(table) for piece in pieces]
     scaled = [form * (1 / divisor) for form, divisor in zip(forms, divisors, strict=True)]
-    return LinearProgramme.of(scaled, len(pieces), solver.uniform), divisors
+    return solver.linear(scaled, len(pieces)), divisors
 
 
 def _defined_mixture(programme: Programme, solver: Decomposition) -> Mixture:
@@ -77,7 +119,7 @@ def _defined_mixture(programme: Programme, solver: Decomposition) -> Mixture:
             return mixture
     forms = forms_of(programme)
     forms[: len(pieces)] = [(piece.denominator or ONE) * -1.0 for piece in pieces]
-    mixture = solver.minimise(LinearProgramme.of(forms, len(pieces), solver.uniform))
+    mixture = solver.minimise(solver.linear(forms, len(pieces)))
     if not all(piece.base(mixture.table) > 1e-12 * piece.base(solver.uniform) for piece in pieces):
         raise UndefinedRatioError(
             f"The objective {programme.objective.text} has no value: its denominator is zero "
@@ -93,10 +135,11 @@ def _proved_level(
     """The nearest level that the prices prove no rule to be below."""
     value = _cost(programme, table)
     for margin in _MARGINS if solver.exact else ():
-        level = value - margin * max(abs(value), 1e-2)
+        level = _beyond(value, margin)
         forms = forms_of(programme, level)
-        lp = LinearProgramme.of(forms, len(programme.objective.pieces), solver.uniform)
+        lp = solver.linear(forms, len(programme.objective.pieces))
         cheapest = solver.oracle(lp.costs(prices))
-        if prices @ (lp.values(cheapest) + _ROUNDING * lp.magnitudes(cheapest)) >= 0:
+        scales = lp.magnitudes(cheapest) + 0.1 * lp.sizes * (np.arange(len(lp)) >= lp.pieces)
+        if prices @ (lp.values(cheapest) + _ROUNDING * scales) >= 0:
             return level
     return None
