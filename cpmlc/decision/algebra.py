@@ -98,7 +98,7 @@ class Algebra:
         if upper and lower and _same(upper.out_of, lower.out_of):
             sign = 1.0 if self._extent(lower.count)[1] > 0 else -1.0
             return _counted(result, Share(upper.count * sign, lower.count * sign), text)
-        return _counted(result, None, text)
+        return replace(_counted(result, None, text), quotient=(left, right))
 
     def constant(self, quantity: Quantity) -> float | None:
         """The value of a quantity that is the same under every rule; else None."""

@@ -1,8 +1,9 @@
 """The densities and priors of all classes, which turn raw points into class probabilities."""
 
+import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import softmax
@@ -12,7 +13,9 @@ from cpmlc.decision.families.function import Function
 from cpmlc.decision.families.recognition import recognised, stated
 from cpmlc.decision.families.univariate import Discrete
 from cpmlc.decision.names import Names
-from cpmlc.errors import InputError, listing, within
+from cpmlc.errors import CpmlcWarning, InputError, listing, within
+
+_ROUNDED_PRIORS = 0.015
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +73,11 @@ class ClassDensities:
         """Whether the points take separate values."""
         return isinstance(self.members[0], Discrete)
 
+    def atoms(self) -> np.ndarray:
+        """The values that discrete densities take, in order."""
+        members = cast(tuple[Discrete, ...], self.members)
+        return np.unique(np.concatenate([member.atoms() for member in members]))
+
     def log_densities(self, points: np.ndarray) -> np.ndarray:
         """Points × classes: the logarithm of each class's density."""
         with np.errstate(all="ignore"):
@@ -111,12 +119,16 @@ class ClassDensities:
         return points
 
 
-def as_box(bounds: Any) -> np.ndarray:
+def as_box(bounds: Any, dimension: int | None = None) -> np.ndarray:
     """``bounds=`` as dimension × (low, high)."""
     box = np.atleast_2d(finite_array(bounds, "bounds"))
     if box.ndim != 2 or box.shape[1] != 2 or not len(box) or (box[:, 0] >= box[:, 1]).any():
         raise InputError(
             f"bounds must give (low, high) for each axis, with low below high; got {bounds!r}."
+        )
+    if dimension not in (None, len(box)):
+        raise InputError(
+            f"bounds must give (low, high) for each of the {dimension} axes; it gives {len(box)}."
         )
     return box
 
@@ -132,7 +144,12 @@ def _priors(priors: Any, classes: list[Hashable], named: bool) -> np.ndarray:
         if missing := [name for k, name in enumerate(classes) if k not in by_position]:
             raise InputError(f"priors has no entry for the class {listing(missing)}.")
         priors = [by_position[position] for position in range(len(classes))]
-    return shares(priors, "priors")
+    scaled = shares(priors, "priors")
+    given = finite_array(priors, "priors")
+    if given.max() < 1 and abs(given.sum() - 1) > _ROUNDED_PRIORS:
+        message = f"The priors sum to {given.sum():g}. They were scaled to sum to 1."
+        warnings.warn(message, CpmlcWarning, stacklevel=5)
+    return scaled
 
 
 def _box_of(densities: Iterable[Any]) -> np.ndarray | None:

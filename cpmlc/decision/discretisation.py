@@ -1,5 +1,6 @@
 """Cutting class densities into cells, with no mass left out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -15,7 +16,7 @@ from cpmlc.errors import InputError, LimitError
 
 MAX_MASSES = 100_000_000
 MAX_QUASI_RANDOM_CELLS = 2**20
-MAX_DIMENSION = 1_000
+MAX_DIMENSION = 200
 DEFAULT_RESOLUTION = {1: 20_000, 2: 400, 3: 64}
 DEFAULT_QUASI_RANDOM_CELLS = 2**17
 
@@ -39,13 +40,6 @@ class Discretisation:
     classes: tuple[Any, ...] | None = None
     box: np.ndarray | None = None
 
-    def __post_init__(self) -> None:
-        if not self.exact and self.count * len(self.densities.members) > MAX_MASSES:
-            raise LimitError(
-                f"A resolution of {self.size:,} gives {self.count:,} cells, and cells × classes "
-                f"may be at most {MAX_MASSES:,}. Lower the resolution, which counts cells per axis."
-            )
-
     @property
     def exact(self) -> bool:
         """Whether each cell is a single value, so that finer cells would change nothing."""
@@ -56,16 +50,24 @@ class Discretisation:
         """About how many cells there are, where the densities are continuous."""
         return self.size**self._axes
 
+    @property
+    def sampled(self) -> bool:
+        """Whether the cells are quasi-random points."""
+        return self.densities.dimension > MAX_GRID_DIMENSION
+
+    @property
+    def most_cells(self) -> int:
+        """How many cells these densities may have."""
+        return MAX_MASSES // max(len(self.densities.members), self.densities.dimension)
+
     @cached_property
     def masses(self) -> np.ndarray:
         """Cells × classes: the joint probabilities. Each class's column sums to its prior."""
         with np.errstate(all="ignore"):
             if self.exact:
                 masses = self._on_atoms()
-            elif self.densities.dimension <= MAX_GRID_DIMENSION:
-                masses = self._on_grid()
             else:
-                masses = self._on_points()
+                masses = self._on_points() if self.sampled else self._on_grid()
         totals = masses.sum(axis=0)
         if not (np.isfinite(totals) & (totals > 0)).all():
             raise InputError(
@@ -85,11 +87,11 @@ class Discretisation:
 
     @property
     def _axes(self) -> int:
-        return self.densities.dimension if self.densities.dimension <= MAX_GRID_DIMENSION else 1
+        return 1 if self.sampled else self.densities.dimension
 
     def _on_atoms(self) -> np.ndarray:
         members = cast(tuple[Discrete, ...], self.densities.members)
-        atoms = np.unique(np.concatenate([member.atoms() for member in members]))
+        atoms = self.densities.atoms()
         return np.column_stack([member.atom_masses(atoms) for member in members])
 
     def _on_grid(self) -> np.ndarray:
@@ -107,7 +109,7 @@ class Discretisation:
         return masses
 
     def _on_points(self) -> np.ndarray:
-        """Importance sampling from the even mixture of the classes, so that weights stay bounded."""
+        """Importance sampling from the even mixture of the classes, which bounds the weights."""
         members = self.densities.members
         sources: list[Any] = [getattr(member, "proposal", member) for member in members]
         each = 2 ** max(round(np.log2(self.size / len(members))), 0)
@@ -134,17 +136,19 @@ def discretise(
     dimension = known.dimension
     if dimension > MAX_DIMENSION:
         raise LimitError(f"Densities may have at most {MAX_DIMENSION:,} dimensions.")
-    box = None if bounds is None else as_box(bounds)
-    if box is not None and len(box) != dimension:
-        raise InputError(
-            f"bounds must give (low, high) for each of the {dimension} axes; it gives {len(box)}."
-        )
+    box = None if bounds is None else as_box(bounds, dimension)
     if resolution is None:
         size = DEFAULT_RESOLUTION.get(dimension, DEFAULT_QUASI_RANDOM_CELLS)
     elif dimension <= MAX_GRID_DIMENSION:
         size = int(resolution)
     else:
         size = min(int(resolution) ** dimension, MAX_QUASI_RANDOM_CELLS)
-    return Discretisation(
-        known, size, tuple(densities) if hasattr(densities, "keys") else None, box
-    )
+        size = min(size, MAX_MASSES // max(len(known.members), dimension))
+    classes = tuple(densities) if isinstance(densities, Mapping) else None
+    cells = Discretisation(known, size, classes, box)
+    if not cells.exact and cells.count > cells.most_cells:
+        raise LimitError(
+            f"A resolution of {size:,} gives {cells.count:,} cells, and these densities may have "
+            f"at most {cells.most_cells:,}. Lower the resolution, which counts cells per axis."
+        )
+    return cells

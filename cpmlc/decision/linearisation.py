@@ -17,6 +17,7 @@ from cpmlc.errors import InputError, LimitError
 
 MAX_PIECES = 10_000
 MAX_COEFFICIENTS = 100_000_000
+MAX_MAGNITUDE = 1e100
 
 # A step of the algebra takes about as long as handling this many coefficients.
 _STEP = 500
@@ -107,19 +108,17 @@ class Linearisation:
         return tuple(Row(quantity, lower, upper) for quantity in difference.quantities)
 
     def _range(self, low: _Pieces, inner: _Pieces, high: _Pieces) -> tuple[Row, ...]:
+        if inner.number is not None:
+            raise InputError("The middle of a range must be a term, as in 0.1 <= reject <= 0.2.")
         if low.curvature == inner.curvature == high.curvature == _FLAT:
             width = self._total([high, low.times(-1)]).quantities[0]
-            steady = width.denominator is None and not width.numerator.dense(self._shape).any()
-            if steady and isfinite(width.offset):
+            varies = width.denominator or width.numerator.dense(self.vocabulary.shape).any()
+            if not varies and isfinite(width.offset):
                 (quantity,) = self._difference(inner, low, _addend(low)).quantities
                 return (Row(quantity, _addend(low), _addend(high)),)
         zero = _Pieces([number(0.0)])
         steps = (self._total([low, inner.times(-1)]), self._total([inner, high.times(-1)]))
         return tuple(row for step in steps for row in self._rows(step, "<=", zero))
-
-    @property
-    def _shape(self) -> tuple[int, int, int]:
-        return self.vocabulary.shape
 
     def _difference(self, left: _Pieces, right: _Pieces, bound: float) -> _Pieces:
         """The left side less all of the right side but its number, which stays the bound."""
@@ -133,8 +132,12 @@ class Linearisation:
         for quantity in pieces.quantities:
             self._spend(quantity)
             form = quantity.numerator
-            if not (isfinite(form.constant) and np.isfinite(form.values).all()):
-                raise InputError(f"'{_excerpt(node)}' is too large to compute with.")
+            largest = np.abs(form.values).max(initial=0.0)
+            if not largest + abs(form.constant) <= MAX_MAGNITUDE or 0 < largest < 1 / MAX_MAGNITUDE:
+                raise LimitError(
+                    f"'{_excerpt(node)}' is too large or too small to compute with. Keep factors "
+                    f"between {1 / MAX_MAGNITUDE:g} and {MAX_MAGNITUDE:g}."
+                )
         return pieces
 
     def _evaluate(self, node: tree.Expression, scope: Scope) -> _Pieces:

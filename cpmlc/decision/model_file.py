@@ -1,6 +1,6 @@
 """Model files: a problem's arguments as TOML, and optionally the population to solve it on."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,9 +39,7 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "labels": ((list,), 'labels = ["dog", "cat", "animal"]'),
 }
 _ARGUMENTS = ("classes", "options", "minimize", "maximize", "cost", "subject_to")
-_NEEDS = {"resolution": "densities", "bounds": "densities", "tolerance": "densities"} | {
-    "labels": "rules"
-}
+_NEEDS = {"labels": "rules", **dict.fromkeys(["resolution", "bounds", "tolerance"], "densities")}
 _EXCLUDES = {"rules": ("classes", "options", "densities", "masses"), "densities": ("masses",)}
 
 
@@ -158,14 +156,8 @@ def _check_keys(document: Document) -> None:
         types, example = _KEYS[key]
         if type(value) not in types:
             raise fault(key, f"{key} cannot be {repr(value)[:80]}. Write it like this: {example}")
-        for table in _tables(value):
-            for stray in (name for name in table if name in _ARGUMENTS):
-                if (
-                    key == "densities"
-                    or not isinstance(table[stray], str)
-                    or "=" not in table[stray]
-                ):
-                    raise fault(stray, f"{stray} must stand above the first [table] of the file.")
+    for stray in _strays(values):
+        raise fault(stray, f"{stray} must stand above the first [table] of the file.")
     for key in values:
         if _NEEDS.get(key, key) not in values:
             raise fault(key, f"{key} has a meaning only in a model with {_NEEDS[key]}.")
@@ -174,11 +166,16 @@ def _check_keys(document: Document) -> None:
                 raise fault(other, f"a model with {key} cannot also have {other}.")
 
 
-def _tables(value: Any) -> list[dict[str, Any]]:
-    """The tables that a key's value consists of, any of which may have caught a later key."""
-    if not isinstance(value, dict):
-        return []
-    return [inner for inner in value.values() if isinstance(inner, dict)] or [value]
+def _strays(values: Mapping[str, Any]) -> Iterator[str]:
+    """Keys that were meant for the top level, but stand below a table and so belong to it."""
+    for table in values.get("densities", {}).values():
+        if isinstance(table, dict):
+            yield from (key for key in table if key in _KEYS)
+    if isinstance(constraints := values.get("subject_to"), dict):
+        # A constraint may well be called "cost".
+        for key, entry in constraints.items():
+            if key in _KEYS and not any(sign in str(entry) for sign in "<>=≤≥"):
+                yield key
 
 
 def _check_syntax(document: Document) -> None:

@@ -1,7 +1,9 @@
 """The classes of a problem, and the decisions that may be taken about a case."""
 
+import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cpmlc.decision.names import Names, plain
-from cpmlc.errors import InputError, LimitError, listing, suggestion
+from cpmlc.errors import CpmlcWarning, InputError, LimitError, listing, suggestion
 from cpmlc.syntax import quoted
 
 REJECT = "reject"
@@ -56,6 +58,7 @@ class Options:
         labels, members = zip(*chosen, strict=True)
         built = cls(names.known, labels, members)
         _refuse_repeats(built.names, "options")
+        _warn_of_misspelling(built)
         return built
 
     @classmethod
@@ -156,6 +159,19 @@ def _refuse_repeats(names: Sequence[Hashable], argument: str) -> None:
         if name in seen or str(name) in seen:
             raise InputError(f"{argument} lists {name!r} twice. Each must have its own name.")
         seen |= {name, str(name)}
+
+
+def _warn_of_misspelling(options: Options) -> None:
+    """A misspelt class would pass for a named action, which is never an error."""
+    absent = {str(x).casefold(): x for x in {*options.classes, REJECT} - set(options.labels)}
+    for label, members in zip(options.labels, options.members, strict=True):
+        if members is None and (near := get_close_matches(str(label).casefold(), absent, 1, 0.8)):
+            warnings.warn(
+                f"The option {label!r} is taken as a named action, which is never an error. "
+                f"Did you mean {absent[near[0]]!r}?",
+                CpmlcWarning,
+                stacklevel=4,
+            )
 
 
 def _preset(name: str, count: int) -> list[tuple[int, ...]]:

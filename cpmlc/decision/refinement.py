@@ -24,7 +24,7 @@ OptimumOn = Callable[["Discretisation"], float]
 def discretisation_error(objective: float, cells: "Discretisation", optimum_on: OptimumOn) -> float:
     """An estimate of how much the objective could still change with finer cells.
 
-    It is the larger change on going to a half and to a third of the resolution; one comparison
+    It comes from the changes on going to two or three coarser sets of cells; one comparison
     alone can come out near zero by luck. It is infinite where nothing can be said: the cells are
     very few, or the coarser ones cannot meet the constraints.
     """
@@ -32,8 +32,13 @@ def discretisation_error(objective: float, cells: "Discretisation", optimum_on: 
         return 0.0
     if cells.size < _ENOUGH_TO_COMPARE:
         return inf
+    # A grid's error falls at least in proportion to its step, and that of points more slowly.
+    shares = {2: 1.0, 4: 1.0, 8: 1.0} if cells.sampled else {2: 1.0, 3: 0.5}
     try:
-        return max(abs(objective - optimum_on(cells.coarser(factor))) for factor in (2, 3))
+        return max(
+            share * abs(objective - optimum_on(cells.coarser(factor)))
+            for factor, share in shares.items()
+        )
     except InfeasibleError:
         return inf
 
@@ -53,10 +58,10 @@ def refined(cells: "Discretisation", optimum_on: OptimumOn, tolerance: float) ->
             error = inf
         if error <= tolerance:
             return cells
-        finer = cells.finer()
-        if finer.count > MAX_REFINED_CELLS:
+        finer, most = cells.finer(), min(MAX_REFINED_CELLS, cells.most_cells)
+        if finer.count > most:
             raise LimitError(
                 f"The estimated error is still {error:.2g} on {cells.count:,} cells, and refining "
-                f"stops at {MAX_REFINED_CELLS:,}. Ask for a tolerance above that error."
+                f"stops at {most:,}. Ask for a tolerance above that error."
             )
         cells = finer

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -228,7 +228,13 @@ class ClassVocabulary(Vocabulary):
 
 
 def cost_matrix(cost: Any, options: Options) -> np.ndarray:
-    """A checked matrix, options × classes. A DataFrame's named axes are matched by name."""
+    """A checked matrix, options × classes. A DataFrame's named axes are matched by name.
+
+    A dict gives a row for each option.
+    """
+    if isinstance(cost, Mapping):
+        rows = _positions(cost, options.option_index)
+        return cost_matrix(list(cost.values()), options)[np.argsort(rows)]
     try:
         matrix = np.array(cost, dtype=float)
     except (TypeError, ValueError, OverflowError):

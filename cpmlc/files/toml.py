@@ -7,7 +7,7 @@ from typing import Any
 
 from cpmlc.errors import LimitError, ParseError
 from cpmlc.files.text import FilePath, open_text
-from cpmlc.syntax import MAX_NESTING, Token, Tokens
+from cpmlc.syntax import MAX_NESTING, error_at
 
 MAX_TOML_BYTES = 20_000_000
 
@@ -23,7 +23,15 @@ _PIECE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _DOTTED_KEY = re.compile(rf"(?:\.[^.=,\n]*+){{{MAX_NESTING}}}")
-_PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)")
+_PLACE = re.compile(r"\(at line (\d+), column (\d+)\)$")
+_ADVICE = {
+    "Invalid value": " In TOML, text goes in quotes, and a decimal point follows a digit.",
+    "Unclosed array": " Is a comma or a ] missing?",
+    "Cannot overwrite a value": " This key is given twice.",
+    "Expected newline or end of document after a statement": (
+        " Decimals take a point, and text with double quotes inside goes in single quotes."
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -80,15 +88,9 @@ def _as_typed(piece: re.Match[str]) -> str:
 
 
 def _syntax_error(path: FilePath, text: str, message: str) -> ParseError:
-    lines = text.rstrip().split("\n")
-    place = _PLACE.search(message)
-    known = place is not None and place[1] is not None and int(place[1]) <= len(lines)
-    line, column = map(int, place.groups()) if place and known else (len(lines), len(lines[-1]) + 1)
-    cause = _PLACE.sub("", message)[:200]
-    advice = " Text goes in quotes, and a decimal point has a digit on each side."
-    cursor = Tokens("", line, str(path))
-    cursor.text = lines[line - 1]
-    return cursor.error(
-        f"this is not TOML: {cause}.{advice if cause == 'Invalid value' else ''}",
-        Token("symbol", "", column - 1, column),
-    )
+    start = len(text.rstrip())
+    if place := _PLACE.search(message):
+        above = text.split("\n")[: int(place[1]) - 1]
+        start = sum(len(line) + 1 for line in above) + int(place[2]) - 1
+    cause = message.rpartition(" (at ")[0][:200] or "A number has too many digits"
+    return error_at(text, start, f"{cause}.{_ADVICE.get(cause, '')}", source=str(path))

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-# A name loads its module on first use, so that a picture loads only the solvers of its own half.
+# A name loads its module on first use, so that a picture loads only what it needs.
 _HOMES = {
     "plot_gaps": "repairs",
     "plot_partition": "partition",

@@ -1,6 +1,7 @@
 """Densities known only as functions: finding where their mass lies, and integrating them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from inspect import Parameter, signature
 from typing import Any
 
@@ -61,20 +62,35 @@ class Function(Continuous):
 
     @classmethod
     def of(cls, function: Callable[..., Any], box: np.ndarray | None) -> "Function":
-        """Wrap a user's function. Without a box, its dimension is the first that fits it."""
-        guesses = [np.tile([-1.0, 1.0], (d + 1, 1)) for d in range(MAX_GUESSED_DIMENSION)]
-        misfit, failure = None, None
-        for guess in guesses if box is None else [box]:
+        """Wrap a user's function. Without a box, its dimension is the one that fits it."""
+        if box is not None:
+            call = _vectorised(function, box)
             try:
-                return cls(_vectorised(function, guess), guess)
+                return cls(call, box)
             except InputError as fault:
-                misfit = misfit or fault
-            except _Uncallable as fault:
-                failure = failure or fault
-        raise misfit or InputError(
-            "A density function must take an array of points (points × dimension, or a flat array "
-            f"in one dimension) and return a number for each. Calling this one gave: {failure}"
-        )
+                # A formula such as 2x is a density only between its bounds.
+                with suppress(InputError):
+                    return cls(_confined(call, box), box)
+                raise fault from None
+        found: list[Function] = []
+        faults: list[InputError] = []
+        for dimension in range(1, MAX_GUESSED_DIMENSION + 1):
+            guess = np.tile([-1.0, 1.0], (dimension, 1))
+            try:
+                found.append(cls(_vectorised(function, guess), guess))
+            except InputError as fault:
+                faults.append(fault)
+            # A product over the coordinates fits every dimension, which the first two show.
+            if found and dimension > 1:
+                break
+        if len(found) > 1:
+            raise InputError(
+                "The function is a density in one dimension and in two. Say how many there are "
+                "with bounds=[(low, high), ...], one pair for each axis."
+            )
+        if not found:
+            raise min(faults, key=lambda fault: isinstance(fault, _Uncallable))
+        return found[0]
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         return np.log(self._values(points))
@@ -180,14 +196,25 @@ def _around_mass(marginal: Marginal, cells: int) -> np.ndarray:
     return np.r_[inner_edges([marginal], cells), np.linspace(low, high, cells // 2)]
 
 
-class _Uncallable(Exception):
+def _confined(values: Vectorised, box: np.ndarray) -> Vectorised:
+    def confined(points: np.ndarray) -> np.ndarray:
+        inside = ((box[:, 0] <= points) & (points <= box[:, 1])).all(axis=1)
+        density = np.zeros(len(points))
+        if inside.any():
+            density[inside] = np.ravel(values(points[inside]))
+        return density
+
+    return confined
+
+
+class _Uncallable(InputError):
     """A function takes points of this dimension in none of the usual ways."""
 
 
 def _vectorised(function: Callable[..., Any], box: np.ndarray) -> Vectorised:
     """The first of the usual ways of calling a density that gives one number for each point."""
     # A count that no dimension shares, so that a transposed reading cannot pass.
-    points = np.linspace(box[:, 0], box[:, 1], len(box) + 3)
+    points = np.linspace(box[:, 0], box[:, 1], len(box) + 5)[1:-1]
     failure = None
     for call in _conventions(function, len(box)):
         try:
@@ -199,7 +226,10 @@ def _vectorised(function: Callable[..., Any], box: np.ndarray) -> Vectorised:
         if shape in ((len(points),), (len(points), 1)):
             return call
         failure = failure or f"the shape {shape} for {len(points)} points"
-    raise _Uncallable(failure)
+    raise _Uncallable(
+        "A density function must take an array of points (points × dimension, or a flat array "
+        f"in one dimension) and return a number for each. Calling this one gave: {failure}"
+    )
 
 
 def _conventions(function: Callable[..., Any], dimension: int) -> Iterator[Vectorised]:
@@ -217,6 +247,10 @@ def _at(function: Callable[..., Any], *point: Any) -> float:
         return np.asarray(function(*point), dtype=float).item()
     except (OverflowError, ZeroDivisionError):
         return 0.0
+    except ValueError as fault:
+        if "math domain" in str(fault) or str(fault).startswith("expected a"):
+            return 0.0  # such as math.log left of the support
+        raise
 
 
 def _required_arguments(function: Callable[..., Any]) -> int:

@@ -23,6 +23,7 @@ from cpmlc.errors import InputError
 MAX_ALIGNED_PARTS = 30_000
 
 _CHUNK = 2_000_000
+_CROWD = 500
 _KNOTS = 2_000
 _REACH = 7.5
 
@@ -55,6 +56,7 @@ class Gaussians(Continuous):
         if not isinstance(covariances, Sequence | np.ndarray) or len(covariances) not in (1, count):
             raise InputError(f"covariances must list {count} covariances, or one that all share.")
         self.covariances = np.array([_covariance(one, self.dimension) for one in covariances])
+        self._crowded = len(covariances) == 1 and count > _CROWD
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         total = np.full(len(points), -np.inf)
@@ -69,6 +71,8 @@ class Gaussians(Continuous):
         return total
 
     def marginal(self, axis: int) -> Marginal:
+        if self._crowded:
+            return self._condensed(axis).marginal(0)
         means = self.means[:, axis]
         spreads = np.broadcast_to(np.sqrt(self.covariances[:, axis, axis]), means.shape)
         scores = SCORES[:: min(len(means), 158)]
@@ -81,6 +85,8 @@ class Gaussians(Continuous):
         return Marginal(knots, np.asarray(below))
 
     def masses(self, edges: Sequence[np.ndarray]) -> np.ndarray:
+        if self._crowded and self.dimension == 1:
+            return self._condensed(0).masses(edges)
         shape = [len(axis) - 1 for axis in edges]
         total = np.zeros((shape[0], np.prod(shape[1:], dtype=int)))
         allowance = MAX_ALIGNED_PARTS // len(self.weights)
@@ -111,6 +117,21 @@ class Gaussians(Continuous):
             "covariances": self.covariances.tolist(),
         }
 
+    def _condensed(self, axis: int) -> "Gaussians":
+        """A large kernel estimate along one axis, with kernels that nearly coincide merged.
+
+        The mean and the variance are kept, and no mass moves by more than 1/12 of a bandwidth.
+        """
+        used = self.weights > 0
+        weights, means = self.weights[used], self.means[used, axis]
+        variance = self.covariances[0, axis, axis]
+        _, bins = np.unique(np.round(means * 12 / np.sqrt(variance)), return_inverse=True)
+        totals = np.bincount(bins, weights)
+        centres = np.bincount(bins, weights * means) / totals
+        merged = Gaussians(totals, centres, [variance + weights @ (means - centres[bins]) ** 2])
+        merged._crowded = False
+        return merged
+
     def _families(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The components that have weight, together where they share a covariance."""
         used = np.flatnonzero(self.weights)
@@ -127,7 +148,7 @@ def _covariance(value: Any, dimension: int) -> np.ndarray:
     if matrix.shape != (dimension, dimension):
         raise InputError(
             f"The mean has {dimension} coordinate(s), so the covariance must be one variance, "
-            f"{dimension} of them or a {dimension} × {dimension} matrix; its shape is {matrix.shape}."
+            f"{dimension} of them or a square matrix of that size; its shape is {matrix.shape}."
         )
     if (np.diag(matrix) > 0).all():
         correlation = _correlation(matrix)

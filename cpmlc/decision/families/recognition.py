@@ -41,8 +41,9 @@ def recognised(given: Any) -> Density | Callable[..., Any]:
     if callable(function := getattr(given, "pdf", given)):
         return function
     raise InputError(
-        f"A {type(given).__name__} is not a density. Give a scipy.stats distribution, a fitted "
-        "GaussianMixture, a kernel estimate or a function; masses go to Cells.from_masses."
+        f"A {type(given).__name__} cannot serve as a density. Give a scipy.stats distribution of "
+        "one variable, a multivariate normal or t, a fitted GaussianMixture, a kernel estimate or "
+        "a function. A table of probabilities goes to Cells.from_masses."
     )
 
 
@@ -72,9 +73,8 @@ def _check_parameters(
 ) -> None:
     for name in values:
         if name not in names:
-            raise InputError(
-                f"Unknown key {name!r} for the kind {kind!r}.{suggestion(name, names)}"
-            )
+            advice = suggestion(name, [*names, "prior"])
+            raise InputError(f"Unknown key {name!r} for the kind {kind!r}.{advice}")
     if missing := [name for name in required if name not in values]:
         raise InputError(f"The kind {kind!r} needs {listing(missing)}.")
 

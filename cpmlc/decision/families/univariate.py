@@ -23,10 +23,10 @@ class _FromScipy(Density):
         self.distribution = distribution
         newer = hasattr(distribution, "icdf")
         self._above = distribution.ccdf if newer else distribution.sf
-        self._quantile = distribution.icdf if newer else distribution.ppf
+        self.quantile = distribution.icdf if newer else distribution.ppf
         try:
             with np.errstate(all="ignore"):
-                self._median = self._quantile(0.5)
+                self._median = self.quantile(0.5)
         except (TypeError, ValueError, RuntimeError, OverflowError) as fault:
             raise InputError(f"The distribution's parameters are incomplete: {fault}") from None
         if np.ndim(self._median):
@@ -60,7 +60,7 @@ class Univariate(_FromScipy, Continuous):
     def marginal(self, axis: int) -> Marginal:
         # Some families find quantiles by a slow search, and some fail far out in a tail.
         below = ndtr(SCORES[np.abs(SCORES) < 7][::5])
-        knots = self._quantile(below)
+        knots = self.quantile(below)
         usable = np.isfinite(knots)
         return Marginal(np.maximum.accumulate(knots[usable]), below[usable])
 
