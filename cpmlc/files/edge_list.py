@@ -1,11 +1,16 @@
 """Hierarchies written as a table of ``child, parent``, perhaps with a relation column."""
 
 import csv
+import os
 import re
+import warnings
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
+from cpmlc.errors import CpmlcWarning
 from cpmlc.files.hierarchy import Hierarchy, Relations, relation_name
+from cpmlc.files.text import FilePath
 
 DELIMITERS = "\t,;|"
 
@@ -20,6 +25,7 @@ _CHILD = [
     re.compile(rf"(?:label|term|class|category|node|name|concept){_SUFFIX}"),
 ]
 _RELATION = re.compile(r"(?:relation|relationship|rel|predicate|edge)(?: ?type)?")
+_COMMENTED_HEADER = re.compile(r"#\s*(?:child|parent)\w*(?:[\s,;|]+(?:child|parent|rel)\w*)+", re.I)
 _UNDIRECTED = [{"source", "target"}, {"from", "to"}, {"subject", "object"}]
 _NO_PARENT = frozenset({"", "NULL", "null", "NA", "N/A", "#N/A", "NaN", "nan", "None", "\\N", "-"})
 
@@ -37,22 +43,37 @@ def parse_edge_list(
 ) -> Hierarchy:
     """The edges of a table. A header may name the columns; without one the child comes first."""
     hierarchy = Hierarchy(source)
-    chosen = Relations(relations)
-    columns, width, rows = _layout(_rows(text, hierarchy), chosen, hierarchy)
+    return _with_edges(hierarchy, _rows(text, hierarchy), Relations(relations))
+
+
+def read_edge_table(path: FilePath, relations: Iterable[str] | None = None) -> Hierarchy:
+    """The edges of a workbook or a Parquet file."""
+    from cpmlc.files.tables.formats import open_table
+
+    table = open_table(path, header=False)
+    rows = [(1, table.names)] if table.dialect.header else []
+    for chunk in table.chunks():
+        cells = zip(*map(chunk.words, range(len(table.names))), strict=True)
+        rows += zip(chunk.lines.tolist(), map(list, cells), strict=True)
+    return _with_edges(Hierarchy(os.fspath(path)), _trimmed(rows), Relations(relations))
+
+
+def _with_edges(hierarchy: Hierarchy, rows: list[Row], chosen: Relations) -> Hierarchy:
+    columns, width, rows = _layout(rows, chosen, hierarchy)
     children = {_cell(cells, columns.child) for _, cells in rows}
     for line, cells in rows:
-        child, parent, relation = (_cell(cells, column) for column in columns)
-        if not child or len(cells) > width:
+        child, parent = _cell(cells, columns.child), _cell(cells, columns.parent)
+        if not child or len(cells) > width or "\n" in child + parent:
             raise hierarchy.error(
-                f"expected a child and its parent in {width} columns, found {cells[:8]}. "
-                "Put a name that holds the delimiter in double quotes.",
+                f"expected a child and its parent in {width} columns, found {str(cells)[:200]}. "
+                "A name that holds the delimiter goes in double quotes, and none spans lines.",
                 line,
             )
         hierarchy.add_label(child, line)
         if parent in _NO_PARENT and parent not in children:
             continue
         hierarchy.add_label(parent, line)
-        relation = relation_name(relation or "is_a")
+        relation = relation_name(_cell(cells, columns.relation) or "is_a")
         if columns.relation is None or chosen.follows(relation):
             hierarchy.add_link(child, relation, parent, line)
     if all(not _cell(cells, columns.parent) for _, cells in rows):
@@ -62,36 +83,46 @@ def parse_edge_list(
 
 
 def _rows(text: str, hierarchy: Hierarchy) -> list[Row]:
-    """The numbered rows that hold something, without their trailing empty cells."""
+    """The numbered rows of delimited text, without comments. A header may be written as one."""
     lines = [
-        (number, line.rstrip("\r"))
+        (number, line.lstrip(" #") if _is_comment(line) else line)
         for number, line in enumerate(text.split("\n"), 1)
-        if line.strip() and not line.lstrip().startswith(("#", "sep="))
+        if line.strip() and not line.startswith("sep=")
+        if not _is_comment(line) or _COMMENTED_HEADER.fullmatch(line.strip())
     ]
     sample = [re.sub(r'"[^"]*"', "", line.rstrip()) for _, line in lines[:_SAMPLE_LINES]]
     # Commas are common inside names, so any other delimiter that is as frequent wins.
     uses = {mark: sum(mark in line for line in sample) for mark in DELIMITERS}
     delimiter = max(DELIMITERS, key=lambda mark: (uses[mark], mark != ","))
-    if not uses[delimiter]:
-        delimiter = " "
-    rows = []
-    for number, line in lines:
-        try:
-            cells = _split(line, delimiter)
-        except csv.Error as error:
-            raise hierarchy.error(f"this is not a row of a table ({error}).", number) from None
-        cells = [cell.strip() for cell in cells]
+    # One more line, which is a row of its own unless a quote was left open.
+    texts = [*(line.rstrip() + "\n" for _, line in lines), "end"]
+    reader = csv.reader(
+        texts, delimiter=delimiter if uses[delimiter] else " ", skipinitialspace=True
+    )
+    rows, taken = [], 0
+    try:
+        for cells in islice(reader, len(lines)):
+            if taken < len(lines) < reader.line_num:
+                raise csv.Error("a quote is never closed")
+            if taken < len(lines):
+                rows.append((lines[taken][0], cells))
+            taken = reader.line_num
+    except csv.Error as error:
+        raise hierarchy.error(f"this is not a row of a table ({error}).", lines[taken][0]) from None
+    return _trimmed(rows)
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith("#")
+
+
+def _trimmed(rows: list[Row]) -> list[Row]:
+    """The rows that hold something, without padding and without their trailing empty cells."""
+    for _, cells in rows:
+        cells[:] = map(str.strip, cells)
         while cells and not cells[-1]:
             cells.pop()
-        if cells:
-            rows.append((number, cells))
-    return rows
-
-
-def _split(line: str, delimiter: str) -> list[str]:
-    if '"' in line:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return line.split() if delimiter == " " else line.split(delimiter)
+    return [row for row in rows if row[1]]
 
 
 def _layout(
@@ -115,7 +146,16 @@ def _layout(
         if len(cells) > 1 and position + 1 < len(rows) and len(rows[position + 1][1]) <= len(cells):
             break  # A title is narrower than the header below it, so the edges have begun.
     hierarchy.note("read as edges with the child first, since no header names a parent column.")
-    return *_unnamed_columns(rows, chosen, hierarchy), rows
+    columns, width = _unnamed_columns(rows, chosen, hierarchy)
+    children, parents = ({_cell(cells, column) for _, cells in rows} for column in columns[:2])
+    if len(parents) == len(rows) >= max(2 * len(children), 4):
+        warnings.warn(
+            f"{hierarchy.source} was read with the child first, but it looks like a tree with the "
+            "parent first. If it is, add the header 'parent, child'.",
+            CpmlcWarning,
+            stacklevel=6,
+        )
+    return columns, width, rows
 
 
 def _named_columns(names: list[str]) -> _Columns | None:

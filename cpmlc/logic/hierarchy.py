@@ -142,8 +142,6 @@ def _without_shortcuts(above: dict[str, None], parents: Parents) -> dict[str, No
 def _surprises(hierarchy: Hierarchy) -> Iterator[str]:
     """Notes on a hierarchy that may not mean what its maker thinks."""
     source, parents = hierarchy.source or "The hierarchy", _parents([hierarchy], {})
-    if not hierarchy.edges:
-        yield f"{source} puts no label under another."
     try:
         downwards = list(TopologicalSorter(parents).static_order())
     except CycleError as error:

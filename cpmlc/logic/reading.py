@@ -2,15 +2,15 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterable
-from functools import partial, reduce
-from typing import cast
+import warnings
+from collections.abc import Iterable
+from functools import reduce
 
-from cpmlc.errors import InputError, ParseError, listing, suggestion
+from cpmlc.errors import CpmlcWarning, InputError, ParseError, listing, suggestion
 from cpmlc.files.audioset import parse_audioset
 from cpmlc.files.clus import parse_clus
 from cpmlc.files.dimacs import parse_dimacs
-from cpmlc.files.edge_list import parse_edge_list
+from cpmlc.files.edge_list import parse_edge_list, read_edge_table
 from cpmlc.files.formats import FORMATS, detect_format
 from cpmlc.files.hierarchy import Hierarchy, content_lines
 from cpmlc.files.mulan_xml import parse_mulan_xml
@@ -22,6 +22,13 @@ from cpmlc.logic.hierarchy import edge_rules, family_rules
 from cpmlc.logic.rules import RuleSet
 
 _CLAUSE_READERS = {"dimacs": parse_dimacs, "pishield": parse_pishield}
+_RELATION_READERS = {"obo": parse_obo, "edges": parse_edge_list}
+_HIERARCHY_READERS = {
+    "paths": parse_path_list,
+    "clus": parse_clus,
+    "mulan": parse_mulan_xml,
+    "audioset": parse_audioset,
+}
 
 
 def read_rules(
@@ -54,18 +61,17 @@ def read_rules(
     if format is not None and format not in FORMATS:
         raise InputError(f"There is no rule format {format!r}.{suggestion(format, FORMATS)}")
     names = _label_names(labels)
-    readers = _hierarchy_readers(relations)
+    if not (relations is None or isinstance(relations, str)):
+        relations = list(relations)
     parts, hierarchies = [], []
     for path in _files(paths):
-        text, source = read_text(path), os.fspath(path)
-        kind = format or detect_format(path, text)
-        if kind in readers:
-            hierarchies.append(readers[kind](text, source))
-            parts.append(edge_rules(hierarchies[-1]))
-        elif kind in _CLAUSE_READERS:
-            parts.append(_clause_rules(kind, text, source, names))
-        else:
-            parts.append(_written_rules(text, source, guessed=format is None))
+        part = _content(path, format, names, relations)
+        if isinstance(part, Hierarchy):
+            hierarchies.append(part)
+            part = edge_rules(part)
+        if not part:
+            warnings.warn(f"{path} holds no rules.", CpmlcWarning, stacklevel=3)
+        parts.append(part)
     rules = reduce(operator.add, parts)
     if exclusive_siblings or parent_needs_child:
         if not hierarchies:
@@ -78,26 +84,29 @@ def read_rules(
 
 
 def _files(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
-    if isinstance(paths, str | bytes) or not isinstance(paths, Iterable) or hasattr(paths, "read"):
-        return [cast(FilePath, paths)]
+    if isinstance(paths, str | os.PathLike):
+        return [paths]
+    if isinstance(paths, bytes) or not isinstance(paths, Iterable) or hasattr(paths, "read"):
+        raise InputError(f"Expected the path of a file of rules, got {type(paths).__name__}.")
     if not (files := [file for path in paths for file in _files(path)]):
         raise InputError("Give at least one file of rules.")
     return files
 
 
-def _hierarchy_readers(
-    relations: Iterable[str] | str | None,
-) -> dict[str, Callable[[str, str], Hierarchy]]:
-    if not (relations is None or isinstance(relations, str)):
-        relations = list(relations)
-    return {
-        "obo": partial(parse_obo, relations=relations),
-        "edges": partial(parse_edge_list, relations=relations),
-        "paths": parse_path_list,
-        "clus": parse_clus,
-        "mulan": parse_mulan_xml,
-        "audioset": parse_audioset,
-    }
+def _content(
+    path: FilePath, format: str | None, names: list[str] | None, relations: Iterable[str] | None
+) -> RuleSet | Hierarchy:
+    if format in (None, "edges") and format_suffix(path) in (".xlsx", ".parquet"):
+        return read_edge_table(path, relations)
+    text, source = read_text(path), os.fspath(path)
+    kind = format or detect_format(path, text)
+    if kind in _RELATION_READERS:
+        return _RELATION_READERS[kind](text, source, relations)
+    if kind in _HIERARCHY_READERS:
+        return _HIERARCHY_READERS[kind](text, source)
+    if kind in _CLAUSE_READERS:
+        return _clause_rules(kind, text, source, names)
+    return _written_rules(text, source, guessed=format is None)
 
 
 def _label_names(labels: Iterable[object] | FilePath | None) -> list[str] | None:
