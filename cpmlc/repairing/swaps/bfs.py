@@ -6,6 +6,7 @@ from math import inf
 from time import monotonic
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cpmlc.compiled import checkpoint
 from cpmlc.logic.binding import BoundRules
@@ -13,7 +14,7 @@ from cpmlc.ranking.preferences import Preferences
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.swaps.completion import completed, nearest_sets
 from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows, widened
-from cpmlc.repairing.swaps.ties import by_cascade
+from cpmlc.repairing.swaps.ties import cascade_choice
 
 NODE_LIMIT = 200_000  # Rankings or preference sets per row, unless the caller sets another.
 
@@ -36,15 +37,14 @@ def solve(
         steps = _preference_steps(row) if objective == "ps" else _neighbour_steps(row)
         deadline = monotonic() + (inf if time_limit is None else time_limit)
         if found := _first_valid(bound, row, steps, deadline, node_limit or NODE_LIMIT):
-            tied = Repairs.joined(found)
-            repairs.put([position], tied.take(by_cascade(row, tied.rankings(row, objective))[:1]))
+            repairs.put([position], cascade_choice(row, found, objective))
     return repairs
 
 
 def _first_valid(
     bound: BoundRules, row: Rows, steps: Iterator[Step], deadline: float, nodes_left: int
 ) -> list[Repairs]:
-    """The valid nodes that are fewest swaps away. All nearer ones were seen, so they are optimal."""
+    """The first valid nodes. All that take fewer swaps were seen, so they are optimal."""
     found: list[Repairs] = []
     fewest = 0
     for swaps, sets, wins in steps:
@@ -62,10 +62,7 @@ def _first_valid(
 
 
 def _neighbour_steps(row: Rows) -> Iterator[Step]:
-    """Every ranking once, as a sequence of old places.
-
-    Swaps that put a pair back in its old order lead to a level that was seen, and are left out.
-    """
+    """Every ranking once, as a sequence of old places."""
     split, ranked = int(row.split[0]), int(row.ranked[0])
     places = row.rankings.positions[0, :-1]
     level = np.arange(ranked + 1, dtype=np.min_scalar_type(row.columns))[None]
@@ -77,13 +74,15 @@ def _neighbour_steps(row: Rows) -> Iterator[Step]:
             parts.append(children := _children(level[first : first + per_step]))
             ahead = np.zeros((len(children), row.columns + 1), bool)
             np.put_along_axis(ahead, children, np.cumsum(children == split, axis=1) == 0, axis=1)
-            yield swaps, ahead[:, places], np.repeat(row.wins, len(children), axis=0)
+            yield swaps, ahead[:, places], np.broadcast_to(row.wins, (len(ahead), row.wins.size))
         level = np.concatenate(parts)
 
 
-def _children(rankings: np.ndarray) -> np.ndarray:
-    """The rankings one swap further. Each is kept only for the parent that undoes its first
-    reversed neighbours, so none comes twice."""
+def _children(rankings: NDArray[np.integer]) -> NDArray[np.integer]:
+    """The rankings that reverse one more pair.
+
+    Each is kept only for the parent that differs in its first reversed neighbours, so none repeats.
+    """
     parents, at = np.nonzero(rankings[:, :-1] < rankings[:, 1:])
     children, each = rankings[parents], np.arange(len(parents))
     children[each, at], children[each, at + 1] = rankings[parents, at + 1], rankings[parents, at]

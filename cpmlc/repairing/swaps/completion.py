@@ -8,7 +8,9 @@ from cpmlc.repairing.batch import Answers, Batch, Status
 from cpmlc.repairing.swaps.rows import Mask, Rows, widened
 
 
-def completed(bound: BoundRules, rows: Rows, sets: Mask) -> tuple[Mask, Mask]:
+def completed(
+    bound: BoundRules, rows: Rows, sets: Mask, time_limit: float | None = None
+) -> tuple[Mask, Mask]:
     """Each set with the fewest free labels that make it valid, and whether any do.
 
     A single row stands for all of them.
@@ -20,8 +22,8 @@ def completed(bound: BoundRules, rows: Rows, sets: Mask) -> tuple[Mask, Mask]:
     valid = allowed & bound.valid(sets)
     held = np.broadcast_to(has_rank | fixed, sets.shape)
     if (open_ := np.flatnonzero(allowed & ~valid & ~held.all(axis=1))).size:
-        sets[open_], status = _fewest_flips(bound, sets[open_], held[open_], None)
-        valid[open_] = status <= Status.OPTIMAL
+        sets[open_], status = _fewest_flips(bound, sets[open_], held[open_], time_limit)
+        valid[open_] = status <= Status.FEASIBLE
     return sets, valid
 
 

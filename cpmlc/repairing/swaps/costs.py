@@ -1,4 +1,4 @@
-"""What a given repair costs in swaps. No search has a part in these counts."""
+"""What a given repair costs in swaps."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.repairing.swaps.rows import Mask, Rows
+from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows
 
 
 def swap_costs(
@@ -21,11 +21,18 @@ def swap_costs(
     if objective == "ps":
         return _preference_swaps(rows, answers)
     if isinstance(answers, np.ndarray):
-        return swaps_to_sets(rows, answers)
+        return _swaps_to_sets(rows, answers)
     return _swaps_to_rankings(rows, answers if isinstance(answers, Rankings) else answers.rankings)
 
 
-def swaps_to_sets(rows: Rows, sets: Mask) -> NDArray[np.int64]:
+def cost_of(rows: Rows, repairs: Repairs, objective: str) -> NDArray[np.int64]:
+    """The swaps of a solver's repairs, counted without the solver."""
+    if objective == "ps":
+        return np.count_nonzero(rows.wins != repairs.wins, axis=1)
+    return _swaps_to_sets(rows, repairs.sets)
+
+
+def _swaps_to_sets(rows: Rows, sets: Mask) -> NDArray[np.int64]:
     """The neighbour swaps that bring each set to the front."""
     places = np.arange(rows.columns)
     has_rank = places < rows.ranked[:, None]
@@ -57,6 +64,6 @@ def _preference_swaps(rows: Rows, answers: Any) -> NDArray[np.int64]:
         for row in np.flatnonzero((rows.rankings.positions != answers.positions).any(axis=1)):
             swaps[row] = swaps_to_vote_for(rows.wins[row], answers.positions[row])
         return swaps
-    from cpmlc.repairing.swaps.tournament import swaps_to_elect
+    from cpmlc.repairing.swaps.searching import elect
 
-    return swaps_to_elect(rows, answers)
+    return np.count_nonzero(rows.wins != elect(rows, answers), axis=1)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from itertools import islice, pairwise
+from math import inf
 from time import monotonic
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,11 @@ from cpmlc.logic.encoding import Encoding
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.swaps.models import MODELS, SwapModel, add_votes, stands_above
 from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows
-from cpmlc.repairing.swaps.ties import by_cascade
+from cpmlc.repairing.swaps.ties import cascade_choice
 
-# Of the rankings that tie in both cost and distance, the cascade compares at most this many.
+# Once the cost is proved, ties get this much of CP-SAT's deterministic time, which is roughly
+# seconds, and at most this many equally near rankings are compared.
+MAX_TIE_EFFORT = 10.0
 MAX_TIES = 100
 
 
@@ -25,24 +27,27 @@ def solve(encoding: Encoding, rows: Rows, objective: str, time_limit: float | No
     repairs = Repairs.unsolved(rows, len(encoding.labels))
     for position in range(len(rows.split)):
         row = rows.take([position])
-        deadline = None if time_limit is None else monotonic() + time_limit
         model = MODELS[objective](encoding, row)
-        repairs.status[position], solver = _solve(model.model, time_limit)
-        if repairs.status[position] <= Status.FEASIBLE:
-            found = [_answer(model, solver, repairs.status[position])]
-            if repairs.status[position] == Status.OPTIMAL:
-                found += islice(_nearest_first(model, solver, deadline, True), MAX_TIES)
-            tied = Repairs.joined(found)
-            repairs.put([position], tied.take(by_cascade(row, tied.rankings(row, objective))[:1]))
+        deadline = monotonic() + (inf if time_limit is None else time_limit)
+        status, solver = _solve(model.model, deadline)
+        repairs.status[position] = status
+        if status <= Status.FEASIBLE:
+            found = [_answer(model, solver, status)]
+            if status == Status.OPTIMAL and monotonic() < deadline:
+                found += islice(_nearest(model, solver, deadline), MAX_TIES)
+            repairs.put([position], cascade_choice(row, found, objective))
     return repairs
 
 
 def optima(encoding: Encoding, row: Rows, objective: str) -> Iterator[Repairs]:
     """A repair for each optimal ranking of one row, the nearest first."""
     model = MODELS[objective](encoding, row)
-    status, solver = _solve(model.model, None)
+    status, solver = _solve(model.model)
     if status == Status.OPTIMAL:
-        yield from _nearest_first(model, solver, None, False)
+        model.turn_to_ties(solver)
+        while (solved := _solve(model.model))[0] == Status.OPTIMAL:
+            yield _answer(model, solved[1], status)
+            model.forbid_ranking(solved[1])
 
 
 def swaps_to_vote_for(wins: Mask, places: NDArray[np.intp]) -> int:
@@ -52,31 +57,28 @@ def swaps_to_vote_for(wins: Mask, places: NDArray[np.intp]) -> int:
     for upper, lower in pairwise(np.argsort(places).tolist()):
         model.add(stands_above(votes, upper, lower))
     model.minimize(sum(swapped))
-    return round(_solve(model, None)[1].objective_value)
+    return round(_solve(model)[1].objective_value)
 
 
-def _nearest_first(
-    model: SwapModel, solver: CpSolver, deadline: float | None, only_nearest: bool
-) -> Iterator[Repairs]:
-    """Keep the cost of a solved model, and find its rankings one by one."""
-    model.model.add(model.swaps == round(solver.objective_value))
-    marks, distance = model.add_ranking()
-    model.model.minimize(distance)
-    while deadline is None or monotonic() < deadline:
-        status, solver = _solve(model.model, deadline and max(deadline - monotonic(), 0))
+def _nearest(model: SwapModel, solver: CpSolver, deadline: float) -> Iterator[Repairs]:
+    """The rankings that cost as much as a solution and have the least squared rank distance."""
+    distance, effort = model.turn_to_ties(solver), MAX_TIE_EFFORT
+    while effort > 0:
+        status, solver = _solve(model.model, deadline, effort)
         if status > Status.FEASIBLE:
             return
         yield _answer(model, solver, Status.OPTIMAL)
-        if only_nearest:
-            model.model.add(distance <= round(solver.objective_value))
-        model.model.add_bool_or([~mark if solver.boolean_value(mark) else mark for mark in marks])
+        model.model.add(distance <= round(solver.objective_value))
+        model.forbid_ranking(solver)
+        effort -= solver.deterministic_time
 
 
-def _solve(model: CpModel, time_limit: float | None) -> tuple[Status, CpSolver]:
-    code, solver = sat.solve(model, time_limit, linearization_level=2)
+def _solve(model: CpModel, deadline: float = inf, effort: float = inf) -> tuple[Status, CpSolver]:
+    seconds = max(deadline - monotonic(), 0)
+    code, solver = sat.solve(model, seconds, linearization_level=2, max_deterministic_time=effort)
     return Status[solver.status_name(code)], solver
 
 
-def _answer(model: SwapModel, solver: CpSolver, status: Any) -> Repairs:
+def _answer(model: SwapModel, solver: CpSolver, status: Status) -> Repairs:
     chosen = [solver.boolean_value(label) for label in model.chosen]
     return Repairs(np.array([chosen]), model.wins(solver)[None], np.array([status], np.int8))

@@ -27,12 +27,13 @@ class Flow(NamedTuple):
     distance: NDArray[np.int64]
     previous: NDArray[np.int64]
     pending: NDArray[np.bool_]
+    steps: NDArray[np.int64]  # One number, which the work is added to.
 
     @classmethod
-    def empty(cls, nodes: int) -> "Flow":
+    def empty(cls, nodes: int, steps: NDArray[np.int64]) -> "Flow":
         votes, low, high, previous = np.zeros((4, nodes), np.int64)
         arc, distance = np.zeros((nodes, nodes), np.int8), np.zeros((2, nodes), np.int64)
-        return cls(arc, votes, low, high, distance, previous, np.zeros(nodes, bool))
+        return cls(arc, votes, low, high, distance, previous, np.zeros(nodes, bool), steps)
 
 
 @lean_kernel
@@ -128,6 +129,7 @@ def _shortest_paths(flow: Flow, against: int, nearest: int, only_nearest: bool) 
             # No path from a possible start to an end saves swaps, or it would have been taken.
             if only_nearest and here >= nearest and _can_start(flow, a, against):
                 continue
+            flow.steps[0] += nodes
             for b in range(nodes):
                 cost = flow.arc[b, a] if against else flow.arc[a, b]
                 if (cost != NO_ARC) & (here + cost < flow.distance[against, b]):
@@ -135,4 +137,6 @@ def _shortest_paths(flow: Flow, against: int, nearest: int, only_nearest: bool) 
                     flow.pending[b] = unsettled = True
                     if here + cost < nearest and _can_start(flow, b, 1 - against):
                         end, nearest = b, here + cost
+            if only_nearest and nearest == 0:
+                return end, nearest
     return end, nearest

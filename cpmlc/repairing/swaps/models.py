@@ -1,7 +1,7 @@
 """The models of record: one row's repair by neighbour swaps or by preference swaps, in CP-SAT."""
 
 from abc import ABC, abstractmethod
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,17 @@ class SwapModel(ABC):
     def add_ranking(self) -> tuple[list[IntVar], Any]:
         """Booleans that tell the repaired rankings apart, and their squared rank distance."""
 
+    def turn_to_ties(self, solver: CpSolver) -> Any:
+        """Keep the cost of a solution, and minimise the distance instead, which is returned."""
+        self.model.add(self.swaps == solver.value(self.swaps))
+        self._marks, distance = self.add_ranking()
+        self.model.minimize(distance)
+        return distance
+
+    def forbid_ranking(self, solver: CpSolver) -> None:
+        """Rule out the ranking of a solution, so that the next one differs."""
+        self.model.add_bool_or([~on if solver.boolean_value(on) else on for on in self._marks])
+
     def wins(self, solver: CpSolver) -> Mask:
         """The preferences of a solution."""
         return self.row.wins[0]
@@ -41,20 +52,31 @@ class SwapModel(ABC):
 class NeighbourModel(SwapModel):
     """The cheapest ranking of a set keeps the order on each side, so no pair needs a variable.
 
-    Bringing n labels to the front takes the sum of their places less n(n − 1)/2 swaps, and one
-    more for each label that crosses the split.
+    Bringing n labels to the front takes the sum of their places less that of the first n places,
+    and one swap more for each label that crosses the split.
     """
 
     def add_swaps(self) -> Any:
         split = int(self.row.split[0])
         self.by_place = [self.chosen[label] for label in self.row.order[0, : self.row.ranked[0]]]
-        has_size = [self.model.new_bool_var(f"size {n}") for n in range(len(self.by_place) + 1)]
-        self.model.add_exactly_one(has_size)
-        self.model.add(sum(self.by_place) == sum(n * is_n for n, is_n in enumerate(has_size)))
-        places = sum(place * on for place, on in enumerate(self.by_place))
-        front = sum(n * (n - 1) // 2 * is_n for n, is_n in enumerate(has_size))
-        crossings = split - sum(self.by_place[:split]) + sum(self.by_place[split:])
-        return places - front + crossings
+        count = len(self.by_place)
+        in_front = [self.model.new_bool_var(f"more than {n} relevant") for n in range(count)]
+        for higher, lower in pairwise(in_front):
+            self.model.add_implication(lower, higher)
+        self.model.add(LinearExpr.sum(in_front) == LinearExpr.sum(self.by_place))
+
+        def places(chosen: list[IntVar]) -> Any:
+            return LinearExpr.weighted_sum(chosen, range(count))
+
+        def changes(chosen: list[IntVar]) -> Any:
+            return split - LinearExpr.sum(chosen[:split]) + LinearExpr.sum(chosen[split:])
+
+        passes = self.model.new_int_var(0, count**2, "swaps of two labels")
+        crossings = self.model.new_int_var(0, count, "swaps with the split")
+        self.model.add(passes == places(self.by_place) - places(in_front))
+        self.model.add(crossings == changes(self.by_place))
+        self.model.add(crossings >= changes(in_front))  # Implied, but it tightens the LP bound.
+        return passes + crossings
 
     def add_ranking(self) -> tuple[list[IntVar], Any]:
         count, split = len(self.by_place), int(self.row.split[0])

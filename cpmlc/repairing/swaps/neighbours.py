@@ -9,25 +9,34 @@ from cpmlc.compiled import lean_kernel
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.swaps.rows import Repairs, Rows
 from cpmlc.repairing.swaps.ties import WORST, Ties, note_places, tie_key
-from cpmlc.repairing.swaps.walk import BROKEN, SPENT, STEPS, Walk, advance, begin, place_label
+from cpmlc.repairing.swaps.walk import (
+    BROKEN,
+    BUDGET,
+    SPENT,
+    STEPS,
+    Walk,
+    advance,
+    begin,
+    place_label,
+)
 
 _NEVER = 2**40
 _OPTIMAL, _FEASIBLE, _UNKNOWN, _INFEASIBLE = map(int, list(Status)[1:])
 
 
 @lean_kernel
-def repair_rows(walk: Walk, ties: Ties, rows: Rows, repairs: Repairs, row: int, budget: int) -> int:
+def repair_rows(walk: Walk, ties: Ties, rows: Rows, repairs: Repairs, row: int) -> int:
     """Repair rows from the given one on, until their steps reach one budget. Returns the next."""
     steps = 0
-    while row < len(rows.split) and steps < budget:
+    while row < len(rows.split) and steps <= walk.tally[BUDGET]:
         walk.tally[STEPS] = 0
-        repairs.status[row] = _repair_row(walk, ties, rows, repairs, row, budget)
+        repairs.status[row] = _repair_row(walk, ties, rows, repairs, row)
         steps, row = steps + walk.tally[STEPS], row + 1
     return row
 
 
 @lean_kernel
-def _repair_row(walk: Walk, ties: Ties, rows: Rows, repairs: Repairs, row: int, budget: int) -> int:
+def _repair_row(walk: Walk, ties: Ties, rows: Rows, repairs: Repairs, row: int) -> int:
     """Write the best set of a row that is found within the budget, and return its status."""
     note_places(ties, rows, row)
     split, ranked = rows.split[row], rows.ranked[row]
@@ -51,7 +60,7 @@ def _repair_row(walk: Walk, ties: Ties, rows: Rows, repairs: Repairs, row: int, 
                         best, best_key = cost, key
                         for label in range(repairs.sets.shape[1]):
                             repairs.sets[row, label] = walk.state.on[label]
-            if walk.tally[STEPS] > budget:
+            if walk.tally[STEPS] > walk.tally[BUDGET]:
                 return _FEASIBLE if best < _NEVER else _UNKNOWN
             more = advance(walk, rows, row, best - shift, more)
         if best == _NEVER:  # Prices do not decide whether there is a valid set.

@@ -14,6 +14,7 @@ from cpmlc.compiled import lean_kernel
 from cpmlc.repairing.swaps.flow import Flow, meet_ranges, store
 from cpmlc.repairing.swaps.rows import Repairs, Rows
 from cpmlc.repairing.swaps.ties import Key, Ties, tie_key
+from cpmlc.repairing.swaps.walk import BUDGET, STEPS
 
 _MOST_BRANCHES = 1024
 _OPEN, _KEPT, _REVERSED = range(3)
@@ -50,9 +51,9 @@ def improve(
     repairs: Repairs,
     row: int,
     best: Key,
-    budget: int,
-) -> tuple[Key, int]:
-    """Store any preferences within the ranges that beat a key. Returns the key, and the steps."""
+    tally: NDArray[np.int64],
+) -> Key:
+    """Store any preferences within the ranges that beat a key, and return the best key."""
     count = _list_pairs(ordering, flow, ties)
     _copy_ranges(ordering, flow, -1, True)
     # The present votes give a first ranking; after that the distance allowed grows from its bound.
@@ -62,13 +63,13 @@ def improve(
     if key < best:
         best = key
         store(flow, repairs.wins, row)
-    most, widening, depth, steps = -1, 2, -1, len(ordering.pairs)
-    while steps < budget and (depth >= 0 or most < best[0]):
+    most, widening, depth = -1, 2, -1
+    while tally[STEPS] <= tally[BUDGET] and (depth >= 0 or most < best[0]):
         if depth < 0:
             _reopen(ordering, flow, count, depth)
             most, widening, depth = most + widening, widening + widening // 2, 0
         distance = _propagate(ordering, flow, count, depth, min(most, best[0]))
-        steps += 4 * count + len(flow.votes)
+        tally[STEPS] += 4 * count + len(flow.votes)
         if distance >= 0:
             key = _key_of_pairs(ordering, count, ties, rows, row)
             if (distance < best[0] or key < best) and meet_ranges(flow, np.int64(0)) == 0:
@@ -84,7 +85,7 @@ def improve(
         if depth >= 0:
             _reopen(ordering, flow, count, depth)
             _take_other_branch(ordering, flow, depth)
-    return best, steps
+    return best
 
 
 @lean_kernel

@@ -26,8 +26,8 @@ class Rows(NamedTuple):
         are free: they start off, and cost nothing to turn on.
     wins
         The preferences that were voted into the order; no columns if there were none.
-    fixed
-        The cells that must not change.
+    relevant, fixed
+        The label sets, and the cells of them that must not change.
     lots
         Rows × (m + 1): the seeded numbers that settle the last ties.
     """
@@ -36,6 +36,7 @@ class Rows(NamedTuple):
     split: NDArray[np.intp]
     ranked: NDArray[np.intp]
     wins: Mask
+    relevant: Mask
     fixed: Mask
     lots: NDArray[np.int32]
 
@@ -60,7 +61,7 @@ class Rows(NamedTuple):
         fixed = np.zeros((rows, columns), bool) if fixed is None else fixed
         lots = draw_lots(order, rankings.split, ranked, names[:columns], seed)
         # Fresh arrays of one layout, so that one compilation serves every caller.
-        fields = order, rankings.split, ranked, wins, fixed, lots
+        fields = order, rankings.split, ranked, wins, rankings.relevant, fixed, lots
         return cls(*(np.require(field, requirements="CW") for field in fields))
 
     def take(self, rows: Any) -> "Rows":
@@ -76,12 +77,17 @@ class Rows(NamedTuple):
         return Rankings._unchecked(self.order[:], self.split[:], None)
 
     def sets(self, labels: int) -> Mask:
-        """The label sets as they came, with derived labels to make up that many."""
-        return widened(self.rankings.relevant, labels)
+        """A copy of the label sets, with derived labels to make up that many."""
+        return widened(self.relevant, labels)
+
+    def held_to(self, sets: Mask) -> "Rows":
+        """The same rankings, which must now be repaired to these very sets."""
+        relevant = np.array(sets[:, : self.columns], order="C")
+        return self._replace(relevant=relevant, fixed=np.ones_like(relevant))
 
     def has_rank(self, labels: int) -> Mask:
         """Rows × labels: false for the free ones."""
-        return self._replace(split=self.ranked).sets(labels)
+        return widened(Rankings._unchecked(self.order[:], self.ranked[:], None).relevant, labels)
 
 
 class Repairs(NamedTuple):
@@ -130,5 +136,6 @@ def partitioned(order: NDArray[np.intp], sets: Mask) -> Rankings:
 
 def widened(cells: Mask, labels: int) -> Mask:
     """Cells of the columns, followed by False for each derived label."""
-    derived = labels - cells.shape[1]
-    return np.pad(cells, ((0, 0), (0, derived))) if derived else cells
+    wide = np.zeros((len(cells), labels), bool)
+    wide[:, : cells.shape[1]] = cells
+    return wide

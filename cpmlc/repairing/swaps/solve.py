@@ -12,9 +12,9 @@ from cpmlc.logic.binding import BoundRules
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.batch import Status
-from cpmlc.repairing.swaps import bfs, fast
+from cpmlc.repairing.swaps import auto, bfs
 from cpmlc.repairing.swaps.completion import completed
-from cpmlc.repairing.swaps.costs import swaps_to_sets
+from cpmlc.repairing.swaps.costs import cost_of
 from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows
 from cpmlc.repairing.swaps.ties import by_cascade
 
@@ -54,20 +54,18 @@ def repair_rankings(
     elif solver == "bfs":
         repairs = bfs.solve(bound, rows, objective, time_limit, node_limit)
     else:
-        repairs = fast.solve(bound, rows, objective, time_limit)
+        repairs = auto.solve(bound, rows, objective, time_limit)
     if free is not None or len(bound.labels) > rows.columns:
-        solved = np.flatnonzero(repairs.status <= Status.FEASIBLE)
-        repairs.sets[solved] = completed(bound, rows.take(solved), repairs.sets[solved])[0]
-    rankings = repairs.rankings(rows, objective)
+        sets, valid = completed(bound, rows, repairs.sets, time_limit)
+        np.copyto(repairs.sets, sets, where=(valid & (repairs.status <= Status.FEASIBLE))[:, None])
+    rankings, cost = repairs.rankings(rows, objective), cost_of(rows, repairs, objective)
     if objective == "nls":
-        cost = swaps_to_sets(rows, repairs.sets)
         return RepairedRankings(repairs.sets, repairs.status, cost, rankings, None)
     if (rankings.relevant != repairs.sets[:, : rows.columns]).any():
         raise SolverError(
             "Swapped preferences do not vote for their label set. This is a fault of cpmlc; "
             "solver='cpsat' may avoid it."
         )
-    cost = np.count_nonzero(repairs.wins != rows.wins, axis=1)
     return RepairedRankings(repairs.sets, repairs.status, cost, rankings, Preferences(repairs.wins))
 
 
@@ -87,9 +85,8 @@ def optimal_rankings(
     if not (found := list(islice(cpsat.optima(bound.encoding, row, objective), limit))):
         return row.rankings[:0].named(prediction.labels)
     repairs = Repairs.joined(found)
-    rankings = repairs._replace(sets=completed(bound, row, repairs.sets)[0]).rankings(
-        row, objective
-    )
+    repairs.sets[:] = completed(bound, row, repairs.sets)[0]
+    rankings = repairs.rankings(row, objective)
     return rankings[by_cascade(row, rankings)].named(prediction.labels)
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from cpmlc.compiled import lean_kernel
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.repairing.swaps.rows import Rows
+from cpmlc.repairing.swaps.rows import Repairs, Rows
 
 Key = tuple[int, int, int, int]
 WORST = (2**62, 0, 0, 0)
@@ -60,6 +60,12 @@ def _prefers(ties: Ties, rows: Rows, row: int, upper: int, lower: int) -> bool:
     first, second = min(upper, lower), max(upper, lower)
     pair = first * (2 * rows.order.shape[1] + 1 - first) // 2 + second - first - 1
     return rows.wins[row, pair] == (upper < lower)
+
+
+def cascade_choice(row: Rows, found: list[Repairs], objective: str) -> Repairs:
+    """The one that the cascade prefers among equally cheap repairs of one row."""
+    tied = Repairs.joined(found)
+    return tied.take(by_cascade(row, tied.rankings(row, objective))[:1])
 
 
 def by_cascade(row: Rows, rankings: Rankings) -> NDArray[np.intp]:

@@ -15,7 +15,8 @@ from cpmlc.repairing.assignment import State, examine, flip, new_state, stand_on
 from cpmlc.repairing.inequalities import Inequalities, inequalities_of
 from cpmlc.repairing.swaps.rows import Rows
 
-BROKEN, SPENT, DEPTH, STEPS = range(4)
+# Inequalities broken, price spent, decisions made, steps taken, and steps allowed.
+BROKEN, SPENT, DEPTH, STEPS, BUDGET = range(5)
 
 
 class Walk(NamedTuple):
@@ -24,7 +25,7 @@ class Walk(NamedTuple):
     rules: Inequalities
     state: State
     start: NDArray[np.bool_]  # One row: the set that the walk begins at.
-    tally: NDArray[np.int64]  # Inequalities broken, price spent, decisions made, and work done.
+    tally: NDArray[np.int64]
 
     @classmethod
     def over(cls, encoding: Encoding) -> "Walk":
@@ -32,7 +33,7 @@ class Walk(NamedTuple):
         # Swaps couple all labels, so the rules' components cannot be searched apart.
         rules = rules._replace(component=np.zeros_like(rules.component))
         start = np.zeros((1, len(encoding.labels)), bool)
-        return cls(rules, new_state(rules), start, np.zeros(4, np.int64))
+        return cls(rules, new_state(rules), start, np.zeros(BUDGET + 1, np.int64))
 
 
 @lean_kernel
@@ -45,7 +46,7 @@ def place_label(walk: Walk, rows: Rows, row: int, place: int, on: bool, price: i
     if place >= rows.ranked[row]:
         on, price = False, 0
     state.decided[label] = rows.fixed[row, label]
-    if rows.fixed[row, label] and on != (place < rows.split[row]):
+    if rows.fixed[row, label] and on != rows.relevant[row, label]:
         on = not on
         walk.tally[SPENT] += price
     walk.start[0, label] = on

@@ -1,0 +1,71 @@
+"""Run the compiled searches of nls and ps so that Ctrl-C and a deadline can stop them."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+from math import inf
+from time import monotonic
+
+from cpmlc.compiled import checkpoint
+from cpmlc.logic.encoder import encode
+from cpmlc.logic.encoding import Encoding
+from cpmlc.repairing.swaps import neighbours, tournament
+from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows
+from cpmlc.repairing.swaps.ties import Ties
+from cpmlc.repairing.swaps.walk import BUDGET, STEPS, Walk
+
+QUICK_STEPS = 2_000_000  # About a hundredth of a second.
+
+_ENDLESS = 2**62
+_POLL_SECONDS = 0.05
+
+
+class Search:
+    """The room that one thread needs to search rows of one width."""
+
+    def __init__(
+        self, encoding: Encoding, columns: int, objective: str, settles_ties: bool = True
+    ) -> None:
+        self._labels = len(encoding.labels)
+        walk, ties = Walk.over(encoding), Ties.empty(columns)
+        self._tally = walk.tally
+        self._repair_rows = partial(neighbours.repair_rows, walk, ties)
+        if objective == "ps":
+            room = tournament.Tournament.empty(walk, columns, settles_ties)
+            self._repair_rows = partial(tournament.repair_rows, room, walk, ties)
+
+    def quickly(self, rows: Rows, steps: int = QUICK_STEPS) -> tuple[Repairs, list[int]]:
+        """Give each row a few steps. Returns the repairs, and the rows that needed more."""
+        repairs = Repairs.unsolved(rows, self._labels)
+        self._tally[BUDGET] = steps
+        row, unfinished = 0, []
+        while row < len(rows.split):
+            checkpoint()
+            row = self._repair_rows(rows, repairs, row)
+            if self._tally[STEPS] > steps:
+                unfinished.append(row - 1)
+        return repairs, unfinished
+
+    def patiently(self, row: Rows, steps: int = _ENDLESS, deadline: float = inf) -> Repairs:
+        """Search one row in another thread, whose budget is cut when it is time to stop."""
+        repairs = Repairs.unsolved(row, self._labels)
+        self._tally[BUDGET] = steps
+        with ThreadPoolExecutor(1) as pool:
+            search = pool.submit(self._repair_rows, row, repairs, 0)
+            try:
+                while not search.done() and (left := deadline - monotonic()) > 0:
+                    wait([search], min(left, _POLL_SECONDS))
+                    checkpoint()
+            finally:
+                self._tally[BUDGET] = 0
+        search.result()
+        return repairs
+
+
+def elect(rows: Rows, sets: Mask) -> Mask:
+    """For each row, the preferences that vote for a given label set with the fewest swaps."""
+    no_rules = encode([], tuple(map(str, range(rows.columns))))
+    search, rows = Search(no_rules, rows.columns, "ps", settles_ties=False), rows.held_to(sets)
+    repairs, unfinished = search.quickly(rows)
+    for row in unfinished:
+        repairs.put([row], search.patiently(rows.take([row])))
+    return repairs.wins
