@@ -86,7 +86,7 @@ def plot_gaps(verification: Verification, ax: Axes | None = None) -> Axes:
         ax.set_xlim(0, gaps.max() + 1)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     elif gaps.size:
-        ax.hist(gaps, _MOST_BINS, (0, gaps.max()), color=colour(1), edgecolor="white")
+        ax.hist(gaps, _MOST_BINS, range=(0, gaps.max()), color=colour(1), edgecolor="white")
     else:
         ax.text(0.5, 0.5, "No valid row has a gap.", ha="center", transform=ax.transAxes)
     ax.set(xlabel=f"{verification.better.objective} cost above the optimum", ylabel="rows")

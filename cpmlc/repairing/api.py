@@ -2,10 +2,13 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from cpmlc.errors import CpmlcWarning
-from cpmlc.logic.rules import RuleSet
+from cpmlc.logic.rules import RuleSet, as_rule_set
+from cpmlc.partitions import is_lazy
+from cpmlc.repairing.lazy import repair_lazily
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import run
 from cpmlc.repairing.task import pose
@@ -35,7 +38,8 @@ def repair(
     ----------
     predictions
         Rows × labels of probabilities, or of booleans or integers 0 and 1, in a DataFrame, an
-        array or a scipy.sparse matrix; or `Rankings`; or `Preferences`.
+        array or a scipy.sparse matrix; or `Rankings`; or `Preferences`. A Dask array or DataFrame
+        gives a lazy result with just ``relevant``, ``cost`` and ``status``.
     rules
         A `RuleSet`, or text in the rule language.
     objective
@@ -91,23 +95,25 @@ def repair(
     >>> result.relevant.tolist()
     [[True, True], [False, False]]
     """
-    task = pose(
-        predictions,
-        rules,
-        objective,
-        solver,
-        labels,
-        threshold,
-        weights,
-        fixed,
-        time_limit,
-        n_jobs,
-        missing,
-        random_state,
-        derive,
-        logits,
-        node_limit,
-    )
+    arguments: dict[str, Any] = {
+        "rules": as_rule_set(rules),
+        "objective": objective,
+        "solver": solver,
+        "labels": labels,
+        "threshold": threshold,
+        "weights": weights,
+        "time_limit": time_limit,
+        "missing": missing,
+        "random_state": random_state,
+        "derive": derive,
+        "logits": logits,
+        "node_limit": node_limit,
+    }
+    if is_lazy(predictions):
+        # Dask spreads the parts over the cores itself.
+        each = partial(repair, n_jobs=1 if n_jobs is None else n_jobs, **arguments)
+        return cast(RepairResult, repair_lazily(each, predictions, fixed))
+    task = pose(predictions, fixed=fixed, n_jobs=n_jobs, **arguments)
     result = RepairResult(task, run(task))
     if caveats := result._caveats():
         warnings.warn(" ".join(caveats), CpmlcWarning, stacklevel=2)

@@ -90,12 +90,13 @@ def examine(
 
     Each broken inequality in turn charges its helpers, the undecided variables whose change would
     help it, for the changes that it needs. No variable is charged more than its price in all,
-    which makes the charges a solution of the dual LP.
+    which makes the charges a solution of the dual LP. The branch is on the cheapest helper of the
+    inequality with the fewest to spare and, among those, with the most at stake.
 
     Returns the bound, the variable (-1 if nothing is broken), whether it must change, and the
     steps taken.
     """
-    bound, choice, least_spare, listed, steps = 0, -1, NEVER, 0, 0
+    bound, choice, least_spare, stake, listed, steps = 0, -1, NEVER, 0, 0, 0
     for index in range(count):
         statement = state.broken[index]
         if rules.component[statement] != component:
@@ -119,9 +120,9 @@ def examine(
             break
         charge, cheapest = _charge(state, first, listed, needed)
         bound += charge
-        steps += needed * (listed - first)
-        if spare < least_spare:
-            least_spare, choice = spare, np.int64(cheapest)
+        steps += min(needed, spare + 1) * (listed - first)
+        if spare < least_spare or (spare == least_spare and state.price[cheapest] > stake):
+            least_spare, stake, choice = spare, state.price[cheapest], np.int64(cheapest)
         if bound >= allowance:
             break
     for index in range(listed):
@@ -135,15 +136,23 @@ def _charge(state: State, first: int, end: int, needed: int) -> tuple[int, np.ui
 
     Every helper is charged as much as the last of those, or all it has.
     """
-    total, level = 0, 0
-    for taken in range(first, first + needed):
-        least, level = taken, NEVER
+    # That level is selected from the nearer end: "at most 3 of 300" needs all but three.
+    spare = end - first - needed
+    sign, rank = (1, needed) if needed <= spare + 1 else (-1, spare + 1)
+    level = 0
+    for taken in range(first, first + rank):
+        pick, level = taken, NEVER
         for index in range(taken, end):
-            if state.residual[state.helpers[index]] < level:
-                least, level = index, state.residual[state.helpers[index]]
-        state.helpers[taken], state.helpers[least] = state.helpers[least], state.helpers[taken]
-        total += level
+            if sign * state.residual[state.helpers[index]] < level:
+                pick, level = index, sign * state.residual[state.helpers[index]]
+        state.helpers[taken], state.helpers[pick] = state.helpers[pick], state.helpers[taken]
+    level *= sign
+    total, least, cheapest = -spare * level, NEVER, state.helpers[first]
     for index in range(first, end):
         helper = state.helpers[index]
-        state.residual[helper] = max(state.residual[helper] - level, 0)
-    return total, state.helpers[first]
+        residual = state.residual[helper]
+        if residual < least:
+            least, cheapest = residual, helper
+        total += min(residual, level)
+        state.residual[helper] = max(residual - level, 0)
+    return total, cheapest

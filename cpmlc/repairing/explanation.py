@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cpmlc.errors import listing
 from cpmlc.logic.binding import BoundRules
+from cpmlc.logic.encoding import Encoding
 from cpmlc.logic.forcing import Forcing, forcing_chain
 from cpmlc.logic.prover import prover_for
 from cpmlc.logic.rule import Rule
@@ -128,15 +129,31 @@ def _reasons(
     The labels that an optimal set kept force all its changes: if fewer would do, they would cost
     no more. Swaps, and answers cut short, may need other changes as premises.
     """
-    changed = np.flatnonzero(start != end).tolist()
-    values = dict(enumerate(end.tolist())) if changed else {}
-    kept = {label: on for label, on in values.items() if on == start[label]}
+    if not (changed := np.flatnonzero(start != end).tolist()):
+        return {}
+    kept = _premises(bound.encoding, end, changed)
     return {
-        label: forcing_chain(bound, kept, label, values[label])
-        or forcing_chain(bound, values, label, values[label])
+        label: forcing_chain(bound, kept, label, end[label])
+        or forcing_chain(bound, _premises(bound.encoding, end, [label]), label, end[label])
         or Forcing([], {})
         for label in changed
     }
+
+
+def _premises(encoding: Encoding, values: NDArray[np.bool_], open_: list[int]) -> dict[int, bool]:
+    """The values of other labels that can bear on the open ones: few, even in an ontology.
+
+    They are the inputs of gates, and the false literals of constraints that they do not settle.
+    """
+    constraints = encoding.constraints
+    known = np.arange(encoding.variables) < len(values)
+    known[open_] = False
+    variables = np.abs(constraints.literals) - 1
+    true = known[variables] & (values.take(variables, mode="clip") == (constraints.literals > 0))
+    owners = np.arange(len(constraints)).repeat(np.diff(constraints.starts))
+    unsettled = np.bincount(owners[true], minlength=len(constraints)) < constraints.need
+    bearing = np.union1d(variables[unsettled[owners] & ~true], np.abs(encoding.gates.literals) - 1)
+    return {label: bool(values[label]) for label in bearing[known[bearing]].tolist()}
 
 
 def _conflict(bound: BoundRules, start: NDArray[np.bool_], fixed: Any) -> list[int]:

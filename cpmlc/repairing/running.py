@@ -1,12 +1,14 @@
 """Run a task chunk by chunk: find the broken rows, solve them, and check the answers."""
 
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.compiled import in_threads
 from cpmlc.errors import SolverError
+from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.encoding import Encoding
 from cpmlc.repairing import auto
@@ -25,6 +27,8 @@ from cpmlc.repairing.task import Task
 
 if TYPE_CHECKING:
     from cpmlc.repairing.swaps.solve import RepairedRankings
+
+_SATISFIABLE: WeakSet[BoundRules] = WeakSet()
 
 
 class Outcome:
@@ -90,20 +94,27 @@ class Outcome:
 def run(task: Task) -> Outcome:
     """Answer every row. Raises `InfeasibleError` if no label set obeys the rules."""
     outcome = Outcome(task)
-    # The first row goes alone, so that contradictory rules are not refuted once for every row.
-    parts = [outcome.fill(slice(0, min(len(task), 1)))]
-    if (outcome.status[:1] == Status.INFEASIBLE).all():
-        require_satisfiable(task.bound)
-    parts += in_threads(outcome.fill, task.chunks(first=1), task.n_jobs)
-    if outcome.status.min(initial=Status.INFEASIBLE) == Status.UNKNOWN and (
-        Status.INFEASIBLE in outcome.status
-    ):
-        require_satisfiable(task.bound)
+    parts = []
+    if task.bound not in _SATISFIABLE or not len(task):
+        # The first row goes alone, so that contradictory rules are not refuted once for every row.
+        parts.append(outcome.fill(slice(0, min(len(task), 1))))
+        _settle_satisfiability(task.bound, outcome.status[:1])
+    parts += in_threads(outcome.fill, task.chunks(first=len(parts)), task.n_jobs)
+    _settle_satisfiability(task.bound, outcome.status)
     if parts[0] is not None:
         from scipy.sparse import vstack
 
         outcome.start, outcome.sets = (vstack(side, "csr") for side in zip(*parts, strict=True))
     return outcome
+
+
+def _settle_satisfiability(bound: BoundRules, status: NDArray[np.int8]) -> None:
+    """A valid row proves that the rules can hold. An infeasible one may be the rules' own fault."""
+    if bound in _SATISFIABLE or (status.size and (status == Status.UNKNOWN).all()):
+        return
+    if not (status <= Status.FEASIBLE).any():
+        require_satisfiable(bound)
+    _SATISFIABLE.add(bound)
 
 
 def _solve_sets(encoding: Encoding, batch: Batch | SparseBatch, name: str) -> Answers:

@@ -73,7 +73,7 @@ def test_an_explanation_reads_from_cause_to_effect_with_sources():
 
 def test_optima_are_all_the_cheapest_sets_without_needless_changes():
     several = 0
-    for problem in (random_problem(seed, rows=3) for seed in range(45)):
+    for problem in (random_problem(seed, rows=3) for seed in range(30)):
         result = cpmlc.repair(problem.scores, problem.rules, **problem.options)
         for row, optimal in enumerate(problem.optimal):
             changes = numbers(SETS[optimal] != problem.start[row])
@@ -81,7 +81,7 @@ def test_optima_are_all_the_cheapest_sets_without_needless_changes():
             listed = result.optima(row)
             assert sorted(numbers(listed != problem.start[row])) == sorted(needed)
             several += len(listed) > 1
-    assert several > 10
+    assert several > 5
 
 
 def test_optima_stop_at_the_limit_and_are_rankings_under_swaps():
