@@ -16,18 +16,19 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.problem import DecisionProblem
-from cpmlc.decision.samples.claims import checked_confidence
+from cpmlc.decision.samples.claims import checked_confidence, claims_of
+from cpmlc.decision.samples.class_sample import ClassSample
 from cpmlc.decision.samples.evaluation import Evaluation
 from cpmlc.errors import CpmlcWarning, InputError, listing
 from cpmlc.estimators.held_out import fit_and_score
-from cpmlc.estimators.wrapper import MultilabelWrapper
+from cpmlc.estimators.wrapper import Wrapper
 
 
-class ConstrainedClassifier(MultilabelWrapper):
+class ConstrainedClassifier(Wrapper):
     """Learn a decision rule that meets performance constraints, around any classifier.
 
     The rule is fitted to out-of-fold scores, and the classifier then to all rows. With
-    ``confidence``, some rows are set aside for the rule instead, and the classifier never sees them.
+    ``confidence``, the rule gets rows of its own instead, which the classifier never sees.
 
     Parameters
     ----------
@@ -66,7 +67,7 @@ class ConstrainedClassifier(MultilabelWrapper):
     >>> model = ConstrainedClassifier(
     ...     GaussianNB(), options="reject", minimize="reject", subject_to=["error <= 0.01"]
     ... )
-    >>> model.fit(X, y).predict(X[[0, 70]]).tolist()
+    >>> model.fit(X, y).predict(X[[0, 56]]).tolist()
     [0, 'reject']
     """
 
@@ -124,13 +125,7 @@ class ConstrainedClassifier(MultilabelWrapper):
             classes = np.asarray(estimator.classes_)
         elif len(classes) < 2:
             raise InputError(f"y must have two classes or more, but it has {len(classes)} class.")
-        # Faulty goals and weights are reported before the slow fit.
-        goals = (self.options, self.minimize, self.maximize, self.cost, self.subject_to)
-        problem = DecisionProblem(classes, *goals)
-        Cells.from_scores(np.zeros(len(y)), y, groups, sample_weight)
-        if self.confidence is not None:
-            checked_confidence(self.confidence)
-
+        problem = self._problem(classes, y, groups, sample_weight)
         fitted, rows, scores = fit_and_score(
             estimator,
             X,
@@ -181,10 +176,21 @@ class ConstrainedClassifier(MultilabelWrapper):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = False
         constrained = self.subject_to not in ((), None) or "max" in str(self.minimize)
         tags.non_deterministic = bool(self.randomize) and constrained
         return tags
+
+    def _problem(self, classes: Any, y: Any, groups: Any, sample_weight: Any) -> DecisionProblem:
+        """The problem, checked against the labels, so that a fault shows before the slow fit."""
+        goals = (self.options, self.minimize, self.maximize, self.cost, self.subject_to)
+        problem = DecisionProblem(classes, *goals)
+        cells = Cells.from_scores(np.ones((len(y), len(classes))), y, groups, sample_weight)
+        sample = ClassSample.of(problem.goals, problem.options, cells.arranged(problem.classes))
+        if self.confidence is not None:
+            checked_confidence(self.confidence)
+            claims_of(sample)
+        sample.programme_at(sample.margins)
+        return problem
 
     def _scores(self, X: Any) -> NDArray[np.float64]:
         check_is_fitted(self)

@@ -1,6 +1,6 @@
 """The one-sided statements that a guarantee must prove, one for each side of each constraint."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from numbers import Real
@@ -30,6 +30,11 @@ class Claim:
         if self.row.two_sided:
             return self.sign * (self.row.lower + self.row.upper) / 2
         return self.estimand.low
+
+    @property
+    def ceiling(self) -> float:
+        """The greatest value, at which a bound holds without any test."""
+        return -self.estimand.negated.low
 
     def row_at(self, bound: float, row: Row | None = None) -> Row:
         """Its row, or one made from that, with another bound on this side."""
@@ -90,12 +95,11 @@ def upper_bounds(claims: Sequence[Claim], entries: np.ndarray, risk: float) -> n
     return np.array([each.estimand.upper(each.estimand.sums(*lines), risk) for each in claims])
 
 
-def by_constraint(claims: Sequence[Claim], values: Sequence[float] | np.ndarray) -> dict[str, Any]:
-    """A number for each claim, as one for each constraint, or a pair for a range."""
+def by_constraint(claims: Sequence[Claim], values: Iterable[float]) -> dict[str, Any]:
+    """A bound for each claim as one for each constraint, or as a pair where it has two sides."""
     worst: dict[str, dict[float, float]] = {}
     for claim, value in zip(claims, values, strict=True):
         own = worst.setdefault(claim.constraint.name, {})
-        sign = 1.0 if claim.constraint.absolute else claim.sign
-        own[sign] = max(own.get(sign, -inf), float(value))
+        own[claim.sign] = max(own.get(claim.sign, -inf), float(value))
     ends = {name: [sign * own[sign] + 0.0 for sign in sorted(own)] for name, own in worst.items()}
     return {name: own[0] if len(own) == 1 else tuple(own) for name, own in ends.items()}

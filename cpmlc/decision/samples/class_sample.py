@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 
 import numpy as np
 
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.goals import Goals
-from cpmlc.decision.mixture import Column, Mixture, Oracle
+from cpmlc.decision.mixture import Column, Mixture, Oracle, untied
 from cpmlc.decision.names import Names
 from cpmlc.decision.options import Options
 from cpmlc.decision.passes import CellOracle
@@ -23,6 +24,9 @@ from cpmlc.errors import InputError
 
 RAW = "raw"
 """The tag of a column whose costs apply to the scores as they stand."""
+
+_NEARBY, _NEARBY_ENTRIES = 120, 5_000_000
+_JITTER = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,14 @@ class ClassSample(Sample):
     @property
     def axes(self) -> Axes:
         return Axes.of(self.options, self.group_names)
+
+    @property
+    def runs_backwards(self) -> bool:
+        """Whether two classes' scores are worse than chance, by five standard errors."""
+        if self.shape[2] != 2:
+            return False
+        score, truth = (x - x.mean() for x in (self.scores[:, 1], self.truth[:, 0]))
+        return bool(score @ truth < -5 * np.sqrt(len(self)) * score.std() * truth.std() - 1e-6)
 
     def programme_at(self, margins: np.ndarray) -> Programme:
         return self.goals.programme(ClassVocabulary(self.options, margins, self.group_names))
@@ -89,7 +101,7 @@ class ClassSample(Sample):
 
 
 class ClassPricing:
-    """All thresholds where there are two classes; with more, the cheapest option once calibrated."""
+    """All thresholds for two classes; for more, the cheapest option under calibrated scores."""
 
     def __init__(self, sample: ClassSample, softness: float) -> None:
         self._sample = sample
@@ -112,17 +124,34 @@ class ClassPricing:
         return self._oracle(costs)
 
     def seeds(self, programme: Programme) -> list[Column]:
-        """The best single threshold; and the likeliest class, or the neutral option, for all."""
+        """The best single threshold, and the plainest rules on the scores as they stand."""
         sample, tables = self._sample, []
         if (ladder := sample.ladder(self._masses)) is not None:
             rungs = [ladder.best(programme), *(() if self.scope else (0, len(ladder.spans)))]
             tables += [ladder.costs(rung) for rung in rungs if rung is not None]
         if not self.scope:
-            tables += [
-                piece.numerator.dense(sample.shape) for piece in programme.objective.costs[:1]
-            ]
-        on_scores = CellOracle(sample.scores, sample.groups, self._masses)
-        return [Column(costs, on_scores(costs), RAW) for costs in tables]
+            tables.append(programme.objective.costs[0].numerator.dense(sample.shape))
+        return self._raw_columns(tables)
+
+    def nearby(self, programme: Programme, mixture: Mixture) -> list[Column]:
+        """Thresholds that stand in for a mixture; with more classes, its costs a little off.
+
+        Calibration is never quite right, so the best rules on the truth are not quite the
+        cheapest on the calibrated scores.
+        """
+        if isinstance(self._oracle, Thresholds):
+            return self._raw_columns([self._oracle.rounded(programme, mixture)])
+        generator, (blocks, options, classes) = np.random.default_rng(0), programme.shape
+        generated = [untied(column.costs) for column in mixture.columns if column.tag != RAW]
+        tables = (
+            costs
+            * generator.lognormal(0, _JITTER, (blocks, options, 1))
+            * generator.lognormal(0, _JITTER, (blocks, 1, classes))
+            for costs in islice(
+                cycle(generated), min(_NEARBY, _NEARBY_ENTRIES // mixture.table.size)
+            )
+        )
+        return [Column(costs, self(costs)) for costs in tables]
 
     def rule(self, mixture: Mixture) -> DecisionRule:
         """The rule that mixes columns which this object gave."""
@@ -134,6 +163,10 @@ class ClassPricing:
             costs[position] = self._oracle.on_scores(costs[position])
         distinct, places = np.unique(costs, axis=0, return_inverse=True)
         return self._sample.rule(distinct, np.bincount(places.ravel(), mixture.weights))
+
+    def _raw_columns(self, tables: list[np.ndarray]) -> list[Column]:
+        on_scores = CellOracle(self._sample.scores, self._sample.groups, self._masses)
+        return [Column(costs, on_scores(costs), RAW) for costs in tables]
 
 
 def held_out(rule: DecisionRule, cells: Cells) -> ClassSample:

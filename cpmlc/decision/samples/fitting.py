@@ -1,5 +1,6 @@
 """From labelled rows to a solution, with or without a guarantee."""
 
+import warnings
 from dataclasses import replace
 
 from cpmlc.decision.cells import Cells
@@ -11,6 +12,7 @@ from cpmlc.decision.samples.guarantee import guaranteed_fit
 from cpmlc.decision.samples.plain import plain_fit
 from cpmlc.decision.samples.sample import Sample
 from cpmlc.decision.solution import Solution
+from cpmlc.errors import CpmlcWarning
 
 
 def solve(
@@ -26,7 +28,15 @@ def solve(
     Every ``solver`` gives the same answer. An LP with a variable for each labelled row would let
     the rule read the row's class, so whole rules are always mixed in the master LP.
     """
-    return fit(ClassSample.of(goals, options, cells), confidence, randomize)
+    sample = ClassSample.of(goals, options, cells)
+    if sample.runs_backwards:
+        warnings.warn(
+            f"The score of {options.classes[1]!r} is lower on its own rows than on the others. "
+            "Check the order of the classes; a single column is the second class's score.",
+            CpmlcWarning,
+            stacklevel=4,
+        )
+    return fit(sample, confidence, randomize)
 
 
 def fit(sample: Sample, confidence: float | None = None, randomize: bool = True) -> Solution:

@@ -6,7 +6,6 @@ neither the number of rules nor the number of constraints needs a correction.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from cpmlc.decision.mixture import Mixture
 from cpmlc.decision.programme import sides
 from cpmlc.decision.samples.claims import Claim, by_constraint, upper_bounds
 from cpmlc.decision.samples.plain import Fit, plain_fit
-from cpmlc.decision.samples.planning import Plan, Stage
+from cpmlc.decision.samples.planning import FEW_ROWS, Plan, Stage
 from cpmlc.decision.samples.sample import Pricing, Sample
 from cpmlc.decision.samples.shortage import too_few_rows
 from cpmlc.decision.samples.single_threshold import is_single, order_statistic_fit, rung_by_rung
@@ -23,22 +22,26 @@ from cpmlc.errors import InputError
 
 # The share of the rows that plans the sequence. A single threshold leaves only its start to plan.
 _SINGLE_SHARE, _USUAL_SHARE, _LARGEST_SHARE = 0.1, 0.35, 0.5
-_FEW_ROWS = 300
 
 
 class _Blend(NamedTuple):
     """A rule of the sequence: a case follows ``later`` with probability ``share``."""
 
-    earlier: Mixture
-    later: Mixture
+    earlier: Stage
+    later: Stage
     share: float
 
     @property
     def mixture(self) -> Mixture:
-        earlier, later, share = self
+        earlier, later, share = self.earlier.mixture, self.later.mixture, self.share
         weights = np.append((1 - share) * earlier.weights, share * later.weights)
         prices = (1 - share) * earlier.prices + share * later.prices
         return Mixture.of([*earlier.columns, *later.columns], weights, prices, None)
+
+    @property
+    def blind_share(self) -> float:
+        """The probability that a case follows a rule that ignores the scores."""
+        return (1 - self.share) * self.earlier.blind + self.share * self.later.blind
 
 
 def guaranteed_fit(sample: Sample, claims: Sequence[Claim], risk: float, randomize: bool) -> Fit:
@@ -52,16 +55,13 @@ def guaranteed_fit(sample: Sample, claims: Sequence[Claim], risk: float, randomi
         test = sample.take(order[len(plan.sample) :])
         stages = rung_by_rung(plan) if single else plan
         passed = list(_passing(_blends(stages, plan.pricing, test, generator), claims, risk))
-        note = (
-            f"{len(plan.sample):,} rows chose the rules, and the other {len(test):,} tested them. "
-            f"The values are measured on the true classes of all {len(sample):,}."
-        )
-        # Every rule that passed is covered. The report shows all rows, so the bounds hold there too.
+        # Every rule that passed is covered. It should also meet the bounds in its own report.
         for blend, proved in reversed(passed):
-            mixture = replace(blend.mixture, randomized_objective=None)
-            table = sample.table(rule := plan.pricing.rule(mixture))
-            if all(side.form(table) <= 0 for side in sides(sample.programme.constraints)):
-                return Fit(rule, mixture, (note,), by_constraint(claims, proved))
+            table = sample.table(rule := plan.pricing.rule(blend.mixture))
+            met = all(side.form(table) <= 0 for side in sides(sample.programme.constraints))
+            if met and blend.blind_share < 1:
+                notes = _notes(len(plan.sample), len(test), blend.blind_share)
+                return Fit(rule, blend.mixture, notes, by_constraint(claims, proved))
     plain_fit(sample, randomize)  # More rows would not mend a problem that these rows refute.
     raise too_few_rows(sample, claims, risk, share)
 
@@ -76,7 +76,7 @@ def _planned(
 ) -> Plan | None:
     """A plan from the first rows of an order. Whether it takes more depends only on those."""
     most = int(_LARGEST_SHARE * len(sample))
-    for rows in sorted({min(max(int(share * len(sample)), _FEW_ROWS), most), most} - {0}):
+    for rows in sorted({min(max(int(share * len(sample)), FEW_ROWS), most), most} - {0}):
         try:
             plan = Plan(sample.take(order[:rows]), claims, len(sample) - rows, risk, randomize)
         except InputError:  # A class or a group has no planning rows.
@@ -88,29 +88,40 @@ def _planned(
 
 def _blends(
     stages: Iterable[Stage], pricing: Pricing, test: Sample, generator: np.random.Generator
-) -> Iterator[tuple[_Blend | None, np.ndarray]]:
-    """The rules of the sequence, or None for a useless one, and what each does with the test rows.
+) -> Iterator[tuple[_Blend, np.ndarray]]:
+    """The rules of the sequence, and what each does with the test rows.
 
     Each row keeps its random numbers throughout, so that neighbouring rules fare alike.
     """
     uniforms, turns = generator.random(len(test)), generator.random((len(test), 1))
     earlier = before = None
-    for later, steps, useful in stages:
-        after = test.entries(pricing.rule(later), uniforms)
+    for later in stages:
+        after = test.entries(pricing.rule(later.mixture), uniforms)
         if earlier is not None and before is not None:
-            for share in np.arange(1, steps) / steps:
+            for share in np.arange(1, later.steps) / later.steps:
                 yield _Blend(earlier, later, share), np.where(turns < share, after, before)
-        yield _Blend(later, later, 1.0) if useful else None, after
+        yield _Blend(later, later, 1.0), after
         earlier, before = later, after
 
 
 def _passing(
-    blends: Iterable[tuple[_Blend | None, np.ndarray]], claims: Sequence[Claim], risk: float
+    blends: Iterable[tuple[_Blend, np.ndarray]], claims: Sequence[Claim], risk: float
 ) -> Iterator[tuple[_Blend, np.ndarray]]:
     """The rules before the first failure, each with its confidence bounds."""
     for blend, entries in blends:
         proved = upper_bounds(claims, entries, risk)
         if not (proved <= [claim.bound for claim in claims]).all():
             return
-        if blend is not None:
-            yield blend, proved
+        yield blend, proved
+
+
+def _notes(planning_rows: int, test_rows: int, blind_share: float) -> tuple[str, ...]:
+    split = (
+        f"{planning_rows:,} rows chose the rules, and the other {test_rows:,} tested them. The "
+        f"values are measured on the true classes of all {planning_rows + test_rows:,}."
+    )
+    blind = (
+        f"These rows could only prove a rule that ignores the scores in {blind_share:.0%} of "
+        "cases. More rows, or looser bounds, would give a better one."
+    )
+    return (split, blind) if blind_share else (split,)

@@ -14,17 +14,19 @@ from scipy.special import ndtri
 from cpmlc.decision.mixture import Column, Mixture
 from cpmlc.decision.programme import Programme, Row
 from cpmlc.decision.samples.claims import Claim
-from cpmlc.decision.samples.plain import search_over
+from cpmlc.decision.samples.plain import refined, search_over
 from cpmlc.decision.samples.sample import Sample
 from cpmlc.decision.solving.ratios import UndefinedRatioError
 from cpmlc.errors import InfeasibleError, NoRuleFoundError
 
-BLENDS = 8
+FEW_ROWS = 300
+"""A plan takes at least so many rows, or else half of all."""
 
+_BLENDS = 8
 # With this many rows for each class and group, the truth and the calibrated scores count alike.
 _EVEN_ROWS = 1000
 # How far the first rule should be from failing, and the last from passing, in standard errors.
-_HEAD_START, _OVERSHOOT = 3.0, 2.5
+_HEAD_START, _OVERSHOOT = 4.0, 2.5
 # The most that one standard error may shrink the room under a bound, as a logarithm.
 _STEEPEST = 0.5
 _MOST_MARGIN = 10
@@ -38,12 +40,12 @@ _MOST_CONSTANTS = 16
 class Stage(NamedTuple):
     """A rule of the sequence, reached from the one before in so many ``steps`` of blending.
 
-    A rule that is not ``useful`` ignores the scores, and serves only to blend with.
+    A ``blind`` rule ignores the scores, and serves only to blend with.
     """
 
     mixture: Mixture
     steps: int
-    useful: bool = True
+    blind: bool = False
 
 
 class Plan:
@@ -59,15 +61,23 @@ class Plan:
         The planning rows.
     test_rows
         The number of rows that will test the rules.
+    soften
+        Whether to steady the truth of a few rows with their calibrated scores.
     """
 
     def __init__(
-        self, sample: Sample, claims: Sequence[Claim], test_rows: int, risk: float, randomize: bool
+        self,
+        sample: Sample,
+        claims: Sequence[Claim],
+        test_rows: int,
+        risk: float,
+        randomize: bool = True,
+        soften: bool = True,
     ) -> None:
         self.sample, self._claims, self._test_rows, self._risk = sample, claims, test_rows, risk
         self._randomize, self._step = randomize, 1.0 if randomize else _DETERMINISTIC_STEP
         rows_each = len(sample) / (len(sample.layout) * sample.shape[2])
-        self.pricing = sample.pricing(softness=_EVEN_ROWS / (_EVEN_ROWS + rows_each))
+        self.pricing = sample.pricing(softness=soften * _EVEN_ROWS / (_EVEN_ROWS + rows_each))
         self._search = search_over(self.pricing, sample.programme, _MOST_PASSES)
         self._seeds = list(self._search.columns)
         # A standard error, in widths of a test.
@@ -89,8 +99,8 @@ class Plan:
         """From the rule that is likeliest to pass, down to those that should fail."""
         start = max(self._clearances, key=lambda margin: (self._clearances[margin], -margin))
         if self._randomize and (constant := self._safer_constant(start)) is not None:
-            yield Stage(constant, 1, useful=False)
-        steps = BLENDS if self._randomize else 1
+            yield Stage(constant, 1, blind=True)
+        steps = _BLENDS if self._randomize else 1
         for margin in sorted((margin for margin in self.rules if margin <= start), reverse=True):
             yield Stage(self.rules[margin], steps)
         pieces = len(self.sample.programme.objective.pieces)
@@ -122,21 +132,24 @@ class Plan:
         if self._clearances[start] >= self._enough:
             return None
         shape, objective = self.sample.shape, self.sample.programme.objective
-        ranked = {}
-        for option in range(shape[1])[-_MOST_CONSTANTS:]:
-            costs = np.ones(shape)
-            costs[:, option] = 0
-            column = Column(costs, self.pricing(costs))
-            if (clearance := self._clearance(column.table)) > self._clearances[start]:
-                cost = np.nan_to_num(objective.sign * objective(column.table), nan=inf)
-                ranked[-min(clearance, self._enough), cost] = column
-        if not ranked:
+        constants = np.ones((min(shape[1], _MOST_CONSTANTS), *shape))
+        for last, costs in enumerate(constants, 1):
+            costs[:, -last] = 0
+        columns = [Column(costs, self.pricing(costs)) for costs in constants]
+        clearances = np.minimum([self._clearance(x.table) for x in columns], self._enough)
+        sure = (clearances > self._clearances[start]) & (clearances >= 0.8 * clearances.max())
+        if not sure.any():
             return None
-        return Mixture.of([ranked[min(ranked)]], np.ones(1), self.rules[start].prices, None)
+        values = np.nan_to_num([objective.sign * objective(x.table) for x in columns], nan=inf)
+        cheapest = columns[np.where(sure, values, inf).argmin()]
+        return Mixture.of([cheapest], np.ones(1), self.rules[start].prices, None)
 
     def _solve(self, margin: float) -> bool:
+        programme = self._tightened(margin)
         try:
-            mixture = self._search.optimise(self._tightened(margin), False, self._randomize)
+            mixture = self._search.optimise(programme, explain=False)
+            if not self._randomize:
+                mixture = refined(self._search, self.pricing, programme, mixture, False)
         except (InfeasibleError, NoRuleFoundError, UndefinedRatioError):
             return False
         # Columns for other margins would only slow the master down.
@@ -147,7 +160,9 @@ class Plan:
     def _clearance(self, table: np.ndarray) -> float:
         values, widths = self._forecasts(table)
         rooms = np.array([claim.bound for claim in self._claims]) - values
-        return float(np.nan_to_num(rooms / np.maximum(widths, 1e-12), nan=-inf).min())
+        clearances = np.nan_to_num(rooms / np.maximum(widths, 1e-12), nan=-inf)
+        at_stake = [claim.bound < claim.ceiling for claim in self._claims]
+        return float(clearances[at_stake].min(initial=inf))
 
     def _forecasts(self, table: np.ndarray) -> np.ndarray:
         return np.array([x.forecast(table, self._test_rows, self._risk) for x in self._claims]).T

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import prod
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -35,6 +35,14 @@ class Pricing(Protocol):
 
     def rule(self, mixture: Mixture) -> Any:
         """The rule that mixes columns which this object gave."""
+
+
+@runtime_checkable
+class Refining(Protocol):
+    """A `Pricing` that knows of good rules which no equivalent costs lead to."""
+
+    def nearby(self, programme: Programme, mixture: Mixture) -> list[Column]:
+        """Rules close to a mixture, which may improve on it or stand in for it."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,13 @@
 """Too few rows for a guarantee: roughly how many would do, and what these rows could prove."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import ceil, floor, inf, log10, sqrt
+from statistics import geometric_mean
 
 import numpy as np
 
-from cpmlc.decision.samples.claims import Claim, by_constraint
-from cpmlc.decision.samples.planning import Plan
+from cpmlc.decision.samples.claims import Claim
+from cpmlc.decision.samples.planning import FEW_ROWS, Plan
 from cpmlc.decision.samples.sample import Sample
 from cpmlc.errors import NoRuleFoundError, listing
 
@@ -19,49 +20,67 @@ def too_few_rows(
     sample: Sample, claims: Sequence[Claim], risk: float, planning_share: float
 ) -> NoRuleFoundError:
     """The error for constraints that hold on these rows, but could not be proved from them."""
-    test_rows = max(int((1 - planning_share) * len(sample)), 1)
-    plan = Plan(sample, claims, test_rows, risk, randomize=True)
-    tables = [mixture.table for mixture in plan.rules.values()]
+    test_share = 1 - planning_share
+    test_rows = max(int(test_share * len(sample)), 1)
     # To pass more often than not, a rule needs room for the luck of both parts of the rows.
-    headroom = 1 + 0.5 / sqrt(planning_share)
-    needs = [max(_test_rows(claim, table, risk, headroom) for claim in claims) for table in tables]
-    if min(needs, default=inf) == inf:
-        return shortage(len(sample), inf, risk, {})
-    table = tables[int(np.argmin(needs))]
-    forecasts = np.array([claim.forecast(table, test_rows, risk) for claim in claims])
-    provable = np.nan_to_num(forecasts @ [1, headroom], nan=inf, posinf=inf)
-    provable = np.minimum(provable, [-claim.estimand.negated.low for claim in claims])
-    short = [k for k, claim in enumerate(claims) if provable[k] > claim.bound]
-    attainable = by_constraint([claims[k] for k in short], provable[short])
-    needed = max(min(needs) / (1 - planning_share), 1.5 * len(sample))
-    return shortage(len(sample), needed, risk, attainable)
+    headroom = 1 + 0.3 / sqrt(planning_share)
+    # The truth of a few rows flatters a rule, and their calibrated scores tend to undersell it.
+    plans = [Plan(sample, claims, test_rows, risk, soften=soften) for soften in (True, False)]
+    tables = [[mixture.table for mixture in plan.rules.values()] for plan in plans]
+    needs = [
+        min(
+            (max(_test_rows(x, table, risk, headroom) for x in claims) for table in own),
+            default=inf,
+        )
+        for own in tables
+    ]
+    if not (finite := [need for need in needs if need < _MOST_ROWS]):
+        return shortage(len(sample), inf, risk, [])
+    testing = geometric_mean(finite)
+    needed = max(testing / test_share, testing + min(testing, FEW_ROWS), 1.5 * len(sample))
+    forecasts = [
+        [x.forecast(table, test_rows, risk) for x in claims] for table in tables[0] or tables[1]
+    ]
+    provable = np.nan_to_num(np.array(forecasts) @ [1, headroom], nan=inf, posinf=inf)
+    shortfalls = np.maximum(provable - [claim.bound for claim in claims], 0).sum(axis=1)
+    nearest = zip(claims, provable[shortfalls.argmin()], strict=True)
+    return shortage(len(sample), needed, risk, nearest)
 
 
 def shortage(
-    rows: int, needed: float, risk: float, attainable: dict[str, float]
+    rows: int, needed: float, risk: float, provable: Iterable[tuple[Claim, float]]
 ) -> NoRuleFoundError:
     """The error itself; ``needed`` is infinite where no number of rows is likely to do."""
-    lines = [
-        f"Too few rows: {rows:,} cannot prove the constraints at {100 * (1 - risk):g}% confidence."
-    ]
-    rounded = None
+    attainable = {}
+    # The worst side of a constraint comes last, and stands.
+    for claim, value in sorted(provable, key=lambda pair: pair[1] - pair[0].bound):
+        if value > claim.bound:
+            sign = 1 if claim.constraint.absolute else claim.sign
+            attainable[claim.constraint.name] = sign * float(min(value, claim.ceiling)) + 0.0
+    level = f"{100 * (1 - risk):g}% confidence"
     if needed < _MOST_ROWS:
         unit = 10 ** max(floor(log10(needed)) - 1, 0)
-        rounded = unit * ceil(needed / unit)
-        lines.append(f"Roughly {rounded:,} labelled rows of this kind are needed.")
+        reason, rounded = "too few rows", unit * ceil(needed / unit)
+        message = (
+            f"Too few rows: {rows:,} could not prove the constraints at {level}. "
+            f"Roughly {rounded:,} labelled rows of this kind are needed."
+        )
     else:
-        lines.append(
-            "The bounds leave no room: these rows meet them only just, or only by choosing "
-            "nothing, so more rows may not help. Loosen the bounds."
+        reason, rounded = "none found", None
+        message = (
+            f"No rule was found that can be proved at {level}. These rows meet the bounds only "
+            "just, or only by choosing nothing, so more rows are unlikely to help. Loosen them."
         )
     if attainable:
         bounds = listing(f"{value:.3g} for '{name}'" for name, value in attainable.items())
-        lines.append(f"These rows could prove a bound of about {bounds}.")
-    return NoRuleFoundError("\n".join(lines), "too few rows", rounded, attainable)
+        message += f"\nThese rows could prove a bound of about {bounds}."
+    return NoRuleFoundError(message, reason, rounded, attainable)
 
 
 def _test_rows(claim: Claim, table: np.ndarray, risk: float, headroom: float) -> float:
-    """How many rows a test needs to fit several times into the room under a claim's bound."""
+    """How many rows make a test narrow enough for the room under a claim's bound."""
+    if claim.bound >= claim.ceiling:
+        return 1.0
     rows = 10.0
     while True:
         value, width = claim.forecast(table, rows, risk)

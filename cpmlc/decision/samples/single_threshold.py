@@ -59,7 +59,7 @@ def order_statistic_fit(sample: Sample, claim: Claim, risk: float, randomize: bo
     row can test. The last that passes is an order statistic of the rows that it can make fail.
     """
     rate, *others = claim.estimand.rates
-    if others or not rate.is_binomial:
+    if others or claim.estimand.divisor is not None or not rate.is_binomial:
         return None
     # Each is options × classes, with the option below the threshold first.
     n, d = rate.values.reshape(2, 2, 2)[:, _options(sample).argmax(axis=0)]
@@ -82,7 +82,7 @@ def order_statistic_fit(sample: Sample, claim: Claim, risk: float, randomize: bo
         room = (claim.bound - claim.floor) / (rate.high - rate.low)
         # Twice the least number that can pass, so that the rule has a failure or two to spend.
         needed = 2 * log(risk) / log(1 - room) * len(sample) / trials if room > 1e-12 else inf
-        raise shortage(len(sample), needed, risk, by_constraint([claim], [proved(0)]))
+        raise shortage(len(sample), needed, risk, [(claim, proved(0))])
     exposed = np.flatnonzero(fails.any(axis=0)[truth])
     columns, weights, failures = _best_allowed(sample, exposed, allowed, fails[1].any(), randomize)
     # The master LP, with the bound at the level that passed, gives the multiplier.

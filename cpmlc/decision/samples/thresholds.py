@@ -1,11 +1,16 @@
 """Two classes: the exact oracle over all thresholds on the score, for each group."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
+from cpmlc.decision.mixture import Mixture
 from cpmlc.decision.options import Options
+from cpmlc.decision.programme import Programme
+from cpmlc.decision.readings import equivalent_costs
 from cpmlc.decision.samples.ladder import cut_below, interval_costs, levels_of, log_odds
+from cpmlc.decision.samples.rounding import rounded_edges
 
 
 class Thresholds:
@@ -46,12 +51,23 @@ class Thresholds:
 
     def on_scores(self, costs: np.ndarray) -> np.ndarray:
         """The rule for some equivalent costs, as a cost table on the raw scores."""
+        parts = zip(self._axes, costs, strict=True)
+        return self._tables(costs, [axis.edges(own[self._ordered(own)]) for axis, own in parts])
+
+    def rounded(self, programme: Programme, mixture: Mixture) -> np.ndarray:
+        """A rule near a mixture that draws no lots, as a cost table on the raw scores."""
+        costs = equivalent_costs(programme, mixture.table, mixture.prices)
+        orders = np.array([self._ordered(own) for own in costs])
+        belows = [axis.below for axis in self._axes]
+        return self._tables(costs, rounded_edges(programme, mixture.table, orders, belows))
+
+    def _tables(self, costs: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:
+        """A group with no rows has no levels to cut at, and keeps its equivalent costs."""
         tables = costs.copy()
-        for axis, own in zip(self._axes, tables, strict=True):
+        for axis, own, levels in zip(self._axes, tables, edges, strict=True):
             if len(axis.spans):
-                order = self._ordered(own)
-                cuts = [cut_below(axis.spans, level) for level in axis.edges(own[order])[1:-1]]
-                own[:] = interval_costs(order.tolist(), cuts)
+                cuts = [cut_below(axis.spans, level) for level in levels[1:-1]]
+                own[:] = interval_costs(self._ordered(own).tolist(), cuts)
         return tables
 
     def _ordered(self, costs: np.ndarray) -> np.ndarray:

@@ -1,0 +1,149 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import config_context
+from sklearn.datasets import make_classification
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
+from sklearn.multiclass import OutputCodeClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.estimator_checks import check_estimator
+
+from cpmlc import ConstrainedClassifier, CpmlcWarning, InputError
+
+X, CODES = make_classification(1500, 6, n_informative=4, n_classes=3, random_state=0)
+Y = np.array(["cat", "dog", "eel"])[CODES]
+GROUPS = np.where(X[:, 0] > 0, "north", "south")
+TRIAGE = {"options": "reject", "minimize": "reject", "subject_to": ["miss(*) <= 0.1"]}
+PARITY = ["rate(cat)[north] == rate(cat)[south]"]
+
+
+class Recording(GaussianNB):
+    """Remembers what it was fitted to."""
+
+    def fit(self, X, y, sample_weight=None):
+        self.seen_, self.weights_ = X, sample_weight
+        return super().fit(X, y, sample_weight)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_passes_the_checks_of_scikit_learn():
+    check_estimator(ConstrainedClassifier(LogisticRegression(), cv=2))
+
+
+def test_the_rule_is_fitted_to_out_of_fold_scores_and_the_classifier_to_all_rows():
+    folds, tree = StratifiedKFold(3), DecisionTreeClassifier(random_state=0)
+    model = ConstrainedClassifier(tree, cv=folds, **TRIAGE).fit(X, Y)
+    scores = cross_val_predict(tree, X, Y, cv=folds, method="predict_proba")
+    assert model.rule_.evaluate(scores, Y).values == pytest.approx(model.solution_.values)
+    assert model.solution_.objective > 0.3
+    assert model.estimator_.score(X, Y) == 1
+    assert set(model.predict(X)) == {"cat", "dog", "eel", "reject"}
+
+
+def test_under_confidence_the_classifier_never_sees_the_rows_of_the_rule():
+    model = ConstrainedClassifier(Recording(), confidence=0.9, test_size=0.8, **TRIAGE).fit(X, Y)
+    unseen = ~np.isin(X[:, 0], model.estimator_.seen_[:, 0])
+    assert unseen.sum() == 1200
+    assert model.evaluate(X[unseen], Y[unseen]).values == pytest.approx(model.solution_.values)
+    assert model.solution_.confidence == 0.9
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_a_fitted_classifier_is_kept(frozen):
+    fitted = Recording().fit(X[:300], Y[:300])
+    estimator, cv = (FrozenEstimator(fitted), 5) if frozen else (fitted, "prefit")
+    model = ConstrainedClassifier(estimator, cv=cv, confidence=0.9, **TRIAGE).fit(X[300:], Y[300:])
+    assert len(model.estimator_.seen_) == 300
+    assert model.evaluate(X[300:], Y[300:]).values == pytest.approx(model.solution_.values)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "estimator",
+    [RidgeClassifier(), OutputCodeClassifier(GaussianNB(), code_size=3, random_state=0)],
+)
+def test_classifiers_without_probabilities_work(estimator, classes):
+    rows = np.flatnonzero(classes > CODES)
+    model = ConstrainedClassifier(estimator, **TRIAGE).fit(X[rows], Y[rows])
+    assert max(model.evaluate(X[rows], Y[rows]).values.values()) < 0.13
+    assert model.solution_.objective < 0.85
+
+
+@pytest.mark.parametrize("y", [Y, CODES * 10, CODES > 0, pd.Series(Y, dtype="category")])
+def test_it_returns_the_labels_of_y(y):
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    model = pickle.loads(pickle.dumps(ConstrainedClassifier(GaussianNB()).fit(frame, y)))
+    assert model.predict(frame).dtype == np.asarray(y).dtype
+    assert model.score(frame, y) == pytest.approx(np.mean(model.predict(frame) == y))
+
+
+def test_a_class_of_one_row_does_not_stop_the_folds():
+    y = np.append(Y[:-1], "fox")
+    with pytest.warns(UserWarning, match="least populated"):
+        model = ConstrainedClassifier(KNeighborsClassifier()).fit(X, y)
+    assert model.distribution(X).shape == (1500, 4)
+
+
+def test_lots_are_drawn_afresh_unless_seeded():
+    model = ConstrainedClassifier(DecisionTreeClassifier(), **TRIAGE).fit(X, Y)
+    assert len({model.predict(X[:1])[0] for _ in range(40)}) == 2
+    model.set_params(random_state=1)
+    assert (model.predict(X) == model.predict(X)).all()
+
+
+def test_groups_and_weights_pass_through_a_pipeline():
+    weights = 1.0 + CODES
+    pipeline = make_pipeline(
+        StandardScaler(), ConstrainedClassifier(Recording(), subject_to=PARITY)
+    )
+    pipeline.fit(
+        X, Y, constrainedclassifier__groups=GROUPS, constrainedclassifier__sample_weight=weights
+    )
+    assert (pipeline[-1].estimator_.weights_ == weights).all()
+    assert pipeline[-1].solution_.confusion.sum(axis=(0, 1)) == pytest.approx(
+        [1 / 6, 2 / 6, 3 / 6], abs=0.01
+    )
+    cats = pipeline.predict(X, groups=GROUPS) == "cat"
+    north, south = (np.average(cats, weights=weights * (g == GROUPS)) for g in ("north", "south"))
+    assert north == pytest.approx(south, abs=0.04)
+
+
+def test_a_grid_search_routes_groups_and_weights():
+    with config_context(enable_metadata_routing=True):
+        inner = Recording().set_fit_request(sample_weight=True)
+        scaler = StandardScaler().set_fit_request(sample_weight=False)
+        pipeline = make_pipeline(scaler, ConstrainedClassifier(inner, subject_to=PARITY, cv=2))
+        grid = {"constrainedclassifier__estimator__var_smoothing": [1e-9, 1e-1]}
+        search = GridSearchCV(pipeline, grid, cv=2, error_score="raise")
+        search.fit(X, Y, groups=GROUPS, sample_weight=1.0 + CODES)
+    assert search.best_score_ > 0.5
+    assert search.best_estimator_[-1].rule_.groups == ("north", "south")
+    assert len(search.best_estimator_[-1].estimator_.weights_) == 1500
+
+
+def test_weights_that_the_classifier_cannot_take_are_pointed_out():
+    with pytest.warns(CpmlcWarning, match="only for the decision rule"):
+        ConstrainedClassifier(KNeighborsClassifier()).fit(X, Y, sample_weight=1.0 + CODES)
+
+
+@pytest.mark.parametrize(
+    ("settings", "weights", "message"),
+    [
+        ({"subject_to": ["miss(cow) <= 0.1"]}, None, "Unknown class"),
+        ({"subject_to": PARITY}, None, "groups"),
+        ({"confidence": 95, **TRIAGE}, None, "such as 0.95"),
+        ({"confidence": 0.9, **TRIAGE}, 1.0 + CODES, "unequal sample weights"),
+    ],
+)
+def test_faults_are_reported_before_the_classifier_is_fitted(settings, weights, message):
+    unfittable = LogisticRegression(C=-1)
+    with pytest.raises(InputError, match=message):
+        ConstrainedClassifier(unfittable, **settings).fit(X, Y, sample_weight=weights)
