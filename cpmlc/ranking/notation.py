@@ -12,6 +12,7 @@ BAR = "|"
 QUOTED = r'"(?:[^"\\]|\\.)*"'
 
 _PIECE = re.compile(rf'{QUOTED}|[|"]|[^\s,|"]+')
+_BARE = re.compile(r'[^\s,|">()]+')
 _COMPACT = re.compile(r"\w*\|\w*")
 
 
@@ -22,6 +23,11 @@ def shown_names(labels: Sequence[Any] | None, count: int) -> list[str]:
     return [str(label) for label in labels]
 
 
+def word_for(name: str) -> str:
+    """A name as it is written: in double quotes if it could be mistaken for more than a name."""
+    return name if _BARE.fullmatch(name) else quoted(name)
+
+
 def unquoted(word: str) -> str:
     """The name that a word stands for."""
     return Tokens(word).take().text if word.startswith('"') else word
@@ -29,8 +35,8 @@ def unquoted(word: str) -> str:
 
 def write(full_orders: Iterable[Sequence[int]], names: Sequence[str]) -> list[str]:
     """One text per ranking, in which index ``len(names)`` is the calibration label."""
-    words = [*map(quoted, names), BAR]
-    separator = "" if all(len(word) == 1 for word in words) else " "
+    words = [*map(word_for, names), BAR]
+    separator = "" if all(len(name) == 1 and name.isalnum() for name in names) else " "
     return [separator.join([words[index] for index in order]) for order in full_orders]
 
 
@@ -41,7 +47,7 @@ def read(
     if names is None:
         if not texts:
             raise InputError("There is no ranking to take the labels from; give labels=.")
-        names = sorted(set(_pieces(texts[0], 0, None)[0]))
+        names = sorted(set(_pieces(texts[0], 0, None)[0]), key=_natural)
     index = {name: position for position, name in enumerate(names)}
     letters = all(len(name) == 1 for name in names)
     orders, splits = [], []
@@ -52,6 +58,11 @@ def read(
         orders.append([index[name] for name in listed])
         splits.append(split)
     return orders, splits, names
+
+
+def _natural(name: str) -> tuple[str, str]:
+    """A key that sorts y2 before y10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name), name
 
 
 def _pieces(text: str, row: int, letters: bool | None) -> tuple[list[str], int]:

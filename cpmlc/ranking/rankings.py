@@ -112,7 +112,7 @@ class Rankings:
         """Read ``AB|CD`` or ``dog animal | cat``: one ranking a line, or a list of them.
 
         Without ``labels``, text with no spaces is read letter by letter, and the labels are
-        indexed in sorted order. A name that is not a plain word goes in double quotes.
+        indexed in sorted order. A name with a space or any of ``,|">()`` goes in double quotes.
         """
         if isinstance(text, str):
             text = [line for line in text.splitlines() if line.strip()]

@@ -41,7 +41,7 @@ def make_rankings(
     bound, count = rules.bind(names), len(names)
     if count < 2 or len(bound.labels) > count:
         raise InputError("labels must name at least two labels, and every label of the rules.")
-    generator = np.random.default_rng(random_state)
+    generator = _generator(random_state)
     batch = np.tile(np.arange(count), (_CELLS_PER_BATCH // count + 1, 1))
     parts: list[Rankings] = []
     kept = 0
@@ -65,5 +65,14 @@ def make_preferences(rankings: Rankings, error: float, random_state: Any = None)
     if not isinstance(error, Real) or not 0 <= error <= 1:
         raise InputError(f"error must be a probability between 0 and 1; got {error!r}.")
     wins = Preferences.from_rankings(rankings).wins
-    flips = np.random.default_rng(random_state).random(wins.shape) < error
+    flips = _generator(random_state).random(wins.shape) < error
     return Preferences(wins ^ flips, rankings.labels)
+
+
+def _generator(random_state: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"random_state must be a seed of 0 or more, a Generator or None; got {random_state!r}."
+        ) from None

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, suggestion
 from cpmlc.ranking.arguments import booleans, label_names
-from cpmlc.ranking.notation import BAR, QUOTED, unquoted
-from cpmlc.syntax import quoted
+from cpmlc.ranking.notation import BAR, QUOTED, unquoted, word_for
 
 RANKING = "ranking"
 
@@ -31,7 +30,7 @@ def ranking_column(headings: Iterable[Any]) -> int | None:
 
 def pair_headings(names: Sequence[str]) -> list[str]:
     """The heading of each pair, in the order of `Preferences.wins`."""
-    return [f"{first}>{second}" for first, second in combinations([*map(quoted, names), BAR], 2)]
+    return [f"{first}>{second}" for first, second in combinations([*map(word_for, names), BAR], 2)]
 
 
 class PairColumns(NamedTuple):
@@ -98,7 +97,7 @@ def _located(pairs: list[Pair], names: list[str]) -> tuple[NDArray[np.intp], NDA
             heading = ">".join(BAR if name is None else name for name in pair)
             raise InputError(f"The column {heading!r} is one too many: give each pair just once.")
         backwards[min(a, b), max(a, b)] = a > b
-    words, column = [*map(quoted, names), BAR], {}
+    words, column = [*map(word_for, names), BAR], {}
     for number, (a, b) in enumerate(combinations(range(len(words)), 2)):
         if (a, b) not in backwards:
             raise InputError(f"The column {words[a]}>{words[b]} is absent; every pair needs one.")

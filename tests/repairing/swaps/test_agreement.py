@@ -35,8 +35,6 @@ def test_solvers_equal_brute_force(objective, seed):
     valid = {cells[:m] for cells in valid}
     given = random_preferences(rng, 8, m)
     fixed = rng.random((8, m)) < 0.25 * (seed % 5 > 2)
-    if derived and not set(rules.labels) & set(NAMES[:m]):
-        return
     results = [
         repair(given, rules, objective, solver, fixed=fixed, derive=derived, random_state=seed)
         for solver in SOLVERS
