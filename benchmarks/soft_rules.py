@@ -1,4 +1,4 @@
-"""What hard and soft mined rules do to the losses on test rows: ``python -m benchmarks.soft_rules``.
+"""What hard and soft mined rules do to test losses: ``python -m benchmarks.soft_rules``.
 
 The classifier is the paper's. Rules are mined from the training rows, and their costs are learned
 on five-fold out-of-fold votes for those rows. The test rows serve only for the figures.

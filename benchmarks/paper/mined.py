@@ -4,6 +4,11 @@ import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.svm import SVC
+
 import cpmlc
 from benchmarks.harness import markdown
 from benchmarks.mulan import load, predicted_preferences
@@ -58,7 +63,7 @@ PRINTED = {
 
 def tables() -> Iterator[str]:
     """Each of the four tables in markdown, under its heading."""
-    yield f"## Table 4: repair on yeast\n\n{repairs('yeast')}"
+    yield f"## Table 4: repair on yeast\n\n{repairs('yeast')}\n\n{yeast_baselines()}"
     yield f"## Table 5: repair on tmc2007\n\n{repairs('tmc2007')}"
     yield f"## Table 6: rules of yeast\n\n{counts('yeast')}"
     yield f"## Table 7: rules of tmc2007\n\n{counts('tmc2007')}"
@@ -72,12 +77,8 @@ def minimal_rules(name: str, line: Printed) -> cpmlc.RuleSet:
 
 def repairs(name: str) -> str:
     """The losses on the test rows after each repair, and how many rows were proved optimal."""
-    truth, preferences = load(name, "test").labels, predicted_preferences(name)
-
-    def losses(rankings: cpmlc.Rankings) -> str:
-        return _joined([loss(truth, rankings).mean() for loss in LOSSES.values()])
-
-    voting = losses(preferences.rankings)
+    preferences = predicted_preferences(name)
+    voting = _losses(name, preferences.rankings)
     rows = [["voting", "", "", "", _joined(VOTING[name]), voting, voting, ""]]
     for line in PRINTED[name]:
         rules = minimal_rules(name, line)
@@ -90,14 +91,33 @@ def repairs(name: str) -> str:
                 "–" if line.violated is None else f"{line.violated:,}",
                 f"{violated:,}",
                 "–" if line.losses is None else _joined(line.losses),
-                losses(nls.rankings),
-                losses(ps.rankings),
+                _losses(name, nls.rankings),
+                _losses(name, ps.rankings),
                 f"{nls.counts['optimal']:,} / {ps.counts['optimal']:,}",
             ]
         )
     header = ["Conf", "Supp", "Violated, paper", "Violated", "Paper, nls", "nls", "ps"]
     table = markdown([*header, "Proved optimal, nls / ps"], rows)
-    return f"Losses are {' / '.join(LOSSES)}, over {len(truth):,} test rows.\n\n{table}"
+    return f"Losses are {' / '.join(LOSSES)}, over {len(preferences):,} test rows.\n\n{table}"
+
+
+def yeast_baselines() -> str:
+    """How far voting on yeast moves with two choices that the paper does not state."""
+    train, test = load("yeast", "train"), load("yeast", "test")
+    lines = [line for line in PRINTED["yeast"] if line.violated is not None]
+    bound = [minimal_rules("yeast", line).bind() for line in lines]
+    rows = [["Paper", "", _joined(VOTING["yeast"]), ", ".join(str(x.violated) for x in lines)]]
+    for features, scaler in (("As given", None), ("Scaled to [−1, 1]", MinMaxScaler((-1, 1)))):
+        model = make_pipeline(scaler, cpmlc.CalibratedLabelRanking(SVC(kernel="linear")))
+        votes = model.fit(train.features, train.labels).decision_function(test.features)
+        # Each label loses a fraction of a vote, so that a tie with the calibration label is lost.
+        losing = np.linspace(0.1, 0.9, votes.shape[1])
+        for ties, handicap in (("first", losing), ("last", losing[::-1])):
+            rankings = cpmlc.Rankings.from_scores(votes - handicap, 0)
+            violated = ", ".join(str(np.sum(~rules.valid(rankings.relevant))) for rules in bound)
+            rows.append([features, ties, _losses("yeast", rankings), violated])
+    header = ["Features", "Label that wins a tie", "Voting with LIBSVM", "Violated, by rule set"]
+    return markdown(header, rows)
 
 
 def counts(name: str) -> str:
@@ -111,6 +131,10 @@ def counts(name: str) -> str:
         numbers = line.rules, every, line.minimal, len(minimal_rules(name, line))
         rows.append([line.confidence, line.support, *(f"{number:,}" for number in numbers)])
     return markdown(["Conf", "Supp", "Rules, paper", "Rules", "Minimal, paper", "Minimal"], rows)
+
+
+def _losses(name: str, rankings: cpmlc.Rankings) -> str:
+    return _joined([loss(load(name, "test").labels, rankings).mean() for loss in LOSSES.values()])
 
 
 def _joined(losses: list[float] | tuple[float, ...]) -> str:

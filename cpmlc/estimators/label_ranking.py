@@ -138,10 +138,9 @@ def _fit_pair(
 ) -> Any:
     # The calibration label is on the other side of every label, in every row.
     rival = ~sets[:, first] if second == sets.shape[1] else sets[:, second]
-    counts = (
-        True if params.get("sample_weight") is None else np.not_equal(params["sample_weight"], 0)
-    )
-    rows = np.flatnonzero((sets[:, first] != rival) & counts)
+    rows = np.flatnonzero(sets[:, first] != rival)
+    if (weights := params.get("sample_weight")) is not None:
+        rows = rows[np.asarray(weights)[rows] != 0]
     outcomes = np.unique(sets[rows, first])
     if len(outcomes) < 2:
         return float(outcomes[0]) if len(rows) else 0.5

@@ -2,12 +2,12 @@
 
 from dataclasses import asdict
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.metrics import accuracy_score
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import validate_data
 
@@ -45,7 +45,7 @@ class RepairedClassifier(MultilabelWrapper):
     soft_rules
         Candidates for `SoftRules`, in the same forms. Those are kept that lower ``loss`` on
         out-of-fold scores by ``evidence`` standard errors.
-    subject_to, minimize, maximize, confidence
+    subject_to, minimize, maximize, cost, confidence, randomize
         Performance targets, as in `MultilabelProblem`. They are met on out-of-fold scores. With
         ``confidence`` they are tested on a share ``test_size`` of the rows instead, which the
         estimator is never fitted on.
@@ -59,7 +59,8 @@ class RepairedClassifier(MultilabelWrapper):
     cv
         The folds for out-of-fold scores: their number, a splitter or a list of splits.
     random_state
-        Seeds the folds, or the choice of test rows.
+        Seeds the folds, and the lots that targets may need. Leave it None to serve rows one at a
+        time: with a seed, the first row of every call would draw the same lot.
     n_jobs
         How many folds to fit at once, and the threads of a repair.
 
@@ -80,6 +81,10 @@ class RepairedClassifier(MultilabelWrapper):
     [[1, 1]]
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__predict: ClassVar = {"groups": True}
+    __metadata_request__score: ClassVar = {"groups": True}
+
     def __init__(
         self,
         estimator: Any,
@@ -91,7 +96,9 @@ class RepairedClassifier(MultilabelWrapper):
         subject_to: Any = None,
         minimize: Any = None,
         maximize: Any = None,
+        cost: Any = None,
         confidence: float | None = None,
+        randomize: bool = True,
         labels: Any = None,
         objective: str | None = None,
         threshold: Any = 0.5,
@@ -102,7 +109,7 @@ class RepairedClassifier(MultilabelWrapper):
         negations: bool = True,
         cv: Any = 5,
         test_size: float = 0.5,
-        random_state: Any = 0,
+        random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
@@ -113,7 +120,9 @@ class RepairedClassifier(MultilabelWrapper):
         self.subject_to = subject_to
         self.minimize = minimize
         self.maximize = maximize
+        self.cost = cost
         self.confidence = confidence
+        self.randomize = randomize
         self.labels = labels
         self.objective = objective
         self.threshold = threshold
@@ -145,7 +154,7 @@ class RepairedClassifier(MultilabelWrapper):
         self.soft_rules_: SoftRules | None = None
         self.solution_: Any = None
         with multilabel_advice():
-            if self._has_targets():
+            if self._goals():
                 self._meet_targets(X, sets, groups, hard, params)
             elif self.soft_rules is not None:
                 self.rules_ = self._hard_rules(hard, sets)
@@ -156,17 +165,19 @@ class RepairedClassifier(MultilabelWrapper):
                 self._repair(_safe_indexing(X, [0]))  # Faulty options fail here, not in predict.
         return self
 
-    def predict(self, X: Any, groups: Any = None, random_state: Any = None) -> NDArray[Any]:
-        """A valid label set for each row, in the form of ``y``.
-
-        Under targets, some rows are decided at random: afresh in every call, unless seeded here.
-        """
+    def predict(self, X: Any, groups: Any = None) -> NDArray[Any]:
+        """A valid label set for each row, in the form of ``y``."""
         self._check_features(X)
         if self.solution_ is None:
             return self._targets.like_y(self._repair(X).relevant)
-        scores = self._probabilities(label_scores(self.estimator_, X, len(self.classes_)))
-        sets = self.solution_.rule.decide(scores, groups=groups, random_state=random_state)
-        return self._targets.like_y(np.asarray(sets))
+        scores = as_probabilities(
+            label_scores(self.estimator_, X, len(self.classes_)), self.estimator_
+        )
+        return self._targets.like_y(self.solution_.rule.decide(scores, groups, self.random_state))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> float:
+        """The share of rows whose whole label set is right."""
+        return accuracy_score(y, self.predict(X, groups), sample_weight=sample_weight)
 
     def repair(self, X: Any) -> RepairResult | SoftRepair:
         """The whole result behind `predict`, with its rankings and costs."""
@@ -201,9 +212,8 @@ class RepairedClassifier(MultilabelWrapper):
     ) -> None:
         from cpmlc.multilabel.problem import MultilabelProblem
 
-        goals = {name: getattr(self, name) for name in ("minimize", "maximize", "subject_to")}
-        goals = {name: value for name, value in goals.items() if value is not None}
-        MultilabelProblem(hard or RuleSet(), **goals)  # Reports faulty targets before the slow fit.
+        goals = {**self._goals(), "labels": self._targets.names}
+        MultilabelProblem(hard or (), **goals)  # Faulty targets are reported before the slow fit.
         self.estimator_, rows, scores = self._fit_and_score(X, sets, params)
         # The guarantee needs test rows that had no part in anything else.
         others = sets if self.confidence is None else np.delete(sets, rows, axis=0)
@@ -214,10 +224,11 @@ class RepairedClassifier(MultilabelWrapper):
             )
         self.rules_ = self._hard_rules(hard, others)
         self.solution_ = MultilabelProblem(self.rules_, **goals).solve(
-            self._probabilities(scores),
+            as_probabilities(scores, self.estimator_),
             y=sets[rows],
             groups=None if groups is None else _safe_indexing(groups, rows),
             confidence=self.confidence,
+            randomize=self.randomize,
         )
 
     def _fit_and_score(self, X: Any, sets: NDArray[np.bool_], params: Any) -> HeldOut:
@@ -228,7 +239,7 @@ class RepairedClassifier(MultilabelWrapper):
             partial(label_scores, labels=sets.shape[1]),
             cv=self.cv,
             test_size=None if self.confidence is None else self.test_size,
-            random_state=self.random_state,
+            random_state=0 if self.random_state is None else self.random_state,
             n_jobs=self.n_jobs,
             params=params,
         )
@@ -249,21 +260,19 @@ class RepairedClassifier(MultilabelWrapper):
         logits = gives_logits(self.estimator_)
         return {"labels": self._targets.names, "threshold": self.threshold, "logits": logits}
 
-    def _probabilities(self, scores: NDArray[Any]) -> pd.DataFrame:
-        return pd.DataFrame(as_probabilities(scores, self.estimator_), columns=self._targets.names)
-
     def _labels(self, y: Any, rules: RuleSet | None) -> Any:
         if self.labels is not None or hasattr(y, "columns") or rules is None:
             return self.labels
         return rules.column_order
 
-    def _has_targets(self) -> bool:
-        return any(goal is not None for goal in (self.subject_to, self.minimize, self.maximize))
+    def _goals(self) -> dict[str, Any]:
+        names = ("subject_to", "minimize", "maximize", "cost")
+        return {name: goal for name in names if (goal := getattr(self, name)) is not None}
 
     def _check_combination(self, groups: Any) -> None:
         """Refuse parameters that would be set in vain."""
         idle = {"objective": self.objective, "weights": self.weights}
-        if self._has_targets():
+        if self._goals():
             moved = None if np.array_equal(self.threshold, 0.5) else self.threshold
             _refuse(idle | {"soft_rules": self.soft_rules, "threshold": moved}, "under targets")
             return

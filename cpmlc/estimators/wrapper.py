@@ -1,4 +1,4 @@
-"""What the multi-label estimators share: their tags, and the routing of ``fit``'s parameters."""
+"""What the estimators share: their tags, and the routing of ``fit``'s parameters."""
 
 from typing import Any
 
@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from cpmlc.errors import InputError
 
 
-class MultilabelWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
-    """A multi-label classifier that hands its features to ``estimator`` as they come."""
+class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """A classifier that hands its features to ``estimator`` as they come."""
 
     estimator: Any
 
@@ -25,7 +25,6 @@ class MultilabelWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
         tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
-        tags.classifier_tags.multi_label = True
         return tags
 
     def _check_features(self, X: Any) -> None:
@@ -39,3 +38,12 @@ class MultilabelWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if get_config()["enable_metadata_routing"]:
             return process_routing(self, "fit", **params).estimator.fit
         return params
+
+
+class MultilabelWrapper(Wrapper):
+    """A `Wrapper` that predicts label sets."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

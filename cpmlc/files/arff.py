@@ -3,8 +3,9 @@
 import re
 from array import array
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from math import nan
+from math import inf, nan
 from typing import Literal
 
 import numpy as np
@@ -29,7 +30,7 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 # A quote opens a value only at its start, so that a bare O'Brien is read as it stands.
 _PIECE = re.compile(rf"""(?<![^\s,{{])(?:{_QUOTED})|[^,%'"\s{{]+|.""")
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{'\"][^\s{{]*+)\s*(\S.*)", re.IGNORECASE)
-_WEIGHT = re.compile(r",\s*\{\s*([0-9.eE+-]+)\s*\}$")
+_WEIGHT = re.compile(r",\s*\{([^{}'\"]*)\}$")
 _UNESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -147,6 +148,13 @@ def _unquoted(cell: str) -> str:
     return re.sub(r"\\(.)", lambda escape: _UNESCAPES.get(escape[1], escape[1]), cell[1:-1])
 
 
+def _weight(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (weight := float(text)) < inf:
+            return weight
+    raise ValueError(f"the row's weight must be a number from 0 up; found {text[:40]!r}.")
+
+
 class _Rows:
     """Gathers the rows of the data section. A faulty row raises ValueError."""
 
@@ -175,7 +183,7 @@ class _Rows:
                 self._values.append(self._unusual(at, cell))
         self._columns.extend(columns)
         self._starts.append(len(self._values))
-        self.weights.append(float(weight[1]) if weight else 1.0)
+        self.weights.append(_weight(weight[1]) if weight else 1.0)
         self.lines.append(number)
 
     def matrix(self) -> NDArray[np.float64] | sparse.csr_array:

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.errors import CpmlcWarning, listing
+from cpmlc.errors import CpmlcWarning, LimitError, listing
 from cpmlc.logic.associations import Association, Settings, associations, distinct_rows
 from cpmlc.logic.formula import And, Formula, Implies, Label, Not
 from cpmlc.logic.label_sets import label_sets
 from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet
+
+MAX_RULES_TO_DROP_FROM = 50_000
 
 
 def mine(
@@ -81,7 +83,7 @@ def mine(
     notes = []
     if not (obeying.any(axis=0) & ~obeying.all(axis=0)).all():
         if drop_weakest:
-            kept = _strongest_harmless(rules)
+            kept = _strongest_harmless(rules, general)
             found = _covered(found, [general[at] for at in kept])
             notes = _dropping_notes(rules, kept)
         elif notes := _faults(rules):
@@ -112,40 +114,63 @@ def _written(found: list[Association], names: tuple[str, ...], rows: int) -> lis
 
 def _faults(rules: RuleSet) -> list[str]:
     """A sentence for a contradiction, or for the labels that have only one value left."""
-    from cpmlc.logic.checking import check_rules
+    from cpmlc.logic.prover import prover_for
 
-    report = check_rules(rules, redundancy=False)
-    if report.conflict:
-        return [f"The mined rules contradict each other: {_names(report.conflict, 20)}."]
+    prover = prover_for(rules.bind())
+
+    def cause(assumed: list[int], most: int) -> str:
+        return _names((rules[at] for at in prover.minimal_rules(assumed) or ()), most)
+
+    if prover.base is None:
+        return [f"The mined rules contradict each other: {cause([], 20)}."]
     sentences = []
-    for state, reasons in (("off", report.never_on), ("on", report.never_off)):
-        if reasons:
-            first = next(iter(reasons))
+    for state, sign in (("off", 1), ("on", -1)):
+        literals = {name: sign * number for number, name in enumerate(rules.labels, 1)}
+        if stuck := [
+            name for name, literal in literals.items() if not prover.satisfiable([literal])
+        ]:
             sentences.append(
-                f"The mined rules force these labels always {state}: {listing(reasons, 30)}. "
-                f"For {first} the cause is: {_names(reasons[first], 8)}. "
+                f"The mined rules force these labels always {state}: {listing(stuck, 30)}. "
+                f"For {stuck[0]} the cause is: {cause([literals[stuck[0]]], 8)}. "
                 "check_rules (cpmlc check) gives the cause for each."
             )
     return sentences
 
 
-def _strongest_harmless(rules: RuleSet) -> list[int]:
-    """From first to last, the rules with which every label can still be on and be off."""
+def _strongest_harmless(rules: RuleSet, found: list[Association]) -> list[int]:
+    """From first to last, the rules with which every label can still be on and be off.
+
+    Each item has a witness, a valid label set that holds it. Only a rule that some witness breaks
+    needs a search.
+    """
     from cpmlc.logic.prover import prover_for
 
-    prover = prover_for(rules.bind())
-    literals = [sign * number for sign in (1, -1) for number in range(1, len(rules.labels) + 1)]
-    kept = np.zeros(len(rules), dtype=bool)
+    if len(rules) > MAX_RULES_TO_DROP_FROM:
+        raise LimitError(
+            f"The weakest can be dropped from at most {MAX_RULES_TO_DROP_FROM:,} rules, and there "
+            f"are {len(rules):,}. Raise min_confidence, or set negations=False (--no-negations)."
+        )
+    prover, labels = prover_for(rules.bind()), len(rules.labels)
+    base = np.zeros(prover.encoding.variables, bool) if prover.base is None else prover.base
+    kept = np.zeros(len(rules), bool)
+    # Witnesses × items. With no rules, all on and all off will do.
+    holds = np.kron(np.eye(2, dtype=bool), np.ones((labels, labels), bool))
 
-    def admit(start: int, stop: int, at_risk: list[int]) -> None:
-        kept[start:stop] = True
-        if lost := [literal for literal in at_risk if not prover.satisfiable([literal], kept)]:
-            kept[start:stop] = False
-            if stop - start > 1:
-                admit(start, middle := (start + stop) // 2, lost)
-                admit(middle, stop, lost)
+    def replace_witnesses(items: NDArray[np.intp]) -> bool:
+        while items.size:
+            negated, label = divmod(int(items[0]), labels)
+            if (changed := prover.example([-label - 1 if negated else label + 1], kept)) is None:
+                return False
+            on = base.copy()
+            on[changed] ^= True
+            witness = np.concatenate([on[:labels], ~on[:labels]])
+            holds[items[witness[items]]] = witness
+            items = items[~witness[items]]
+        return True
 
-    admit(0, len(rules), literals)
+    for at, (body, head, _, _) in enumerate(found):
+        kept[at] = True
+        kept[at] = replace_witnesses(np.flatnonzero(holds[:, body].all(axis=1) & ~holds[:, head]))
     return np.flatnonzero(kept).tolist()
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, SolverError
+from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.ranking import losses
 from cpmlc.ranking.rankings import Rankings
@@ -130,7 +131,7 @@ class SoftRules:
         if not (isinstance(evidence, Real) and float(evidence) >= 0):
             raise InputError(f"evidence must be a number from 0 up; got {evidence!r}.")
         candidates, hard = as_rule_set(rules), as_rule_set(hard)
-        task = _posed(scores, hard + candidates, labels, threshold, logits)
+        task = _posed(scores, hard, candidates, labels, threshold, logits)
         chosen = select(
             [rule.formula for rule in candidates],
             [rule.formula for rule in hard],
@@ -159,7 +160,7 @@ class SoftRules:
         n_jobs: int | None = None,
     ) -> SoftRepair:
         """The cheapest set for each row. The arguments are those of `repair`."""
-        task = _posed(scores, self.hard + self.rules, labels, threshold, logits)
+        task = _posed(scores, self.hard, self.rules, labels, threshold, logits)
         formulas = [rule.formula for rule in task.bound.rules]
         costs = np.concatenate([np.full(len(self.hard), np.inf), self.costs])
         sets, _ = best_with_waivers(formulas, costs, task.bound.labels, _gains(task), n_jobs)
@@ -187,13 +188,17 @@ class SoftRules:
         return f"<SoftRules: {len(self):,} soft, {len(self.hard):,} hard>"
 
 
-def _posed(scores: Any, rules: RuleSet, labels: Any, threshold: Any, logits: bool) -> Task:
-    task = pose(scores, rules, labels=labels, threshold=threshold, logits=logits)
+def _posed(
+    scores: Any, hard: RuleSet, soft: RuleSet, labels: Any, threshold: Any, logits: bool
+) -> Task:
+    task = pose(scores, hard + soft, labels=labels, threshold=threshold, logits=logits)
     if task.objective in SWAPS:
         raise InputError(
             f"Soft rules need scores or label sets, not {task.predictions.kind}. For pairwise "
             "votes, pass each label's votes less the calibration label's, with logits=True."
         )
+    if hard:
+        require_satisfiable(hard.bind(task.bound.labels))
     return task
 
 
