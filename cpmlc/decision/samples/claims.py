@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cpmlc.decision.programme import Constraint, Row
+from cpmlc.decision.programme import Constraint, Programme, Row
 from cpmlc.decision.samples.estimands import Estimand, distinct, require_room
 from cpmlc.decision.samples.sample import Sample
 from cpmlc.errors import InputError
@@ -35,11 +35,6 @@ class Claim:
     def ceiling(self) -> float:
         """The greatest value, at which a bound holds without any test."""
         return -self.estimand.negated.low
-
-    def row_at(self, bound: float, row: Row | None = None) -> Row:
-        """Its row, or one made from that, with another bound on this side."""
-        row = row or self.row
-        return replace(row, upper=bound) if self.sign > 0 else replace(row, lower=-bound)
 
     def forecast(self, table: np.ndarray, rows: float, risk: float) -> tuple[float, float]:
         """The value under a table, and by how much a test on so many rows would add to it."""
@@ -87,6 +82,21 @@ def claims_of(sample: Sample) -> list[Claim]:
             if row.lower > -inf:
                 claims.append(Claim(constraint, row, -1.0, estimand.negated, -row.lower))
     return claims
+
+
+def with_bounds(
+    programme: Programme, claims: Sequence[Claim], bounds: Iterable[float]
+) -> Programme:
+    """A programme of the same table, with the claims at other bounds as its constraints."""
+    rows: dict[Row, Row] = {}
+    for claim, bound in zip(claims, bounds, strict=True):
+        row = rows.get(claim.row, claim.row)
+        rows[claim.row] = (
+            replace(row, upper=bound) if claim.sign > 0 else replace(row, lower=-bound)
+        )
+    constraints = dict.fromkeys(claim.constraint for claim in claims)
+    moved = (replace(each, rows=tuple(rows[row] for row in each.rows)) for each in constraints)
+    return replace(programme, constraints=tuple(moved))
 
 
 def upper_bounds(claims: Sequence[Claim], entries: np.ndarray, risk: float) -> np.ndarray:

@@ -53,6 +53,11 @@ class ClassSample(Sample):
         return Axes.of(self.options, self.group_names)
 
     @property
+    def is_binary(self) -> bool:
+        """Whether there are two classes, and they are the only options."""
+        return self.shape[1:] == (2, 2) and bool(self.options.alone.any(axis=0).all())
+
+    @property
     def runs_backwards(self) -> bool:
         """Whether two classes' scores are worse than chance, by five standard errors."""
         if self.shape[2] != 2:
@@ -82,9 +87,10 @@ class ClassSample(Sample):
         np.add.at(masses, (cells, self.truth[:, 0]), self.shares)
         return CellOracle(masses, self.blocks[firsts, 0])
 
-    def ladder(self, masses: np.ndarray) -> Ladder | None:
+    def ladder(self, masses: np.ndarray, rows: np.ndarray | slice = np.s_[:]) -> Ladder | None:
         """The rules of one threshold for all groups, measured on rows × classes of masses."""
-        return Ladder.of(self.options, self.scores, masses, self.blocks[:, 0], self.shape[0])
+        scores, blocks = self.scores[rows], self.blocks[rows, 0]
+        return Ladder.of(self.options, scores, masses[rows], blocks, self.shape[0])
 
     def rule(
         self,

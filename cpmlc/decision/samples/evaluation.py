@@ -25,6 +25,7 @@ from cpmlc.pages import MOST_LINES, Page, Reported, Table, number
 if TYPE_CHECKING:
     import pandas as pd
 
+# The objective's key among the names of the constraints.
 _OBJECTIVE = None
 
 
@@ -248,8 +249,10 @@ class _Measure:
 
 
 def _quantities(programme: Programme) -> dict[str | None, Sequence[Quantity]]:
-    rows = {each.name: [row.quantity for row in each.rows] for each in programme.constraints}
-    return {_OBJECTIVE: programme.objective.pieces, **rows}
+    quantities: dict[str | None, Sequence[Quantity]] = {_OBJECTIVE: programme.objective.pieces}
+    for constraint in programme.constraints:
+        quantities[constraint.name] = [row.quantity for row in constraint.rows]
+    return quantities
 
 
 def _span(estimate: Estimate) -> str:

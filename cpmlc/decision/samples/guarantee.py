@@ -13,11 +13,13 @@ import numpy as np
 from cpmlc.decision.mixture import Mixture
 from cpmlc.decision.programme import sides
 from cpmlc.decision.samples.claims import Claim, by_constraint, upper_bounds
+from cpmlc.decision.samples.class_sample import ClassSample
+from cpmlc.decision.samples.order_statistics import order_statistics_fit
 from cpmlc.decision.samples.plain import Fit, plain_fit
 from cpmlc.decision.samples.planning import FEW_ROWS, Plan, Stage
 from cpmlc.decision.samples.sample import Pricing, Sample
 from cpmlc.decision.samples.shortage import too_few_rows
-from cpmlc.decision.samples.single_threshold import is_single, order_statistic_fit, rung_by_rung
+from cpmlc.decision.samples.single_threshold import rung_by_rung
 from cpmlc.errors import InputError
 
 # The share of the rows that plans the sequence. A single threshold leaves only its start to plan.
@@ -46,9 +48,11 @@ class _Blend(NamedTuple):
 
 def guaranteed_fit(sample: Sample, claims: Sequence[Claim], risk: float, randomize: bool) -> Fit:
     """The cheapest rule that is proved, but for a chance of ``risk``, to meet every claim."""
-    single = is_single(sample, claims)
-    if single and (found := order_statistic_fit(sample, claims[0], risk, randomize)):
-        return found
+    single = False
+    if isinstance(sample, ClassSample) and sample.is_binary:
+        if found := order_statistics_fit(sample, claims, risk, randomize):
+            return found
+        single = len(claims) == sample.shape[0] == 1
     generator, share = sample.generator(), _SINGLE_SHARE if single else _USUAL_SHARE
     order = generator.permutation(len(sample))
     if (plan := _planned(sample, order, share, claims, risk, randomize)) is not None:

@@ -4,7 +4,6 @@ Nothing here bears on the guarantee's truth, only on its cost: any sequence woul
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from math import exp, inf, sqrt
 from typing import NamedTuple
 
@@ -12,8 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from cpmlc.decision.mixture import Column, Mixture
-from cpmlc.decision.programme import Programme, Row
-from cpmlc.decision.samples.claims import Claim
+from cpmlc.decision.samples.claims import Claim, with_bounds
 from cpmlc.decision.samples.plain import refined, search_over
 from cpmlc.decision.samples.sample import Sample
 from cpmlc.decision.solving.ratios import UndefinedRatioError
@@ -145,7 +143,8 @@ class Plan:
         return Mixture.of([cheapest], np.ones(1), self.rules[start].prices, None)
 
     def _solve(self, margin: float) -> bool:
-        programme = self._tightened(margin)
+        bounds = (_moved(*pair, margin) for pair in zip(self._claims, self._errors, strict=True))
+        programme = with_bounds(self.sample.programme, self._claims, bounds)
         try:
             mixture = self._search.optimise(programme, explain=False)
             if not self._randomize:
@@ -166,14 +165,6 @@ class Plan:
 
     def _forecasts(self, table: np.ndarray) -> np.ndarray:
         return np.array([x.forecast(table, self._test_rows, self._risk) for x in self._claims]).T
-
-    def _tightened(self, margin: float) -> Programme:
-        rows: dict[Row, Row] = {}
-        for claim, error in zip(self._claims, self._errors, strict=True):
-            rows[claim.row] = claim.row_at(_moved(claim, error, margin), rows.get(claim.row))
-        constraints = dict.fromkeys(claim.constraint for claim in self._claims)
-        moved = (replace(each, rows=tuple(rows[row] for row in each.rows)) for each in constraints)
-        return replace(self.sample.programme, constraints=tuple(moved))
 
 
 def _moved(claim: Claim, error: float, margin: float) -> float:

@@ -41,13 +41,13 @@ class Rate:
         """The rate of two forms over a table. A form's constant counts once for each row."""
         values = np.stack([numerator.dense(shape), denominator.dense(shape)])
         values = values.reshape(2, shape[0], -1)
-        used = values.any(axis=(0, 2))[layout]
+        used = _touched(values)[layout]
         hosts = layout[np.arange(len(layout)), used.argmax(axis=1)]
         values[:, hosts] += np.array([numerator.constant, denominator.constant])[:, None, None]
         # Sums such as 0.1 + 0.2 - 0.3 must not pass for a further kind of outcome.
         scales = np.abs(values).max(axis=(1, 2), keepdims=True)
         values[np.abs(values) < scales * 10.0**-_DIGITS] = 0.0
-        return cls(values, layout, np.flatnonzero(values.any(axis=(0, 2))[layout].any(axis=0)))
+        return cls(values, layout, np.flatnonzero(_touched(values)[layout].any(axis=0)))
 
     def __neg__(self) -> "Rate":
         return replace(self, values=self.values * np.array([-1.0, 1.0])[:, None, None])
@@ -119,7 +119,7 @@ class Rate:
 
     @cached_property
     def _used(self) -> np.ndarray:
-        return self.values.any(axis=(0, 2))[self.layout]
+        return _touched(self.values)[self.layout]
 
     def _row_most(self, values: np.ndarray) -> float:
         return float(values.max(axis=1)[self.layout].sum(axis=1).max())
@@ -134,3 +134,8 @@ class Rate:
         if (n[d == 0] > 0).any():
             return sign * np.inf
         return sign * float((n[d > 0] / d[d > 0]).max())
+
+
+def _touched(values: np.ndarray) -> np.ndarray:
+    """For each block, whether any of its entries counts."""
+    return np.asarray(values.any(axis=(0, 2)))

@@ -135,7 +135,7 @@ class Sample(ABC):
     def generator(self) -> np.random.Generator:
         """Random numbers that repeat for the same rows, and are unrelated for any others."""
         arrays = (self.scores, self.truth.astype(np.int32))
-        return np.random.default_rng([zlib.crc32(np.ascontiguousarray(x)) for x in arrays])
+        return np.random.default_rng([zlib.crc32(np.ascontiguousarray(x).data) for x in arrays])
 
     def masses(self, calibrated: np.ndarray | None = None, softness: float = 0.0) -> np.ndarray:
         """Rows × slots × classes: the truth, blended with calibrated scores of that shape.

@@ -27,6 +27,20 @@ def test_one_bound_on_one_class_takes_the_order_statistic_of_all_rows(draw):
     assert "confidence bound" in str(solution)
 
 
+@pytest.mark.parametrize("decimals", [1, 15])
+def test_groups_with_a_bound_each_share_the_risk(decimals, draw):
+    scores, y, groups = draw(3000)
+    scores, groups = scores[:, 1].round(decimals), np.where(np.arange(3000) < 300, 2, groups)
+    problem = screening("fpr(1)[0] <= 0.02", "recall(1)[1] >= 0.97", maximize="accuracy")
+    solution = problem.solve(Cells.from_scores(scores, y, groups), confidence=0.9)
+    wrong = solution.rule.distribution(scores, groups)[np.arange(3000), 1 - y]
+    for group, bound in enumerate([0.02, 0.03]):
+        own = wrong[(groups == group) & (y == group)]
+        allowed = (binom.cdf(np.arange(100), len(own), bound) <= 0.05).sum() - 1
+        assert own.sum() == pytest.approx(allowed, abs=0 if decimals > 1 else 8)
+    assert wrong[groups == 2].mean() < 0.12
+
+
 LEVELS = np.array([0.1, 0.4, 0.6, 0.9])
 MASSES = np.array([[0.4, 0.02], [0.17, 0.08], [0.06, 0.1], [0.01, 0.16]])
 
