@@ -21,7 +21,6 @@ from cpmlc.repairing.swaps.walk import (
 )
 
 _NEVER = 2**40
-_OPTIMAL, _FEASIBLE, _UNKNOWN, _INFEASIBLE = map(int, list(Status)[1:])
 
 
 @lean_kernel
@@ -61,11 +60,11 @@ def _repair_row(walk: Walk, ties: Ties, rows: Rows, repairs: Repairs, row: int) 
                         for label in range(repairs.sets.shape[1]):
                             repairs.sets[row, label] = walk.state.on[label]
             if walk.tally[STEPS] > walk.tally[BUDGET]:
-                return _FEASIBLE if best < _NEVER else _UNKNOWN
+                return Status.FEASIBLE if best < _NEVER else Status.UNKNOWN
             more = advance(walk, rows, row, best - shift, more)
         if best == _NEVER:  # Prices do not decide whether there is a valid set.
-            return _INFEASIBLE
-    return _OPTIMAL
+            return Status.INFEASIBLE
+    return Status.OPTIMAL
 
 
 @lean_kernel

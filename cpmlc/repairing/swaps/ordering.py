@@ -72,7 +72,7 @@ def improve(
         tally[STEPS] += 4 * count + len(flow.votes)
         if distance >= 0:
             key = _key_of_pairs(ordering, count, ties, rows, row)
-            if (distance < best[0] or key < best) and meet_ranges(flow, np.int64(0)) == 0:
+            if (distance < best[0] or key < best) and meet_ranges(flow, 0) == 0:
                 pair = _disobeyed(ordering, flow, count)
                 if pair < 0:
                     best = key

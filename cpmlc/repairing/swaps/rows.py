@@ -61,8 +61,8 @@ class Rows(NamedTuple):
         fixed = np.zeros((rows, columns), bool) if fixed is None else fixed
         lots = draw_lots(order, rankings.split, ranked, names[:columns], seed)
         # Fresh arrays of one layout, so that one compilation serves every caller.
-        fields = order, rankings.split, ranked, wins, rankings.relevant, fixed, lots
-        return cls(*(np.require(field, requirements="CW") for field in fields))
+        fields: Any = order, rankings.split, ranked, wins, rankings.relevant, fixed, lots
+        return cls(*(np.require(field, requirements=["C", "W"]) for field in fields))
 
     def take(self, rows: Any) -> "Rows":
         """The rows at some positions."""

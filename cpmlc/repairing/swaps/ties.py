@@ -81,9 +81,9 @@ def by_cascade(row: Rows, rankings: Rankings) -> NDArray[np.intp]:
 def _write_keys(
     ties: Ties, row: Rows, sequences: NDArray[np.intp], keys: NDArray[np.int64]
 ) -> None:
-    note_places(ties, row, np.int64(0))
+    note_places(ties, row, 0)
     for index in range(len(keys)):
         for place in range(sequences.shape[1]):
             ties.sequence[place] = sequences[index, place]
-        for part, value in enumerate(tie_key(ties, row, np.int64(0))):
+        for part, value in enumerate(tie_key(ties, row, 0)):
             keys[index, part] = value

@@ -27,8 +27,6 @@ from cpmlc.repairing.swaps.walk import (
     place_label,
 )
 
-_OPTIMAL, _FEASIBLE, _UNKNOWN, _INFEASIBLE = map(int, list(Status)[1:])
-
 # Once the cost is proved, ties get this many steps: a few tenths of a second.
 MAX_TIE_STEPS = 100_000_000
 
@@ -75,17 +73,17 @@ def _repair_row(
     while least <= rows.wins.shape[1]:
         fewest = _sweep(room, walk, ties, rows, repairs, row, least, allowance, proved)
         if proved:
-            return _OPTIMAL
+            return Status.OPTIMAL
         if walk.tally[STEPS] > walk.tally[BUDGET]:
-            return _FEASIBLE if fewest < FAR else _UNKNOWN
+            return Status.FEASIBLE if fewest < FAR else Status.UNKNOWN
         if fewest == FAR:
             least, allowance = allowance + 1, allowance + 1 + allowance // 8
         elif room.settles_ties:
             least, allowance, proved = fewest, fewest, True
             walk.tally[STEPS] = max(walk.tally[STEPS], walk.tally[BUDGET] - MAX_TIE_STEPS)
         else:
-            return _OPTIMAL
-    return _INFEASIBLE
+            return Status.OPTIMAL
+    return Status.INFEASIBLE
 
 
 @lean_kernel
@@ -108,18 +106,16 @@ def _sweep(
     fewest, best, turn = FAR, WORST, 0
     while turn <= 2 * min(allowance, columns):
         shift = (turn + 1) // 2
-        level = room.given.votes[columns] + (shift if turn % 2 else -shift)
+        level: int = room.given.votes[columns] + (shift if turn % 2 else -shift)
         turn += 1
         more = 0 <= level <= columns
         if more:
             _price_by_level(room.given.votes, walk, rows, row, level)
         while more:
             deeper = _least_swaps(room.given, room.movers, on, level) <= allowance
-            swaps = (
-                _reach(room.given, room.flow, on, level, allowance)
-                if deeper and not walk.tally[BROKEN]
-                else -1
-            )
+            swaps = -1
+            if deeper and not walk.tally[BROKEN]:
+                swaps = _reach(room.given, room.flow, on, level, allowance)
             better = swaps >= 0
             if better and for_ties:
                 narrow_ranges(room.flow)

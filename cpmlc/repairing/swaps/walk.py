@@ -58,7 +58,7 @@ def begin(walk: Walk, columns: int) -> None:
     """Stand on the start, once every column has been placed."""
     for variable in range(columns, len(walk.state.on)):
         walk.state.decided[variable] = False
-    walk.tally[BROKEN] = stand_on(walk.rules, walk.state, walk.start, np.int64(0))
+    walk.tally[BROKEN] = stand_on(walk.rules, walk.state, walk.start, 0)
     walk.tally[DEPTH] = 0
     walk.tally[STEPS] += len(walk.state.on) + len(walk.state.slack)
 
@@ -96,9 +96,7 @@ def _choose(walk: Walk, rows: Rows, row: int, room: int) -> int:
     """The variable to change next with that much left to spend, or -1."""
     state = walk.state
     if walk.tally[BROKEN]:
-        bound, variable, _, steps = examine(
-            walk.rules, state, walk.tally[BROKEN], np.int64(0), room + 1
-        )
+        bound, variable, _, steps = examine(walk.rules, state, walk.tally[BROKEN], 0, room + 1)
         walk.tally[STEPS] += steps
         return variable if bound <= room else -1
     walk.tally[STEPS] += rows.ranked[row]
