@@ -1,6 +1,7 @@
 """Checks of the arguments that `repair` and `verify` share."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from numbers import Integral, Real
 from secrets import randbits
 from typing import Any
@@ -87,9 +88,9 @@ def seed(given: Any) -> int:
     return int(given)
 
 
-def thresholds(given: Any, names: Sequence[Any], bound: BoundRules) -> NDArray[np.float64]:
+def thresholds(given: Any, table: Predictions, bound: BoundRules) -> NDArray[np.float64]:
     """One threshold for all labels, or one for each."""
-    values = _per_label(given, "threshold", 0.5, names, bound)
+    values = _per_label(given, "threshold", 0.5, table, bound)
     if (wrong := ~((values > 0) & (values < 1))).any():
         raise InputError(
             f"A threshold is a probability strictly between 0 and 1; got {values[wrong][0]:g}."
@@ -97,10 +98,10 @@ def thresholds(given: Any, names: Sequence[Any], bound: BoundRules) -> NDArray[n
     return values
 
 
-def weights(given: Any, names: Sequence[Any], bound: BoundRules) -> list[NDArray[np.float64]]:
+def weights(given: Any, table: Predictions, bound: BoundRules) -> list[NDArray[np.float64]]:
     """The weights for turning labels on, and those for turning them off."""
-    sides = given if _is_pair(given, bound.columns) else [1.0 if given is None else given] * 2
-    pair = [_per_label(side, "weights", 1.0, names, bound) for side in sides]
+    sides = given if _is_pair(given, bound.columns) else [given] * 2
+    pair = [_per_label(side, "weights", 1.0, table, bound) for side in sides]
     for values in pair:
         if (wrong := ~((values >= 0) & (values <= MAX_WEIGHT))).any():
             raise InputError(
@@ -122,13 +123,19 @@ def _is_pair(given: Any, columns: int) -> bool:
 
 
 def _per_label(
-    given: Any, name: str, default: float, names: Sequence[Any], bound: BoundRules
+    given: Any, name: str, default: float, table: Predictions, bound: BoundRules
 ) -> NDArray[np.float64]:
     """A single number, or one for each bound label. A mapping or a Series goes by name."""
+    given = default if given is None else given
     places: Any = slice(bound.columns)
     if _has_names(given):
         given = dict(given.items())
-        places, given = _places(given, name, names, bound), list(given.values())
+        places, given = _places(given, name, table.names or (), bound), list(given.values())
+    elif table.reordered and not isinstance(given, Real):
+        raise InputError(
+            f"labels lists the columns in another order, so the order of {name} is unclear. "
+            f"Give {name} as a mapping from labels to numbers."
+        )
     try:
         numbers = np.asarray(given, float)
     except (TypeError, ValueError) as error:
@@ -170,15 +177,16 @@ def fixed_cells(given: Any, predictions: Predictions, bound: BoundRules) -> Any:
     """A dense or sparse mask over the columns, or None. One row, or names, may stand for all."""
     if given is None:
         return None
-    if hasattr(given, "to_frame") and not is_frame(given):
+    given = [given] if isinstance(given, str) else given
+    if hasattr(given, "iloc") and not is_frame(given):
         given = given.to_frame().T.reset_index(drop=True)
-    elif isinstance(given, list | tuple | set) and all(isinstance(one, str) for one in given):
+    elif _is_flat(given) and all(isinstance(one, str) for one in given):
         places = _places(given, "fixed", predictions.names or (), bound)
         if derived := [bound.labels[at] for at in places if at >= bound.columns]:
             raise InputError(f"fixed names {derived[0]!r}, which has no column to keep.")
         given = np.isin(np.arange(bound.columns), places)[None]
-    elif isinstance(given, np.ndarray | list | tuple) and len(given) and np.ndim(given[0]) == 0:
-        given = [given]
+    elif _is_flat(given):
+        given = [list(given)]
     mask = aligned(read_sets(given, "fixed"), "fixed", predictions, bound)
     shape = predictions.values.shape
     if mask.shape not in (shape, (1, shape[1])):
@@ -186,6 +194,12 @@ def fixed_cells(given: Any, predictions: Predictions, bound: BoundRules) -> Any:
     if mask.shape == shape:
         return mask.copy()
     return np.broadcast_to(dense(mask).copy(), shape)
+
+
+def _is_flat(given: Any) -> bool:
+    if isinstance(given, list | tuple | set):
+        return all(np.ndim(one) == 0 for one in islice(given, 1))
+    return getattr(given, "ndim", 0) == 1
 
 
 def aligned(table: Predictions, name: str, predictions: Predictions, bound: BoundRules) -> Any:

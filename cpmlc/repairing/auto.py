@@ -1,5 +1,7 @@
 """The fastest exact way to the cheapest valid sets: a short search, and a solver behind it."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,15 +17,17 @@ from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status, chunks, i
 _LEAST_STEPS, _STEPS_PER_LITERAL, _MOST_STEPS = 100_000, 600, 20_000_000
 # Under a time limit it gets about a quarter of the time, and always enough for an easy row.
 _STEPS_PER_SECOND, _STEPS_IN_NO_TIME = 20_000_000, 5_000
+# Beyond this many labels, a minimum cut beats the search on implications.
+_MOST_LABELS_TO_SEARCH = 100
 
 
 def solve(encoding: Encoding, batch: Batch | SparseBatch) -> Answers:
     """Repair each row by the method that suits the size of the rules."""
     if is_small(batch):
-        return _search_first(encoding, batch)
+        return _solve_small(encoding, batch)
     from cpmlc.repairing.hierarchies import involved
 
-    return involved.solve(encoding, batch, _search_first)
+    return involved.solve(encoding, batch, _solve_small)
 
 
 def best_sets(
@@ -46,6 +50,23 @@ def best_sets(
         require_satisfiable(bound)
         raise SolverError("The search found no valid set, although the rules allow one.")
     return sets
+
+
+def _solve_small(encoding: Encoding, batch: Batch) -> Answers:
+    """Where most rules are implications, their optimum often obeys the other rules too."""
+    if len(encoding.labels) <= _MOST_LABELS_TO_SEARCH:
+        return _search_first(encoding, batch)
+    from cpmlc.repairing.hierarchies import graph, implications
+
+    if implications.applies(encoding):
+        return implications.solve(encoding, batch)
+    if 2 * len(graph.graph_of(encoding).others) > len(encoding.constraints):
+        return _search_first(encoding, batch)
+    sets, status = implications.solve(encoding, batch)
+    broken = search.solve(encoding, replace(batch, start=sets), budget=0).status != Status.VALID
+    if (rows := np.flatnonzero(broken)).size:
+        sets[rows], status[rows] = _search_first(encoding, batch.take(rows))
+    return Answers(sets, status)
 
 
 def _search_first(encoding: Encoding, batch: Batch) -> Answers:

@@ -15,6 +15,10 @@ from cpmlc.ranking.rankings import Rankings
 
 # Real probabilities may lie this far outside [0, 1] through rounding.
 ROUNDING_NOISE = 1e-3
+_SHAPE_ADVICE = {
+    1: " Put a single row in a list of its own.",
+    3: " From scikit-learn's list of one array per label, stack each array's second column.",
+}
 
 Kind = Literal["probabilities", "label sets", "rankings", "preferences"]
 
@@ -32,12 +36,15 @@ class Predictions:
         The labels as the user wrote them, if known.
     source
         What the user passed, cut down to the label columns.
+    reordered
+        Whether ``labels=`` listed these names in another order.
     """
 
     kind: Kind
     values: Any
     names: tuple[Any, ...] | None
     source: Any
+    reordered: bool = False
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -141,8 +148,6 @@ def read_table(given: Any, name: str, labels: Iterable[Any] | None = None) -> Pr
         table = Predictions("rankings" if ranked else "preferences", values, given.labels, given)
     elif is_frame(given):
         table = _from_frame(given, name, names)
-        if names and set(map(str, names)) == set(map(str, table.source.columns)):
-            return table
     else:
         values = _csr(given, name) if is_sparse(given) else _array(given, name)
         kind: Kind = "probabilities" if values.dtype.kind == "f" else "label sets"
@@ -150,11 +155,25 @@ def read_table(given: Any, name: str, labels: Iterable[Any] | None = None) -> Pr
         table = Predictions(
             kind, _floats(values) if kind == "probabilities" else values, own, given
         )
-    if names is not None and len(names) != table.values.shape[1]:
-        raise InputError(
-            f"labels has {len(names)} names, but {name} has {table.values.shape[1]} columns."
-        )
-    return table if names is None else replace(table, names=names)
+    return table if names is None else _named(table, names, name)
+
+
+def _named(table: Predictions, labels: tuple[Any, ...], name: str) -> Predictions:
+    """A table under the given names, unless it has those names already."""
+    if len(labels) != (columns := table.values.shape[1]):
+        raise InputError(f"labels has {len(labels)} names, but {name} has {columns} columns.")
+    if table.names is None:
+        return replace(table, names=labels)
+    own, given = [str(label) for label in table.names], distinct_names(labels)
+    if set(own) == set(given):
+        return replace(table, reordered=own != list(given))
+    if set(own) & set(given) and own != [str(position) for position in range(columns)]:
+        raise _no_column(min(set(given) - set(own)), own)
+    return replace(table, names=labels)
+
+
+def _no_column(label: str, columns: list[str]) -> InputError:
+    return InputError(f"labels names {label!r}, which is no column.{suggestion(label, columns)}")
 
 
 def _listed(labels: Any) -> tuple[Any, ...]:
@@ -168,8 +187,7 @@ def _from_frame(frame: Any, name: str, labels: tuple[Any, ...] | None) -> Predic
         columns = list(map(str, frame.columns))
         wanted = dict.fromkeys(distinct_names(labels))
         if unknown := sorted(wanted.keys() - set(columns)):
-            near = suggestion(unknown[0], columns)
-            raise InputError(f"labels names {unknown[0]!r}, which is no column.{near}")
+            raise _no_column(unknown[0], columns)
         frame = frame.loc[:, [column in wanted for column in columns]]
     typed = frame.infer_objects() if _has_objects(frame) else frame
     typed = typed.convert_dtypes() if _has_objects(typed) else typed
@@ -225,7 +243,7 @@ def _check_matrix(values: Any, name: str, container: str) -> None:
             f"{name} must be a DataFrame, an array or a sparse matrix; got {container}."
         )
     if values.ndim != 2:
-        advice = " Put a single row in a list of its own." if values.ndim == 1 else ""
+        advice = _SHAPE_ADVICE.get(values.ndim, "")
         raise InputError(f"{name} must have the shape rows × labels; got {values.shape}.{advice}")
     if values.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold numbers; got values of type {values.dtype}.")

@@ -170,7 +170,7 @@ def pose(
     """Check the arguments of `repair`."""
     rules = as_rule_set(rules)
     table = read_predictions(predictions, labels, logits)
-    if table.names is None:
+    if table.names is None or (labels is None and _takes_order_of(rules, table)):
         table = replace(table, names=default_names(table, rules.column_order))
     names = table.names or ()
     if not names:
@@ -184,10 +184,10 @@ def pose(
     if missing is not None:
         arguments.one_of(("free", "zero"), missing, "missing")
     thread_count(n_jobs)
-    weights_on, weights_off = arguments.weights(weights, names, bound)
+    weights_on, weights_off = arguments.weights(weights, table, bound)
     pricing = Pricing(
         by_likelihood=objective == "likelihood",
-        threshold=arguments.thresholds(threshold, names, bound),
+        threshold=arguments.thresholds(threshold, table, bound),
         weights_on=weights_on,
         weights_off=weights_off,
         logits=logits,
@@ -207,6 +207,15 @@ def pose(
         n_jobs=n_jobs,
         random_state=arguments.seed(random_state),
         node_limit=None if node_limit is None else arguments.count(node_limit, "node_limit"),
+    )
+
+
+def _takes_order_of(rules: RuleSet, table: Predictions) -> bool:
+    """Whether the columns of a DataFrame are only numbered, and the rules have names for them."""
+    numbers = range(table.values.shape[1])
+    order = set(rules.column_order or ())
+    return (
+        table.names == (*numbers,) and len(order) == len(numbers) and order != {*map(str, numbers)}
     )
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from inspect import signature
 from math import floor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.errors import InputError, SolverError, listing
+from cpmlc.errors import InputError, SolverError, listing, suggestion
 from cpmlc.logic.rules import RuleSet
 from cpmlc.pages import Page, Reported, Table, number
 from cpmlc.ranking.preferences import Preferences
@@ -98,7 +99,8 @@ class Verification(Reported):
             f"{counted(len(self), 'row')} ({floor(self.share_optimal * 1e4 + 1e-9) / 1e4:.2%})."
         )
         if (proved := np.isfinite(self.gap)).any():
-            summary += f" The valid rows cost {self.cost[proved].sum():,.7g}"
+            which = "" if (proved == self.valid).all() else " with a proved optimum"
+            summary += f" The valid rows{which} cost {self.cost[proved].sum():,.7g}"
             summary += f", and could cost {self.optimal_cost[proved].sum():,.7g}."
         page: Page = [summary, Table(("Verdict", "Rows", "Of those, needed repair"), counts)]
         if (worst := self.worst()).size:
@@ -140,6 +142,9 @@ def verify(
     >>> verify(scores, dropped, "dog -> animal", labels=["dog", "animal"]).gap.round(2).tolist()
     [1.79, 0.0]
     """
+    if unknown := options.keys() - (known := signature(pose).parameters):
+        name = min(unknown)
+        raise TypeError(f"verify() has no argument {name!r}.{suggestion(name, known)}")
     task = pose(predictions, rules, objective, labels=labels, **options)
     given = _read_candidate(task, candidate)
     better = RepairResult(task, run(task))

@@ -52,6 +52,18 @@ def test_labels_choose_among_the_columns_of_a_frame():
     assert repair(FRAME.assign(id=7, note="a"), labels=LABELS).relevant.columns.tolist() == LABELS
 
 
+def test_clauses_name_the_columns_of_an_array_or_of_a_numbered_frame():
+    rules = cpmlc.RuleSet.from_clauses([[-1, 2]], LABELS)
+    assert repair(SCORES, rules).relevant.tolist() == REPAIRED
+    assert repair(pd.DataFrame(SCORES), rules).relevant.equals(pd.DataFrame(REPAIRED))
+
+
+def test_labels_in_another_order_never_rename_what_has_those_names():
+    rankings = cpmlc.Rankings.parse("dog | cat animal")
+    for labels in (["dog", "cat", "animal"], ["animal", "cat", "dog"]):
+        assert repair(rankings, labels=labels).rankings.notation() == ["| dog cat animal"]
+
+
 def test_the_kind_of_predictions_chooses_the_objective():
     rankings = cpmlc.Rankings.from_scores(FRAME)
     kinds = [
@@ -84,7 +96,8 @@ def test_thresholds_weights_and_fixed_cells_may_go_by_name():
     assert not repair(weights=({"animal": 9}, {"animal": 0})).relevant["dog"].any()
     assert repair(fixed=pd.Series({"dog": True})).relevant["animal"].all()
     assert repair(fixed=[True, False]).relevant["animal"].all()
-    assert repair(fixed=["dog"]).relevant["animal"].all()
+    for names in ("dog", ["dog"], FRAME.columns[:1]):
+        assert repair(fixed=names).relevant["animal"].all()
     mask = pd.DataFrame({"dog": [False, True, False]}, list("xyz"))
     assert repair(fixed=mask.loc[list("yzx")]).relevant["animal"].all()
 
@@ -232,6 +245,9 @@ def test_ctrl_c_stops_a_search_that_would_take_hours(root, solver):
         ({"predictions": FRAME.set_axis(["dog", "dog"], axis=1)}, "'dog' occurs 2 times"),
         ({"predictions": SCORES, "labels": ["dog"]}, "1 names, but predictions has 2 columns"),
         ({"labels": ["dogs"]}, "Did you mean 'dog'"),
+        ({"labels": ["animal", "dogs"]}, "Did you mean 'dog'"),
+        ({"labels": LABELS[::-1], "weights": [1, 2]}, "order of weights is unclear"),
+        ({"predictions": [SCORES, SCORES]}, "scikit-learn's list"),
         ({"rules": "dog -> animl"}, "Did you mean 'animal'"),
         ({"objective": "flip"}, "Did you mean 'flips'"),
         ({"objective": "ps"}, "needs Preferences"),

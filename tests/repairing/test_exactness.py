@@ -98,6 +98,24 @@ def test_auto_equals_cpsat_beyond_brute_force(objective):
         assert set(fast.status) == set(record.status) == {"optimal"}
 
 
+@pytest.mark.parametrize("exclusions", [0, 12])
+def test_auto_equals_cpsat_on_a_hierarchy_that_it_cuts_first(exclusions):
+    rng = np.random.default_rng(0)
+    edges = [[-child, rng.integers(1, child)] for child in range(2, 121) for _ in range(2)]
+    pairs = [-rng.choice(range(1, 30), 2, replace=False) for _ in range(exclusions)]
+    rules, scores = (
+        cpmlc.RuleSet.from_clauses(edges + pairs, names(120)),
+        rng.random((30, 120)) ** 2,
+    )
+    fixed = rng.random(scores.shape) < 0.04
+    fast, record = (
+        cpmlc.repair(scores, rules, None, how, fixed=fixed) for how in ("auto", "cpsat")
+    )
+    np.testing.assert_array_equal(fast.relevant, record.relevant)
+    np.testing.assert_array_equal(fast.status, record.status)
+    assert set(fast.status) == {"optimal", "infeasible"}
+
+
 @pytest.mark.parametrize("solver", ["auto", "cpsat"])
 @pytest.mark.parametrize("huge", [1e9, 1e18, 1e100])
 def test_a_huge_weight_does_not_blur_the_others(solver, huge):
