@@ -48,7 +48,7 @@ def _found(names: list[str], files: Mapping[str, str]) -> list[str]:
     known = {Path(file).stem: file for file in files} | {file: file for file in files}
     for name in names:
         if name not in known:
-            raise InputError(f"There is no ready file {name!r}.{suggestion(name, files)}")
+            raise InputError(f"There is no ready file {name!r}.{suggestion(name, known)}")
     return [known[name] for name in names] or list(files)
 
 

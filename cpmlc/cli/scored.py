@@ -108,7 +108,8 @@ class RowReader:
     def _weights(self, block: Block, given: np.ndarray | None) -> np.ndarray | None:
         if given is None:
             return None
-        weights = cells.numbers(pa.chunked_array([given], pa.string()))[0]
+        comma = block.source.table.dialect.decimal_comma
+        weights = cells.numbers(pa.chunked_array([given], pa.string()), comma)[0]
         if (wrong := ~((weights >= 0) & (weights < np.inf))).any():
             cause = f"its weight {given[wrong.argmax()]!r} is not a number from 0 up."
             raise block.rows.error(wrong.argmax(), self.columns[2], cause)

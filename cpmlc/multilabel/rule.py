@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cpmlc.decision import storage
+from cpmlc.decision import lazy, storage
 from cpmlc.decision.draws import drawn, uniforms
 from cpmlc.decision.goals import Goals
 from cpmlc.decision.mixture import untied
@@ -22,6 +22,7 @@ from cpmlc.logic.rules import RuleSet
 from cpmlc.multilabel.cases import Cases, absent_and_present, read_scores
 from cpmlc.multilabel.choosing import SetChooser, worth_of
 from cpmlc.pages import Page, Reported
+from cpmlc.partitions import is_lazy
 from cpmlc.repairing.predictions import Predictions, is_frame
 
 if TYPE_CHECKING:
@@ -79,6 +80,8 @@ class MultilabelRule(Reported):
         groups, random_state, first_row
             As for `DecisionRule.decide`.
         """
+        if is_lazy(scores):
+            return lazy.decide(self.decide, scores, groups, random_state, first_row)
         table, matrix = read_scores(scores, self.labels)
         lots = uniforms(len(matrix), random_state, first_row)
         sets = self.sets(matrix, self._codes(groups, len(matrix)), lots)
@@ -86,6 +89,8 @@ class MultilabelRule(Reported):
 
     def distribution(self, scores: Any, groups: Any = None) -> Any:
         """Rows × labels: the probability with which each label is chosen."""
+        if is_lazy(scores):
+            return lazy.distribution(self.distribution, scores, groups)
         table, matrix = read_scores(scores, self.labels)
         chances = self.chances(matrix, self._codes(groups, len(matrix)))
         return table.like_source(self._as_given(chances, table))

@@ -1,0 +1,190 @@
+"""solve, decide and verify --model, against the Python calls on the same rows."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logit, softmax
+
+import cpmlc
+
+CLASSES = ["cat", "dog", "eel"]
+MODEL = f"""
+classes = {CLASSES}
+options = "reject"
+minimize = "error + 0.5 * reject"
+subject_to = ["miss(dog) <= 0.1"]
+"""
+JOINT = 'rules = "pets.rules"\nsubject_to = ["recall(dog) >= 0.9"]'
+RANDOM = np.random.default_rng(0)
+CODES = RANDOM.integers(3, size=300)
+LOGITS = pd.DataFrame(2 * np.eye(3)[CODES] + RANDOM.normal(size=(300, 3)), columns=CLASSES)
+SCORES = pd.DataFrame(softmax(LOGITS, axis=1), columns=CLASSES)
+TRUTH, GROUPS = np.array(CLASSES)[CODES], RANDOM.choice(["n", "s"], 300)
+WEIGHTS = RANDOM.integers(1, 4, 300)
+SETS = pd.DataFrame({"dog": CODES == 1, "animal": CODES > 0})
+SET_SCORES = expit(3 * SETS - 2 + RANDOM.normal(size=(300, 2)))
+
+
+def csv(table):
+    return table.to_csv(index_label="id")
+
+
+@pytest.fixture
+def problem(cli):
+    table = SCORES.assign(truth=TRUTH, site=GROUPS, w=WEIGHTS)
+    files = {"m.toml": MODEL, "s.csv": csv(table), "j.toml": JOINT, "pets.rules": "dog -> animal"}
+    cli("--version", files=files | {"l.csv": csv(SET_SCORES), "y.csv": csv(SETS[::-1])})
+    return cpmlc.read_model("m.toml").problem()
+
+
+@pytest.mark.parametrize("solver", ["lp", "decomposition"])
+def test_trusted_scores(cli, problem, solver):
+    expected = problem.solve(cpmlc.Cells.from_scores(SCORES))
+    facts = cli("solve", "m.toml", "s.csv", "--solver", solver, "-o", "r.json", "--json").facts
+    assert (facts["status"], facts["objective"]) == ("optimal", pytest.approx(expected.objective))
+    assert facts["multipliers"] == pytest.approx(expected.multipliers)
+    assert cpmlc.Solution.load("r.json").check(cpmlc.Cells.from_scores(SCORES)).optimal
+
+
+def test_truth_groups_and_weights_come_from_columns_or_files(cli, problem):
+    expected = problem.solve(cpmlc.Cells.from_scores(SCORES, TRUTH, GROUPS, WEIGHTS)).objective
+    np.save("logits.npy", LOGITS)
+    np.save("codes.npy", CODES)
+    np.save("w.npy", WEIGHTS)
+    files = {"t.csv": csv(pd.DataFrame({"label": TRUTH, "group": GROUPS})[::-1])}
+    files["g.txt"] = "\n".join(["group", *GROUPS])
+    for arguments in (
+        "s.csv --truth truth --groups site --sample-weight w",
+        "s.csv --truth t.csv --groups t.csv --sample-weight w",
+        "logits.npy --logits --truth codes.npy --groups g.txt --sample-weight w.npy",
+    ):
+        facts = cli("solve", "m.toml", *arguments.split(), "--json", files=files).facts
+        assert (facts["status"], facts["objective"]) == ("feasible", pytest.approx(expected, 1e-4))
+
+
+def test_decide_streams_the_decisions_and_the_evaluation(cli, problem, small_chunks):
+    cli("solve", "m.toml", "s.csv", "--truth", "truth", "-o", "r.json")
+    rule = cpmlc.DecisionRule.load("r.json")
+    facts = cli(
+        *["decide", "r.json", "s.csv", "--truth", "truth", "--seed", "4", "-o", "d.csv", "--json"]
+    ).facts
+    decided = pd.read_csv("d.csv")
+    assert list(decided) == ["id", "truth", "site", "w", "decision"]
+    assert decided.decision.tolist() == rule.decide(SCORES, random_state=4).tolist()
+    assert facts["counts"] == decided.decision.value_counts().to_dict()
+    whole = rule.evaluate(SCORES, TRUTH)
+    assert facts["objective"]["value"] == pytest.approx(whole.objective.value)
+    cli("decide", "r.json", "s.csv", "--distribution", "-o", "p.csv")
+    assert np.allclose(pd.read_csv("p.csv")[[*CLASSES, "reject"]], rule.distribution(SCORES))
+
+
+@pytest.mark.parametrize("column", ["sick", "well", "score"])
+def test_one_column_serves_for_two_classes(cli, column):
+    scores = pd.DataFrame({column: 1 - SCORES.dog if column == "well" else SCORES.dog})
+    files = {"m.toml": 'classes = ["well", "sick"]', "s.csv": csv(scores)}
+    cli("solve", "m.toml", "s.csv", "-o", "r.json", files=files)
+    cli("decide", "r.json", "s.csv", "-o", "d.csv")
+    assert ((pd.read_csv("d.csv").decision == "sick") == (SCORES.dog > 0.5)).all()
+
+
+def test_verify_takes_decisions_a_distribution_or_a_rule(cli, problem):
+    Path("m.toml").write_text(
+        MODEL.replace('"reject"', '"subsets"').replace("0.5 * reject", "size / 4")
+    )
+    cli("solve", "m.toml", "s.csv", "-o", "r.json")
+    cli("decide", "r.json", "s.csv", "--distribution", "-o", "p.csv")
+    for candidate in ("r.json", "p.csv"):
+        assert cli("verify", "s.csv", candidate, "--model", "m.toml").status == 0
+    cli("decide", "r.json", "s.csv", "--seed", 0, "-o", "d.csv")
+    assert "cat|dog" in Path("d.csv").read_text()
+    assert abs(cli("verify", "s.csv", "d.csv", "--model", "m.toml", "--json").facts["gap"]) < 0.01
+    files = {"top.csv": csv(SCORES.idxmax(axis=1).rename("prediction"))}
+    run = cli("verify", "s.csv", "top.csv", "--model", "m.toml", "--json", files=files)
+    assert (run.status, run.facts["feasible"]) == (1, False)
+
+
+def test_a_model_with_label_rules(cli, problem):
+    joint = cpmlc.MultilabelProblem("dog -> animal", subject_to="recall(dog) >= 0.9")
+    facts = cli("solve", "j.toml", "l.csv", "--truth", "y.csv", "-o", "r.json", "--json").facts
+    assert facts["objective"] == pytest.approx(joint.solve(SET_SCORES, SETS).objective)
+    Path("pets.rules").rename("moved.rules")
+    files = {"z.csv": csv(logit(SET_SCORES[["animal", "dog"]]))}
+    run = cli(
+        *[
+            "decide",
+            "r.json",
+            "z.csv",
+            "--logits",
+            "--truth",
+            "y.csv",
+            "--seed",
+            "1",
+            "-o",
+            "d.csv",
+        ],
+        files=files,
+    )
+    decided = cpmlc.MultilabelRule.load("r.json").decide(SET_SCORES, random_state=1)
+    assert pd.read_csv("d.csv", index_col=0).eq(decided[["animal", "dog"]]).all(axis=None)
+    assert "recall(dog) >= 0.9" in run.out
+    Path("moved.rules").rename("pets.rules")
+    assert cli(*["verify", "l.csv", "r.json", "--model", "j.toml", "--truth", "y.csv"]).status == 0
+    files = {"cut.csv": csv(SET_SCORES > 0.5)}
+    run = cli("verify", "l.csv", "cut.csv", "--model", "j.toml", "--json", files=files)
+    broken = ((SET_SCORES.dog > 0.5) & (SET_SCORES.animal <= 0.5)).sum()
+    assert (run.status, run.facts["invalid"]) == (1, broken)
+
+
+def test_an_impossible_model_exits_with_1_and_writes_nothing(cli, problem):
+    files = {"m.toml": MODEL.replace('"miss(dog) <= 0.1"', '"error <= 0.01", "reject <= 0.1"')}
+    run = cli(
+        *["solve", "m.toml", "s.csv", "-o", "r.json", "--plot", "p.png", "--json"], files=files
+    )
+    assert (run.status, run.facts["conflict"]) == (1, ["error <= 0.01", "reject <= 0.1"])
+    assert not Path("r.json").exists() and not Path("p.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("solve m.toml", "name a file of scores"),
+        ("solve m.toml s.csv --confidence 0.9", "--truth"),
+        ("solve m.toml s.csv --truth truht", "Did you mean 'truth'"),
+        ("solve m.toml s.csv --truth site", "s.csv, line 2, column 'site': its true class"),
+        ("solve m.toml s.csv --truth absent.csv", "no such file"),
+        ("solve m.toml s.csv --sample-weight site", "line 2, column 'site': its weight"),
+        ("solve m.toml s.csv --plot p.doc", "must end in"),
+        ("solve m.toml s.csv -o s.csv", "would be lost"),
+        ("solve m.toml gap.csv", "gap.csv, line 3, column 'dog': a score is blank"),
+        ("solve j.toml l.csv --truth dog", "must be a file of label sets"),
+        ("decide m.toml s.csv", "not valid JSON"),
+        ("verify s.csv s.csv", "--rules, or a model"),
+        ("verify s.csv bad.csv --model m.toml", "bad.csv, line 2.*Did you mean 'dog'"),
+        ("models chowder", "Did you mean 'chow'"),
+    ],
+)
+def test_bad_input_is_named(cli, problem, command, message):
+    files = {"gap.csv": "cat,dog,eel\n.2,.3,.5\n.2,,.5", "bad.csv": "decision\n" + "dogg\n" * 300}
+    run = cli(*command.split(), files=files)
+    assert run.status == 2
+    assert pd.Series(run.err).str.contains(message).all(), run.err
+
+
+def test_the_ready_models_can_be_listed_and_copied(cli, root):
+    shipped = {path.name: path.read_text() for path in (root / "models").iterdir()}
+    assert cli("models", "--json").facts["models"].keys() == shipped.keys()
+    assert cli("models", "chow").out == shipped["chow.toml"]
+    cli("models", "--copy", "mine")
+    assert {path.name: path.read_text() for path in Path("mine").iterdir()} == shipped
+    assert cli("models", "--copy", "mine", files={"mine/chow.toml": "edited"}).status == 2
+    assert Path("mine/chow.toml").read_text() == "edited"
+
+
+def test_the_demo_runs_both_jobs(cli):
+    run = cli("demo")
+    assert run.status == 0
+    assert "Optimal: minimize error + reject = 0.439" in run.out
+    assert "Rows that break the rules: 0 of" in run.out
+    assert Path("cpmlc-demo/gaussians.png").read_bytes().startswith(b"\x89PNG")
