@@ -14,7 +14,7 @@ from cpmlc.decision import scores as inputs
 from cpmlc.decision.cells import Cells, mass_matrix, score_rows
 from cpmlc.decision.certificate import Sums, cell_sums
 from cpmlc.decision.names import Names
-from cpmlc.decision.passes import CellOracle, Focus
+from cpmlc.decision.passes import CellOracle, Sweep
 from cpmlc.errors import InputError, within
 
 
@@ -79,25 +79,21 @@ class DistributedOracle:
     def __call__(self, costs: np.ndarray) -> np.ndarray:
         return np.sum(self._ask(CellOracle.__call__, costs), axis=0)
 
-    def shortlist(
-        self, costs: np.ndarray, radius: float, most: int
-    ) -> tuple[np.ndarray, Focus | None]:
+    def shortlist(self, costs: np.ndarray, radii: np.ndarray, most: int) -> Sweep:
         """As `CellOracle.shortlist`. The close cells are counted before any is fetched."""
-        tables, counts = zip(*self._ask(_counted, costs, radius, most), strict=True)
-        if sum(counts) > most:
-            return np.sum(tables, axis=0), None
-        foci = [focus for _, focus in self._ask(CellOracle.shortlist, costs, radius, most)]
-        settled = np.sum([focus.settled for focus in foci], axis=0)
-        blocks = [block for focus in foci for block in focus.blocks]
-        return np.sum(tables, axis=0), Focus(costs, radius, settled, blocks)
+        few = sum(self._ask(_close_count, costs, radii, most)) <= most
+        sweeps = self._ask(CellOracle.shortlist, costs, radii, most if few else -1)
+        tables, settled, close = zip(*sweeps, strict=True)
+        blocks = [block for part in close for block in part] if few else None
+        return Sweep(np.sum(tables, axis=0), np.sum(settled, axis=0), blocks)
 
     def _ask(self, method: Callable[..., Any], *arguments: Any) -> Sequence[Any]:
         return dask.compute(*(dask.delayed(method)(part, *arguments) for part in self._parts))
 
 
-def _counted(oracle: CellOracle, *arguments: Any) -> tuple[np.ndarray, float]:
-    table, focus = oracle.shortlist(*arguments)
-    return table, np.inf if focus is None else focus.size
+def _close_count(oracle: CellOracle, *arguments: Any) -> float:
+    close = oracle.shortlist(*arguments).close
+    return np.inf if close is None else sum(len(block.scores) for block in close)
 
 
 def _array(values: Any) -> da.Array:

@@ -1,6 +1,7 @@
 """The model of record: the whole linear programme over the cells, in cvxpy."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -12,7 +13,7 @@ from cpmlc.decision.goals import Goals
 from cpmlc.decision.options import Options
 from cpmlc.decision.programme import Linear, Programme, sides
 from cpmlc.decision.readings import price_factors
-from cpmlc.decision.solving.decomposition import Guide, Hint
+from cpmlc.decision.solving.generation import Guide, Hint
 from cpmlc.decision.solving.linear import LinearProgramme
 from cpmlc.decision.solving.scaled_highs import ScaledHighs
 from cpmlc.errors import InfeasibleError, InputError, LimitError, SolverError
@@ -52,23 +53,24 @@ class WholeLp:
 def whole_lp_guide(cells: Cells, near_boundary: Guide) -> Guide:
     """Takes the prices from the whole LP, whatever the guess. The other guide splits the ties."""
 
-    def guide(lp: LinearProgramme, guess: np.ndarray, doubt: float) -> Hint | None:
+    def guide(lp: LinearProgramme, guess: np.ndarray, spread: float) -> Hint | None:
         if (prices := _duals(cells, lp)) is None:
             return None
-        ties = near_boundary(lp, prices, lp.lean(prices))
+        ties = near_boundary(lp, prices, 0.0)
         return Hint(prices, () if ties is None else ties.leans)
 
     return guide
 
 
 def _duals(cells: Cells, lp: LinearProgramme) -> np.ndarray | None:
-    """The duals of the whole LP, or None if it is infeasible."""
+    """The duals of the whole LP, or None if it has no optimum; the decomposition says why."""
     whole, cost = WholeLp(cells, lp.shape), cp.Variable(name="cost")
     values = [whole.value(form) for form in lp.forms()]
-    rows = [value <= cost for value in values[: lp.pieces]]
+    rows = [value <= lp.units[0] * cost for value in values[: lp.pieces]]
     rows += [value <= 0 for value in values[lp.pieces :]]
     problem = cp.Problem(cp.Minimize(cost), [*rows, whole.partition])
-    problem.solve(solver=ScaledHighs())
+    with suppress(SolverError):
+        problem.solve(solver=ScaledHighs())
     if problem.status != cp.OPTIMAL:
         return None
     prices = np.maximum([float(row.dual_value) for row in rows], 0)

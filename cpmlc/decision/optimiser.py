@@ -7,8 +7,9 @@ import numpy as np
 from cpmlc.decision.mixture import Column, Mixture, Oracle
 from cpmlc.decision.programme import Programme
 from cpmlc.decision.solving.conflicts import explained, refusal
-from cpmlc.decision.solving.decomposition import Decomposition, Guide, Unmet
+from cpmlc.decision.solving.decomposition import Decomposition, Unmet
 from cpmlc.decision.solving.deterministic import single_column
+from cpmlc.decision.solving.generation import Guide
 from cpmlc.decision.solving.ratios import best_mixture
 
 
@@ -32,6 +33,8 @@ class Search:
         A quicker, rough oracle for the first steps, such as one on a sample of the rows.
     margins
         Blocks × classes: the sum of any table over its options. Knowing it saves a pass.
+    free_choice
+        Whether every case may take every option in each block, whatever it takes in the others.
     """
 
     def __init__(
@@ -43,8 +46,11 @@ class Search:
         guide: Guide | None = None,
         estimate: Oracle | None = None,
         margins: np.ndarray | None = None,
+        free_choice: bool = False,
     ) -> None:
-        self._solver = Decomposition(oracle, exact, list(seeds), max_passes, guide, estimate)
+        self._solver = Decomposition(
+            oracle, exact, list(seeds), max_passes, guide, estimate, free_choice
+        )
         self._margins = margins
         self._prices: np.ndarray | None = None
 
@@ -70,6 +76,6 @@ class Search:
         except Unmet as failure:
             if explain:
                 raise explained(programme, self._solver, failure) from None
-            raise refusal(failure.proved, {}) from None
+            raise refusal(failure.proved, {}, {}) from None
         self._prices = mixture.prices
         return mixture if randomize else single_column(programme, self._solver, mixture)

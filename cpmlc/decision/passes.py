@@ -44,6 +44,14 @@ class Block(NamedTuple):
         )
 
 
+class Sweep(NamedTuple):
+    """The table of all cells, that of the cells clear of any boundary, and the others if few."""
+
+    table: np.ndarray
+    settled: np.ndarray
+    close: list[Block] | None
+
+
 @dataclass
 class Focus:
     """The cells whose choice can change within ``radius`` of some costs, and the others' sum.
@@ -66,19 +74,18 @@ class Focus:
         """How much further than these costs this focus is valid."""
         return self.radius - distance(costs, self.centre) if self.radius < np.inf else np.inf
 
-    def sweep(
-        self, costs: np.ndarray, radius: float = 0, most: int = 0
-    ) -> "tuple[np.ndarray, Focus | None]":
-        """The table of the cheapest rule, for `untied` costs where this focus is valid.
+    def sweep(self, costs: np.ndarray, radius: np.ndarray | float = 0.0, most: int = -1) -> Sweep:
+        """A pass under `untied` costs at which this focus is valid.
 
-        With a radius, also the focus around those costs, unless it has more than ``most`` cells.
+        The radius may differ by group and class. Up to ``most`` cells within it are collected.
         """
+        radii = np.full(costs.shape[::2], radius, float)
         step = max(min(_JOB_CELLS, _JOB_WORK // costs[0].size), _TILE)
 
         def work(job: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
             position, start = job
             group, scores, measured = self.blocks[position].select(slice(start, start + step))
-            tables, rows = _tally(scores, measured, costs[group], float(radius))
+            tables, rows = _tally(scores, measured, costs[group], radii[group])
             return tables, rows + start
 
         jobs = [
@@ -94,10 +101,10 @@ class Focus:
             settled[self.blocks[position].group] += tables[0]
             unsettled[self.blocks[position].group] += tables[1]
             close.setdefault(position, []).append(rows)
-        if not radius or sum(len(rows) for parts in close.values() for rows in parts) > most:
-            return settled + unsettled, None
-        blocks = [self.blocks[at].select(np.concatenate(parts)) for at, parts in close.items()]
-        return settled + unsettled, Focus(costs, radius, settled, blocks, radius)
+        blocks = None
+        if sum(len(rows) for parts in close.values() for rows in parts) <= most:
+            blocks = [self.blocks[at].select(np.concatenate(parts)) for at, parts in close.items()]
+        return Sweep(settled + unsettled, settled, blocks)
 
 
 class CellOracle:
@@ -124,8 +131,8 @@ class CellOracle:
         self._blocks = [whole] if groups is None else list(_by_group(whole, groups))
         self._foci: list[Focus] = []
         self._recent: deque[np.ndarray] = deque(maxlen=3)
-        # A longer shortlist than this takes more time than the passes that it saves.
-        self.spare_cells = len(scores) // 200
+        # So many more cells than it needs may go on a shortlist, to be sifted in numpy.
+        self.spare_cells = 20_000 + len(scores) // 100
         self.gains_from_sample = len(scores) > 4 * _SAMPLE_CELLS
 
     def __call__(self, costs: np.ndarray) -> np.ndarray:
@@ -137,9 +144,10 @@ class CellOracle:
             radius = min(2 * step, focus.room(costs), focus.too_wide / 2.5)
             radius *= radius >= step
         self._recent.append(costs)
-        table, inner = focus.sweep(costs, radius, focus.size // 2)
-        if inner is not None:
-            self._foci = [each for each in self._foci if each.size >= focus.size] + [inner]
+        table, settled, close = focus.sweep(costs, radius, focus.size // 2 if radius else -1)
+        if close is not None:
+            self._foci = [each for each in self._foci if each.size >= focus.size]
+            self._foci.append(Focus(costs, radius, settled, close, radius))
         elif radius:
             focus.too_wide = radius
         return table
@@ -148,11 +156,9 @@ class CellOracle:
         """Tells Dask that this is too heavy to move between workers."""
         return sum(block.scores.nbytes for block in self._blocks)
 
-    def shortlist(
-        self, costs: np.ndarray, radius: float, most: int
-    ) -> tuple[np.ndarray, Focus | None]:
-        """The table under `untied` costs, and the cells close to a boundary, if they are few."""
-        return self._around(costs, radius).sweep(costs, radius, most)
+    def shortlist(self, costs: np.ndarray, radii: np.ndarray, most: int) -> Sweep:
+        """A pass under `untied` costs that collects the cells close to a boundary."""
+        return self._around(costs, radii.max()).sweep(costs, radii, most)
 
     def _around(self, costs: np.ndarray, radius: float = 0.0) -> Focus:
         """The narrowest focus that is valid within a radius of some `untied` costs."""
@@ -162,7 +168,7 @@ class CellOracle:
     def estimate(self, costs: np.ndarray) -> np.ndarray:
         """About the same table, from a sample of the cells."""
         self._recent.append(untied(costs))
-        return _unfocused(costs, self._sample).sweep(self._recent[-1])[0]
+        return _unfocused(costs, self._sample).sweep(self._recent[-1]).table
 
     @cached_property
     def _sample(self) -> list[Block]:
@@ -195,29 +201,29 @@ def _sampled(block: Block, count: int) -> Block:
 
 @kernel
 def _tally(
-    scores: np.ndarray, measured: np.ndarray, costs: np.ndarray, radius: float
+    scores: np.ndarray, measured: np.ndarray, costs: np.ndarray, radii: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Two tables, of the clear cells and of the close ones, and the positions of the close ones.
 
     Together they are ``measured`` summed by ``(scores @ costs.T).argmin(axis=1)``. A cell is close
-    if its best option wins by less than ``radius`` per unit of mass. Cells are taken a tile at a
+    if its best option wins by less than ``scores @ radii``. Cells are taken a tile at a
     time and transposed, so that the inner loops use vector units.
     """
     options, classes = costs.shape
     tables = np.zeros((2, options, classes))
-    close, count = np.empty(len(scores) if radius else 0, np.intp), 0
-    tile, mass = np.empty((classes, _TILE)), np.empty(_TILE)
+    close, count = np.empty(len(scores), np.intp), 0
+    tile, reach = np.empty((classes, _TILE)), np.empty(_TILE)
     cost, best, second = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
     choice = np.zeros(_TILE, np.uintp)
     for start in range(0, len(scores), _TILE):
         cells, counted = scores[start : start + _TILE], measured[start : start + _TILE]
         size = len(cells)
         for r in range(size):
-            best[r], second[r], mass[r] = np.inf, np.inf, 0.0
+            best[r], second[r], reach[r] = np.inf, np.inf, 0.0
         for j in range(classes):
             for r in range(size):
                 tile[j, r] = cells[r, j]
-                mass[r] += cells[r, j]
+                reach[r] += radii[j] * cells[r, j]
         for i in range(options):
             for r in range(size):
                 cost[r] = 0.0
@@ -232,7 +238,7 @@ def _tally(
                 choice[r] = np.uintp(i) if own < least else choice[r]
                 best[r] = own if own < least else least
         for r in range(size):
-            chosen, is_close = choice[r], np.uintp(second[r] - best[r] < radius * mass[r])
+            chosen, is_close = choice[r], np.uintp(second[r] - best[r] < reach[r])
             for j in range(classes):
                 tables[is_close, chosen, j] += counted[r, j]
             if is_close:

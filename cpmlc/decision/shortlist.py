@@ -1,7 +1,8 @@
-"""The last step to the optimum: the LP over only the cells that lie close to a boundary.
+"""The last steps to the optimum: the LP over only the cells that lie close to a boundary.
 
-Column generation needs several passes for each constraint. This LP needs none, its duals are exact,
-and it says which cells are split. It is only a shortcut: its answer is checked like any other.
+While the prices stay in a box, no other cell changes its choice, so that LP is the whole problem.
+The box moves until it holds the optimum. Unlike column generation this needs few passes however
+many constraints there are, and it says which cells are split. Its answer is checked like any other.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,18 +10,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cpmlc.decision.mixture import distance, untied
-from cpmlc.decision.passes import Block, CellOracle, Focus
+from cpmlc.decision.mixture import untied
+from cpmlc.decision.passes import Block, CellOracle
 from cpmlc.decision.solving import highs
-from cpmlc.decision.solving.decomposition import Hint
-from cpmlc.decision.solving.linear import LinearProgramme
+from cpmlc.decision.solving.generation import Hint
+from cpmlc.decision.solving.linear import FEASIBILITY, LinearProgramme
 
 if TYPE_CHECKING:
     from cpmlc.decision.distributed import DistributedOracle
 
-_ATTEMPTS = 6
-_CELLS, _CELLS_PER_ROW = 1_000, 60
-_MOST_ENTRIES = 5_000_000
+_BOXES = 20
+_NARROWEST = 3e-5
+_MOVES, _MOVES_PER_ROW = 2_000, 10
+_MOST_ENTRIES = 2_000_000
 
 
 class _Moves(NamedTuple):
@@ -34,73 +36,93 @@ class _Moves(NamedTuple):
 
 
 def shortlist_hint(
-    oracle: "CellOracle | DistributedOracle", lp: LinearProgramme, prices: np.ndarray, doubt: float
+    oracle: "CellOracle | DistributedOracle", lp: LinearProgramme, prices: np.ndarray, spread: float
 ) -> Hint | None:
-    """The optimal prices, if few cells can change when the costs move by about ``doubt``."""
+    """The optimal prices, if they lie near these. The first box is a share of each price."""
     matrix = sparse.csr_array(
         (lp.coefficients / lp.units[lp.rows], (lp.indices, lp.rows)), (np.prod(lp.shape), len(lp))
     )
-    costs, radius = untied(lp.costs(prices)), doubt
-    most = _CELLS + _CELLS_PER_ROW * len(lp) + oracle.spare_cells
-    most = min(most, _MOST_ENTRIES // (len(lp) + lp.shape[2]))
-    for _ in range(_ATTEMPTS):
-        table, focus = oracle.shortlist(costs, radius, most)
-        if focus is None or (moves := _moves(focus, costs, 4 * most)) is None:
-            return None
+    enough = _MOVES + _MOVES_PER_ROW * len(lp)
+    most = min(5 * enough, _MOST_ENTRIES // (len(lp) + lp.shape[2]))
+    spread, widest = max(spread, _NARROWEST), 1.0
+    floors = np.zeros(len(lp))
+    for _ in range(_BOXES):
+        doubt = spread * np.maximum(prices, floors) * (np.arange(len(lp)) >= (lp.pieces == 1))
+        costs, drifts = untied(lp.costs(prices)), lp.drifts(doubt)
+        table, _, close = oracle.shortlist(
+            costs, 2 * drifts.max(axis=1), enough + oracle.spare_cells
+        )
+        if close is None or (moves := _moves(close, costs, drifts, most)) is None:
+            if spread <= _NARROWEST:
+                return None  # So many cells are tied that few can be distinct.
+            spread, widest = spread / 3, spread / 2
+            continue
         effects = moves.changes @ matrix
-        answer = _solved(lp, lp.values(table) / lp.units, effects, moves.cells)
-        if answer is not None:
-            value, found, shares = answer
-            found_costs = lp.costs(found)
-            moved, least = distance(untied(found_costs), costs) / radius, value - 1e-9 * lp.units[0]
-            if moved <= 1 or (moved < 30 and found @ lp.values(oracle(found_costs)) >= least):
-                return Hint(found, _leans(lp, effects, moves.cells, shares))
-        radius *= 3
+        answer = _solved(lp, lp.values(table), effects, moves.cells, prices, doubt)
+        if answer is None:
+            return None
+        prices, shares, confined = answer
+        if not confined.any():
+            return Hint(prices, _leans(lp, effects, moves.cells, shares))
+        floors[confined] = 0.1 * lp.natural_prices[confined]
+        spread = min(spread * np.clip(enough / (2 * len(moves.cells) + 1), 1.5, 10), widest)
     return None
 
 
-def _moves(focus: Focus, costs: np.ndarray, most: int) -> _Moves | None:
-    parts, first = [(np.zeros((0, 2 * costs.shape[2])),) * 2 + (np.zeros(0, np.intp),)], 0
-    for block in focus.blocks:
-        parts.append(_block_moves(block, costs, focus.radius, first))
-        first += len(block.scores)
-        if sum(len(part[2]) for part in parts) > most:
-            return None
-    masses, entries, cells = (np.concatenate(part) for part in zip(*parts, strict=True))
-    starts = np.arange(len(cells) + 1) * masses.shape[1]
-    content = (masses.ravel(), entries.ravel().astype(np.intp), starts)
-    return _Moves(sparse.csr_array(content, (len(cells), costs.size)), cells)
-
-
-def _block_moves(
-    block: Block, costs: np.ndarray, radius: float, first: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _moves(close: list[Block], costs: np.ndarray, drifts: np.ndarray, most: int) -> _Moves | None:
+    """The switches that can pay if each cost drifts; None if they are too many."""
     _, options, classes = costs.shape
-    values = block.scores @ costs[block.group].T
-    best = values.argmin(axis=1)
-    near = values - values.min(axis=1, keepdims=True) < radius * block.scores.sum(axis=1)[:, None]
-    near[np.arange(len(best)), best] = False
-    cells, others = np.nonzero(near)
-    rows = (block.group * options + np.column_stack([best[cells], others])) * classes
-    entries = (rows[:, :, None] + np.arange(classes)).reshape(len(cells), 2 * classes)
-    return np.hstack([-block.scores[cells], block.scores[cells]]), entries, first + cells
+    masses, pairs, cells, first = [], [], [], 0
+    for group, scores, _ in close:
+        values, slack = scores @ costs[group].T, scores @ drifts[group].T
+        best = values.argmin(axis=1)
+        chosen = np.arange(len(best)), best
+        near = values - slack < (values[chosen] + slack[chosen])[:, None]
+        near[chosen] = False
+        rows, others = np.nonzero(near)
+        if (most := most - len(rows)) < 0:
+            return None
+        masses.append(np.hstack([-scores[rows], scores[rows]]))
+        pairs.append(group * options + np.column_stack([best[rows], others]))
+        cells.append(first + rows)
+        first += len(scores)
+    entries = np.concatenate(pairs)[:, :, None] * classes + np.arange(classes)
+    content = (
+        np.concatenate(masses).ravel(),
+        entries.ravel(),
+        np.arange(len(entries) + 1) * 2 * classes,
+    )
+    return _Moves(sparse.csr_array(content, (len(entries), costs.size)), np.concatenate(cells))
 
 
 def _solved(
-    lp: LinearProgramme, values: np.ndarray, effects: sparse.csr_array, cells: np.ndarray
-) -> tuple[float, np.ndarray, np.ndarray] | None:
-    """The value, the prices and the share of each move, from the rows' values without moves."""
+    lp: LinearProgramme,
+    values: np.ndarray,
+    effects: sparse.csr_array,
+    cells: np.ndarray,
+    prices: np.ndarray,
+    doubt: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """The best prices in a box, the share of each move, and which prices the box holds back."""
     # Only a cell with several moves needs a row, to keep their shares within one.
     crowded = np.flatnonzero(np.bincount(cells)[cells] > 1)
     owners, owner = np.unique(cells[crowded], return_inverse=True)
     limits = sparse.csr_array((np.ones(len(crowded)), (crowded, owner)), (len(cells), len(owners)))
-    model = highs.minimax_model(np.append(-values, np.ones(len(owners))), lp.pieces)
+    model = highs.minimax_model(np.append(-values / lp.units, np.ones(len(owners))), lp.pieces)
     highs.add_columns(model, sparse.hstack([effects, limits], format="csr").T, 0, 0, 1)
+    # Excess may be bought at the top of the box, and slack sold at its bottom.
+    boxed = np.arange(lp.pieces == 1, len(lp))
+    rows = np.concatenate([boxed, boxed[(prices > doubt)[boxed]]])
+    signs = np.where(np.arange(len(rows)) < len(boxed), 1.0, -1.0)
+    fees = (signs * prices[rows] + doubt[rows]) * lp.units[rows] / lp.units[0]
+    trades = sparse.csc_array((-signs, rows, np.arange(len(rows) + 1)), (len(lp), len(rows)))
+    highs.add_columns(model, trades, fees, 0, np.inf)
     if not highs.solved(model):
         return None
     solution = model.getSolution()
-    variables = np.array(solution.col_value)
-    return variables[0] * lp.units[0], lp.prices_of(solution.row_dual), variables[1:]
+    _, shares, traded = np.split(np.array(solution.col_value), [1, 1 + len(cells)])
+    confined = np.bincount(rows, traded, len(lp)) > 0.1 * FEASIBILITY
+    return lp.prices_of(solution.row_dual), shares, confined
 
 
 def _leans(

@@ -20,9 +20,9 @@ from cpmlc.decision.refinement import discretisation_error, refined
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.shortlist import shortlist_hint
 from cpmlc.decision.solution import Axes, Solution
-from cpmlc.decision.solving.decomposition import Guide
-from cpmlc.decision.twins import Twins
-from cpmlc.errors import SolverError
+from cpmlc.decision.solving.generation import Guide
+from cpmlc.decision.twins import with_twins
+from cpmlc.errors import InfeasibleError, SolverError
 
 if TYPE_CHECKING:
     from cpmlc.decision.discretisation import Discretisation
@@ -33,8 +33,12 @@ _JOB_CELLS = 1 << 17
 def solve(goals: Goals, options: Options, cells: Cells, solver: str, randomize: bool) -> Solution:
     """The optimum on arranged cells. What it reports is measured by the certificate."""
     programme = goals.programme(cells.vocabulary(options))
-    twins = Twins(programme)
-    mixture = _search(cells, solver).optimise(twins.reduced(), randomize=randomize)
+    mixture = None
+    if solver == "lp":
+        # Explaining a conflict takes a solve for each of its members, so that is left to the other.
+        with suppress(InfeasibleError):
+            mixture = _search(cells, whole=True).optimise(programme, False, randomize)
+    mixture = mixture or _search(cells).optimise(programme, randomize=randomize)
     grid, groups = cells.discretisation, cells.group_names
 
     def measured(costs: np.ndarray) -> Solution:
@@ -56,9 +60,9 @@ def solve(goals: Goals, options: Options, cells: Cells, solver: str, randomize: 
         error = partial(discretisation_error, optimum, replace(grid), solver_for)
         return replace(solution, estimate_error=error)
 
-    if twins:
+    if (sensible := with_twins(mixture.costs, programme, options)) is not None:
         with suppress(SolverError):
-            solution = measured(twins.restored(mixture.costs, options))
+            solution = measured(sensible)
             loss = programme.objective.sign * (
                 solution.objective - programme.objective(mixture.table)
             )
@@ -76,22 +80,24 @@ def refine(goals: Goals, options: Options, cells: Cells, tolerance: float) -> Ce
 
 
 def _optimum_on(programme: Programme, discretisation: "Discretisation") -> float:
-    search = _search(Cells.from_discretisation(discretisation), "auto")
-    return programme.objective(search.optimise(Twins(programme).reduced(), explain=False).table)
+    search = _search(Cells.from_discretisation(discretisation))
+    return programme.objective(search.optimise(programme, explain=False).table)
 
 
-def _search(cells: Cells, solver: str) -> Search:
-    if hasattr(cells, "oracle") and solver != "lp":
+def _search(cells: Cells, whole: bool = False) -> Search:
+    if hasattr(cells, "oracle") and not whole:
         remote = cells.oracle()
-        return Search(remote, guide=partial(shortlist_hint, remote), margins=cells.margins)
+        return Search(
+            remote, guide=partial(shortlist_hint, remote), margins=cells.margins, free_choice=True
+        )
     oracle = CellOracle(cells.require_local("solver='lp'").masses, cells.groups)
     guide: Guide = partial(shortlist_hint, oracle)
-    if solver == "lp":
+    if whole:
         from cpmlc.decision.model import whole_lp_guide
 
         guide = whole_lp_guide(cells, guide)
     estimate = oracle.estimate if oracle.gains_from_sample else None
-    return Search(oracle, guide=guide, estimate=estimate, margins=cells.margins)
+    return Search(oracle, guide=guide, estimate=estimate, margins=cells.margins, free_choice=True)
 
 
 def _sums(cells: Cells, *tables: np.ndarray) -> Sums:

@@ -5,54 +5,59 @@ called. The solver need only consider one of those options, and the rule should 
 case its likeliest class.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
-from cpmlc.decision.mixture import distance
 from cpmlc.decision.options import Options
-from cpmlc.decision.programme import Linear, Programme, Quantity, forms_of
+from cpmlc.decision.programme import Linear, Programme, forms_of
 
 # Far above the surcharge that orders ties, and far below the lean that splits them.
 _NUDGE = 1e-8
 
 
-class Twins:
-    """For each block and option, the first option that counts the same in every form."""
+def without_twins(forms: Sequence[Linear], pieces: int, shape: tuple[int, ...]) -> Sequence[Linear]:
+    """Forms with the same optimum, in which all but the first of some twins cost extra.
 
-    def __init__(self, programme: Programme) -> None:
-        self._programme = programme
-        blocks, options, classes = programme.shape
-        # Random weights reduce each option to one number. Equal numbers that are no twins would
-        # only cost optimality, which the certificate would then deny.
-        generator = np.random.default_rng(0)
-        forms = [
-            form * (generator.uniform(1, 2) / (abs(form.values).max(initial=0) or 1))
-            for form in forms_of(programme, generator.random())
-        ]
-        blend = Linear.total(forms).dense(programme.shape) * generator.uniform(1, 2, classes)
-        keys = np.arange(blocks)[:, None] + 1j * blend.sum(axis=2)
-        _, first, kinds, counts = np.unique_all(keys)
-        self._first, self._twinned = first[kinds] % options, counts[kinds] > 1
-        self._scale = distance(programme.objective.pieces[0].numerator.dense(programme.shape), 0)
+    Twins would otherwise put every cell that takes one of them on a boundary.
+    """
+    later = _first_twins(forms, shape) != np.arange(shape[1])
+    if not later.any():
+        return forms
+    extra = Linear.of(np.repeat(later, shape[2])) * _scale(forms[:pieces])
+    return [*(piece + extra for piece in forms[:pieces]), *forms[pieces:]]
 
-    def __bool__(self) -> bool:
-        return bool(self._twinned.any())
 
-    def reduced(self) -> Programme:
-        """The programme with the same optimum, in which all but the first twins cost extra."""
-        objective, (_, options, classes) = self._programme.objective, self._programme.shape
-        later = np.repeat(self._first != np.arange(options), classes)
-        extra = Linear.of(later * objective.sign * (self._scale or 1))
-        pieces = tuple(
-            Quantity(each.numerator + extra, each.denominator) for each in objective.pieces
-        )
-        return replace(self._programme, objective=replace(objective, pieces=pieces))
+def with_twins(costs: np.ndarray, programme: Programme, options: Options) -> np.ndarray | None:
+    """Components in which twins cost the same, but for a slight reward for accuracy.
 
-    def restored(self, costs: np.ndarray, options: Options) -> np.ndarray:
-        """Components in which twins cost the same again, but for a slight reward for accuracy.
+    That can move a tied case to another option, so the rule must be measured again. None if
+    there are no twins.
+    """
+    forms = forms_of(programme, level=np.euler_gamma)
+    first = _first_twins(forms, programme.shape)
+    blocks, later = np.nonzero(first != np.arange(len(options)))
+    if not len(later):
+        return None
+    twinned = np.zeros(first.shape, bool)
+    twinned[blocks, later] = twinned[blocks, first[blocks, later]] = True
+    reward = _NUDGE * _scale(forms[: len(programme.objective.pieces)])
+    shared = np.take_along_axis(costs, first[None, :, :, None], axis=2)
+    return shared - reward * (twinned[:, :, None] & options.alone)
 
-        That can move a tied case to another option, so the rule must be measured again.
-        """
-        shared = np.take_along_axis(costs, self._first[None, :, :, None], axis=2)
-        return shared - _NUDGE * (self._scale or 1) * (self._twinned[:, :, None] & options.alone)
+
+def _first_twins(forms: Sequence[Linear], shape: tuple[int, ...]) -> np.ndarray:
+    """Blocks × options: the first option that counts the same in every form."""
+    # Random weights reduce each option to one number, which only its twins share.
+    generator = np.random.default_rng(0)
+    weights = generator.uniform(1, 2, len(forms))
+    blend = Linear.total(
+        [form * (by / _scale([form])) for form, by in zip(forms, weights, strict=True)]
+    )
+    numbers = (blend.dense(shape) * generator.uniform(1, 2, shape[2])).sum(axis=2)
+    _, first, kinds, _ = np.unique_all(np.arange(shape[0])[:, None] + 1j * numbers)
+    return first[kinds] % shape[1]
+
+
+def _scale(forms: Sequence[Linear]) -> float:
+    return max(abs(form.values).max(initial=0) for form in forms) or 1.0

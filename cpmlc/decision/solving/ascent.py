@@ -15,12 +15,15 @@ class Ascent:
     Each price has its own step, which grows while the row keeps its sign and halves when the
     sign turns. That takes about as many passes for a hundred rows as for one, and needs neither
     a smooth dual nor an exact oracle. It proves nothing: it only finds where to look.
+    No rule's objective is above ``ceiling``.
     """
 
-    def __init__(self, lp: LinearProgramme, start: np.ndarray | None = None) -> None:
+    def __init__(
+        self, lp: LinearProgramme, start: np.ndarray | None = None, ceiling: float = np.inf
+    ) -> None:
+        self._ceiling, self._bound = ceiling, -np.inf
         self._pieces = lp.pieces
-        self._natural = 0.5 * lp.steepness[: lp.pieces].max() / lp.steepness
-        self._natural[: lp.pieces] = 0.25 / lp.pieces
+        self._natural = lp.natural_prices
         self.prices = lp.free_prices if start is None else start
         self.steps = self._natural.copy()
         if start is not None:
@@ -42,8 +45,8 @@ class Ascent:
 
     @property
     def runaway(self) -> bool:
-        """Whether some price has grown so large that the constraints may be impossible."""
-        return bool((self.prices > 1e6 * self._natural).any())
+        """Whether a price or the bound is so large that the constraints may be impossible."""
+        return self._bound > self._ceiling or bool((self.prices > 1e6 * self._natural).any())
 
     def run(self, values_at: Callable[[np.ndarray], np.ndarray], spread: float, most: int) -> None:
         """Take steps until they are smaller than a share of the prices."""
@@ -54,6 +57,7 @@ class Ascent:
 
     def _advance(self, values: np.ndarray) -> None:
         """Move on from the current prices, at which the rows had these values."""
+        self._bound = float(self.prices @ values)
         pieces = slice(self._pieces)
         slopes = values.copy()
         slopes[pieces] -= self.prices[pieces] @ values[pieces]
@@ -64,6 +68,8 @@ class Ascent:
         growth = np.where(self._turned, _GROWTH, _FIRST_GROWTH)
         self.steps *= np.where(agreement > 0, growth, np.where(agreement < 0, _SHRINKAGE, 1))
         self.steps[pieces] = np.minimum(self.steps[pieces], 0.5)
-        self.prices = np.maximum(self.prices + signs * self.steps, 0)
-        self.prices[pieces] /= self.prices[pieces].sum()
+        prices = np.maximum(self.prices + signs * self.steps, 0)
+        total = prices[pieces].sum()
+        prices[pieces] = prices[pieces] / total if total else self.prices[pieces]
+        self.prices = prices
         self._signs = np.where(agreement < 0, 0, signs)

@@ -1,38 +1,24 @@
-"""Column generation: whole rules come from an oracle, and a small master LP mixes them."""
+"""Linear programmes over the rules of an oracle: approach the prices, then mix rules."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cpmlc.decision.mixture import Column, Mixture, Oracle, distance
+from cpmlc.decision.mixture import Column, Mixture, Oracle
 from cpmlc.decision.programme import Linear, uniform_table
 from cpmlc.decision.solving.ascent import Ascent
+from cpmlc.decision.solving.generation import MAX_PASSES, Dual, Guide, Hint, split_ties, surround
 from cpmlc.decision.solving.linear import FEASIBILITY, LinearProgramme
-from cpmlc.decision.solving.master import Blend, Master
+from cpmlc.decision.solving.master import Master
+from cpmlc.decision.twins import without_twins
 
 GAP = 1e-9
-MAX_PASSES = 20_000
 
-_ASCENT_PASSES = 80
-_ROUGH_SPREAD = 2e-2
-_ASCENT_SPREAD = 1e-3
-_INEXACT_PASSES = 300
-_INEXACT_PATIENCE = 12
+_ASCENT_PASSES, _GUIDED_PASSES = 80, 30
+# The ascent stops when its steps are this share of the prices: on a sample, and on all cells.
+_ROUGH_SPREAD, _FINE_SPREAD = 2e-2, 1e-3
 _POOL_BYTES = 100_000_000
-
-
-class Hint(NamedTuple):
-    """Prices that may be optimal, and changes of their costs that may split the ties well."""
-
-    prices: np.ndarray
-    leans: Sequence[np.ndarray] = ()
-
-
-Guide = Callable[[LinearProgramme, np.ndarray, float], Hint | None]
-"""Finds a hint from some prices, and how far their costs may be off. It need not be right."""
 
 
 class Unmet(Exception):
@@ -49,23 +35,6 @@ class Unmet(Exception):
 
 
 @dataclass
-class _Dual:
-    """The best prices so far for one programme, and the bound that they give."""
-
-    lp: LinearProgramme
-    column_at: Callable[[np.ndarray], Column]
-    prices: np.ndarray
-    bound: float = -np.inf
-
-    def probe(self, prices: np.ndarray) -> tuple[Column, np.ndarray]:
-        column = self.column_at(self.lp.costs(prices))
-        values = self.lp.values(column.table)
-        if (bound := float(prices @ values)) > self.bound:
-            self.prices, self.bound = prices, bound
-        return column, values
-
-
-@dataclass
 class Decomposition:
     """Solves linear programmes over the rules of one oracle, and keeps its columns between them.
 
@@ -77,6 +46,8 @@ class Decomposition:
         A shortcut to the optimal prices. Its answer is checked like any other.
     estimate
         A quicker, rough oracle for the first steps.
+    free_choice
+        Whether every case may take every option, so that one of several twins will do.
     uniform
         The table of the rule that gives all options the same chance, from `prepare` on.
     typical
@@ -89,6 +60,7 @@ class Decomposition:
     max_passes: int | None = None
     guide: Guide | None = None
     estimate: Oracle | None = None
+    free_choice: bool = False
     uniform: np.ndarray = field(init=False)
     typical: np.ndarray | None = field(init=False, default=None)
 
@@ -105,9 +77,10 @@ class Decomposition:
 
     def linear(self, forms: Sequence[Linear], pieces: int) -> LinearProgramme:
         """The programme of some forms, in units that suit these cases."""
-        return LinearProgramme.of(
-            forms, pieces, self.uniform if self.typical is None else self.typical
-        )
+        typical = self.uniform if self.typical is None else self.typical
+        if self.free_choice:
+            forms = without_twins(forms, pieces, typical.shape)
+        return LinearProgramme.of(forms, pieces, typical)
 
     def column_at(self, costs: np.ndarray) -> Column:
         """The cheapest rule under some costs, which joins the pool."""
@@ -116,60 +89,118 @@ class Decomposition:
 
     def minimise(self, lp: LinearProgramme, start: np.ndarray | None = None) -> Mixture:
         """The best mixture, with its prices and bound. Raises `Unmet` if there is none."""
-        self._forget()
-        start = start if start is not None and lp.accepts(start) else None
-        dual = _Dual(lp, self.column_at, lp.free_prices)
+        self.forget(len(lp))
+        dual = self._dual(lp)
         may_be_free = self.estimate is None or not lp.excess(self.estimate(lp.costs(dual.prices)))
         if may_be_free and (mixture := self._at_prices(dual, Hint(dual.prices), split=False)):
             return mixture
-        ascent = self._ascend(dual, start)
-        doubt = 2 * distance(lp.costs(ascent.doubt), 0) + lp.lean(ascent.prices)
-        hint = self.guide and self.guide(lp, ascent.prices, doubt)
+        ascent, hint = self._approach(dual, start), None
+        if ascent.runaway:
+            self.least_excess(lp, ascent.prices)
+            if self.exact:
+                ascent = self._ascend(dual, Ascent(lp), _FINE_SPREAD)
+        if self.guide is not None:
+            hint = self.guide(lp, ascent.prices, ascent.spread)
         if hint and (mixture := self._at_prices(dual, hint)):
             return mixture
         if len(lp) > lp.pieces and not ascent.runaway:
-            self._surround(lp, ascent.prices, doubt)
-        master = Master(lp, self.columns, self.least_excess(lp, dual.prices))
-        tolerance = self._tolerance(lp, self.columns[-1].table)
-        blend = self._generate(
-            dual, master, lambda value: self.exact and value - dual.bound <= tolerance
-        )
-        if not self.exact:
-            return Mixture.of(master.columns, blend.weights, blend.prices, None)
-        # The master's duals are a vertex, and so exact, if they give the bound at all.
-        if blend.prices @ dual.probe(blend.prices)[1] >= dual.bound - 1e-3 * tolerance:
-            dual.prices = blend.prices
-        mixture = Mixture.of(master.columns, blend.weights, dual.prices, dual.bound)
+            surround(dual, self.columns, ascent.prices, ascent.doubt)
+        mixture = self._by_generation(dual)
         if self.guide is None:
             return mixture
         # The same optimum, with columns that differ on tied cells only.
-        hint = hint or self.guide(lp, dual.prices, 30 * lp.lean(dual.prices))
-        return self._at_prices(dual, hint or Hint(dual.prices)) or mixture
+        hint = None if hint else self.guide(lp, mixture.prices, 0.0)
+        return self._at_prices(dual, hint or Hint(mixture.prices)) or mixture
 
-    def least_excess(self, lp: LinearProgramme, hint: np.ndarray | None = None) -> float:
-        """Add columns until some mixture meets the constraints; return what excess is left."""
+    def least_excess(self, lp: LinearProgramme, guess: np.ndarray | None = None) -> float:
+        """Add columns until some mixture meets the constraints; return what excess is left.
+
+        Raises `Unmet` if none does. ``guess`` holds prices that may prove as much.
+        """
         if len(lp) == lp.pieces:
             return 0.0
-        violation = lp.violation()
-        dual = _Dual(violation, self.column_at, violation.free_prices)
-        master = Master(violation, self.columns)
-        if (blend := master.solve()).value > FEASIBILITY:
-            if hint is not None and (blame := (hint * lp.units)[lp.pieces :]).any():
-                master.add(*dual.probe(blame / blame.sum()))
-            blend = self._generate(dual, master, lambda value: self._decided(value, dual))
-        if blend.value > FEASIBILITY:
+        dual = self._dual(violation := self._violation(lp))
+        excess = Master(violation, self.columns).solve().value if self.columns else np.inf
+        if excess > FEASIBILITY and self.exact:
+            excess = self._close_in(dual)
+        elif excess > FEASIBILITY and guess is not None:
+            if (blame := (guess * lp.units)[lp.pieces :]).any():
+                dual.probe(blame / blame.sum())
+        prices = dual.prices
+        if excess > FEASIBILITY and not dual.decides(excess):
+            excess, _, prices = dual.generate(Master(violation, self.columns), dual.decides)
+        if excess > FEASIBILITY:
             proved = self.exact and dual.bound > 0
-            raise Unmet(dual.prices if proved else blend.prices, proved)
-        return max(blend.value, 0.0)
+            raise Unmet(dual.prices if proved else prices, proved)
+        return max(excess, 0.0)
 
-    def _decided(self, excess: float, dual: _Dual) -> bool:
-        return excess <= 0.1 * FEASIBILITY or (self.exact and dual.bound > FEASIBILITY)
+    def _violation(self, lp: LinearProgramme) -> LinearProgramme:
+        violation = lp.violation()
+        if not self.free_choice:
+            return violation
+        return replace(self.linear(violation.forms(), len(violation)), units=violation.units)
+
+    def _close_in(self, dual: Dual) -> float:
+        """Try ever dearer ways to decide a programme of violations; return the least excess."""
+        lp = dual.lp
+        ascent = Ascent(lp)
+        if self.estimate is not None:
+            dual.probe(self._on_sample(lp, ascent, self.estimate).prices)
+        for spread in (0.1, _FINE_SPREAD, None):
+            if dual.decides(np.inf):
+                return np.inf
+            if spread is not None:
+                self._ascend(dual, ascent, spread)
+            elif hint := self.guide and self.guide(lp, ascent.prices, ascent.spread):
+                self._at_prices(dual, hint)
+            excess = np.inf if dual.decides(np.inf) else Master(lp, self.columns).solve().value
+            if dual.decides(excess):
+                break
+        return excess
+
+    def _dual(self, lp: LinearProgramme) -> Dual:
+        return Dual(lp, self.column_at, self.exact, self.max_passes)
+
+    def _approach(self, dual: Dual, start: np.ndarray | None) -> Ascent:
+        lp = dual.lp
+        start = start if start is not None and lp.accepts(start) else None
+        ascent = Ascent(lp, start, lp.ceiling(self.uniform) if self.exact else np.inf)
+        if self.estimate is not None and start is None:
+            self._on_sample(lp, ascent, self.estimate)
+        return ascent if ascent.runaway else self._ascend(dual, ascent, _FINE_SPREAD)
+
+    def _on_sample(self, lp: LinearProgramme, ascent: Ascent, estimate: Oracle) -> Ascent:
+        ascent.run(lambda at: lp.values(estimate(lp.costs(at))), _ROUGH_SPREAD, _ASCENT_PASSES)
+        return ascent
+
+    def _ascend(self, dual: Dual, ascent: Ascent, spread: float) -> Ascent:
+        passes = min(
+            _ASCENT_PASSES if self.guide is None else _GUIDED_PASSES,
+            (self.max_passes or MAX_PASSES) // 2,
+        )
+        ascent.run(lambda prices: dual.probe(prices)[1], spread, passes)
+        if not self.exact and not ascent.runaway:
+            # Its values are no bounds, so none of them may move the centre from here.
+            dual.prices, dual.bound = ascent.prices, np.inf
+        return ascent
+
+    def _by_generation(self, dual: Dual) -> Mixture:
+        leeway = self.least_excess(dual.lp, dual.prices)
+        master = Master(dual.lp, self.columns, leeway)
+        tolerance = self._tolerance(dual.lp, self.columns[-1].table)
+        blend = dual.generate(master, lambda value: self.exact and value - dual.bound <= tolerance)
+        if not self.exact:
+            return Mixture.of(master.columns, blend.weights, blend.prices, None)
+        # The master's duals are a vertex, and so exact, if they give the bound at all.
+        vertex = blend.prices @ dual.probe(blend.prices)[1] >= dual.bound - 1e-3 * tolerance
+        prices = blend.prices if vertex else dual.prices
+        return Mixture.of(master.columns, blend.weights, prices, dual.bound)
 
     def _tolerance(self, lp: LinearProgramme, table: np.ndarray) -> float:
         size = min(lp.magnitudes(table)[: lp.pieces].max(), lp.sizes[: lp.pieces].max())
         return GAP * max(size, 1e-2 * lp.units[0])
 
-    def _at_prices(self, dual: _Dual, hint: Hint, split: bool = True) -> Mixture | None:
+    def _at_prices(self, dual: Dual, hint: Hint, split: bool = True) -> Mixture | None:
         """The optimum, if these prices are optimal: their rule, with its ties split as needed."""
         lp, prices = dual.lp, hint.prices
         column, values = dual.probe(prices)
@@ -185,84 +216,10 @@ class Decomposition:
             return mixture
         if not split or len(lp) == 1:
             return None
-        columns, weights = self._split_ties(lp, hint, float(prices @ values))
+        columns, weights = split_ties(dual, hint, float(prices @ values))
         return mixture if optimal(mixture := Mixture.of(columns, weights, prices, bound)) else None
 
-    def _split_ties(
-        self, lp: LinearProgramme, hint: Hint, bound: float
-    ) -> tuple[list[Column], np.ndarray]:
-        """Mix rules that differ only on tied cells, so that each row with a price is tight.
-
-        This is column generation again, with costs that lean a hair away from the optimal ones.
-        """
-        target = lp.tightened(hint.prices, bound)
-        leaning = partial(self._leaning, lp.costs(hint.prices), lp.lean(hint.prices))
-        dual = _Dual(target, leaning, target.free_prices)
-        master = Master(target, map(leaning, hint.leans or [lp.costs(1 / lp.units)]))
-        blend = self._generate(dual, master, lambda value: self._decided(value, dual), share=1)
-        return master.columns, blend.weights
-
-    def _surround(self, lp: LinearProgramme, prices: np.ndarray, doubt: float) -> None:
-        """Look near some prices for columns that mix to meet the constraints.
-
-        Columns from far away would do, but the master's duals would then start far away too.
-        """
-        master = Master(violation := lp.violation(), self.columns)
-        blend = master.solve()
-        for lean in doubt * 4.0 ** np.arange(3):
-            for _ in range(2 * len(lp)):
-                if blend.value <= 0:
-                    return
-                column = self._leaning(lp.costs(prices), lean, violation.costs(blend.prices))
-                master.add(column, values := violation.values(column.table))
-                if blend.prices @ values > 0:
-                    break
-                blend = master.solve()
-
-    def _leaning(self, centre: np.ndarray, lean: float, towards: np.ndarray) -> Column:
-        return self.column_at(centre + towards * (lean / (distance(towards, 0) or 1)))
-
-    def _ascend(self, dual: _Dual, start: np.ndarray | None) -> Ascent:
-        lp, passes = dual.lp, min(_ASCENT_PASSES, (self.max_passes or MAX_PASSES) // 2)
-        ascent = Ascent(lp, start)
-        if (estimate := self.estimate) is not None and start is None:
-            ascent.run(lambda prices: lp.values(estimate(lp.costs(prices))), _ROUGH_SPREAD, passes)
-            # A sample can miss the rare cells that make a problem feasible.
-            ascent = Ascent(lp) if ascent.runaway else ascent
-        ascent.run(lambda prices: dual.probe(prices)[1], _ASCENT_SPREAD, passes)
-        if not self.exact and not ascent.runaway:
-            # Its values are no bounds, so none of them may move the centre from here.
-            dual.prices, dual.bound = ascent.prices, np.inf
-        return ascent
-
-    def _generate(
-        self, dual: _Dual, master: Master, done: Callable[[float], bool], share: float = 0.3
-    ) -> Blend:
-        """Price between the best prices and the master's duals, which alone would swing wildly."""
-        blend, misses = master.solve(), 0
-        for _ in range(self.max_passes or (MAX_PASSES if self.exact else _INEXACT_PASSES)):
-            if done(blend.value):
-                break
-            centre = dual.prices if dual.bound > -np.inf else blend.prices
-            column, values = dual.probe(centre + share * (blend.prices - centre))
-            previous = blend
-            if blend.prices @ values < blend.value:
-                master.add(column, values)
-                blend = master.solve()
-            if blend.value < previous.value or not np.array_equal(blend.prices, previous.prices):
-                overshot = values @ (previous.prices - centre) < 0
-                share, misses = (0.7 * share if overshot else min(1.5 * share, 1)), 0
-            elif self.exact:
-                if share == 1:
-                    break
-                share = min(3 * share, 1)
-            else:
-                if (misses := misses + 1) > _INEXACT_PATIENCE:
-                    break
-                share = 0.6 ** (misses - 1)
-        return blend
-
-    def _forget(self) -> None:
+    def forget(self, rows: int) -> None:
         """Keep the seeds and the newest columns, so that a long series of solves stays quick."""
-        room = int(np.clip(_POOL_BYTES // (2 * self.uniform.nbytes), 20, 400))
+        room = int(np.clip(_POOL_BYTES // (2 * self.uniform.nbytes), 20, 40 + 4 * rows))
         del self.columns[self._seed_count : max(len(self.columns) - room, self._seed_count)]

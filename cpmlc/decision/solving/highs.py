@@ -13,7 +13,16 @@ OPTIONS = {
     "primal_feasibility_tolerance": 1e-10,
     "dual_feasibility_tolerance": 1e-10,
 }
-_SHORT_RUN_ENTRIES = 200_000
+# Settings to try in turn, when nearly equal columns have defeated the last ones.
+_REMEDIES = (
+    {"simplex_strategy": 4},
+    {"simplex_strategy": 1, "simplex_scale_strategy": 0},
+    {"simplex_scale_strategy": 2, "dual_feasibility_tolerance": 1e-8},
+    {"simplex_strategy": 4, "dual_feasibility_tolerance": 1e-7},
+    {"primal_feasibility_tolerance": 1e-9, "presolve": "on"},
+    {"primal_feasibility_tolerance": 1e-7},
+)
+_SHORT_RUN_ENTRIES = 20_000
 
 
 def new_model() -> highspy.Highs:
@@ -55,8 +64,19 @@ def solved(model: highspy.Highs) -> bool:
     return model.getModelStatus() == highspy.HighsModelStatus.kOptimal
 
 
+def solved_afresh(model: highspy.Highs) -> bool:
+    """After a failure, start again with ever more lenient settings."""
+    for remedy in _REMEDIES:
+        model.clearSolver()
+        for name, value in remedy.items():
+            model.setOptionValue(name, value)
+        if solved(model):
+            return True
+    return False
+
+
 def _run_interruptibly(model: highspy.Highs) -> None:
-    """Python sees no signal while HiGHS runs, so HiGHS runs in a thread that can be told to stop."""
+    """Python sees no signal while HiGHS runs, so it runs in a thread that can be told to stop."""
     abandoned, finished = threading.Event(), threading.Event()
 
     def poll(event: Any) -> None:

@@ -92,10 +92,26 @@ class LinearProgramme:
         np.maximum.at(largest, self.rows, abs(self.coefficients))
         return np.where(largest > 0, largest, 1)
 
+    @cached_property
+    def natural_prices(self) -> np.ndarray:
+        """Prices at which each row begins to matter beside the objective."""
+        prices = 0.5 * self.steepness[: self.pieces].max() / self.steepness
+        prices[: self.pieces] = 0.25 / self.pieces
+        return prices
+
     @property
     def free_prices(self) -> np.ndarray:
         """The prices that ignore the constraints."""
         return (np.arange(len(self)) < self.pieces) / self.pieces
+
+    def drifts(self, doubt: np.ndarray) -> np.ndarray:
+        """How far each cost can move while each price moves by at most some amount."""
+        return replace(self, coefficients=abs(self.coefficients)).costs(doubt)
+
+    def ceiling(self, uniform: np.ndarray) -> float:
+        """A value that no piece exceeds under any rule on these cases."""
+        worst = self.drifts(np.arange(len(self)) < self.pieces).max(axis=1)
+        return float((worst * uniform.sum(axis=1)).sum() + self.constants[: self.pieces].max())
 
     def lean(self, prices: np.ndarray) -> float:
         """A change of the costs that breaks ties clearly, and moves next to no other cell."""

@@ -7,17 +7,8 @@ import numpy as np
 
 from cpmlc.decision.mixture import Column
 from cpmlc.decision.solving import highs
-from cpmlc.decision.solving.linear import LinearProgramme
+from cpmlc.decision.solving.linear import FEASIBILITY, LinearProgramme
 from cpmlc.errors import SolverError
-
-# Settings to start afresh with, when nearly equal columns have defeated the last basis.
-_REMEDIES = (
-    {"simplex_strategy": 4},
-    {"simplex_strategy": 1, "simplex_scale_strategy": 0},
-    {"simplex_scale_strategy": 2, "dual_feasibility_tolerance": 1e-8},
-    {"primal_feasibility_tolerance": 1e-9, "presolve": "on"},
-    {"primal_feasibility_tolerance": 1e-7, "dual_feasibility_tolerance": 1e-7},
-)
 
 
 class Blend(NamedTuple):
@@ -50,16 +41,16 @@ class Master:
 
     def solve(self) -> Blend:
         """The optimum, from the last basis. Some mixture must meet the constraints."""
-        remedies = iter(_REMEDIES)
-        while not highs.solved(self._model):
-            if (remedy := next(remedies, None)) is None:
+        if not highs.solved(self._model):
+            # Bounds at the very edge of what is attainable leave no room for rounding.
+            constraints = self._rows[self._lp.pieces : -1]
+            lower, upper = np.full((len(constraints), 2), [-np.inf, 4 * FEASIBILITY]).T.copy()
+            self._model.changeRowsBounds(len(constraints), constraints, lower, upper)
+            if not highs.solved_afresh(self._model):
                 raise SolverError(
                     "HiGHS could not solve the master LP, whose numbers span too many orders of "
                     "magnitude. Bring the costs and the bounds closer in size."
                 )
-            self._model.clearSolver()
-            for name, value in remedy.items():
-                self._model.setOptionValue(name, value)
         solution, lp = self._model.getSolution(), self._lp
         variables = np.array(solution.col_value)
         weights = np.maximum(variables[1:], 0)

@@ -12,7 +12,7 @@ from cpmlc.decision.solving.linear import FEASIBILITY, LinearProgramme
 from cpmlc.errors import InputError, SolverError
 
 _MAX_LEVELS = 200
-_REFINEMENTS = 3
+_REFINEMENTS = 5
 _MARGINS = (1e-9, 1e-8, 5e-8, 1e-6, 1e-4, 1e-2)
 _ROUNDING = 1e-14
 

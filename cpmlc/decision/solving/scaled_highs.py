@@ -8,10 +8,12 @@ from cvxpy.reductions.solvers.conic_solvers.highs_conif import HIGHS
 from scipy import sparse
 
 from cpmlc.decision.solving import highs
+from cpmlc.errors import SolverError
 
 # HiGHS drops entries below 1e-12 and counts its tolerances in absolute terms. Scaled to this
 # size, a row keeps masses of 1e-15, and rounding stays below the tolerances.
 _ROW_SUM = 1e5
+_WITHOUT_OPTIMUM = ("kInfeasible", "kUnbounded", "kUnboundedOrInfeasible")
 
 
 class ScaledHighs(HIGHS):
@@ -39,7 +41,13 @@ class ScaledHighs(HIGHS):
             -np.inf if least is None else least,
             np.inf if most is None else most,
         )
-        highs.solved(model)
+        decided = highs.solved(model) or model.getModelStatus().name in _WITHOUT_OPTIMUM
+        if not (
+            decided or highs.solved_afresh(model) or model.getModelStatus().name in _WITHOUT_OPTIMUM
+        ):
+            raise SolverError(
+                "HiGHS could not solve the whole LP; its numbers span too wide a range."
+            )
 
         solution, info = model.getSolution(), model.getInfo()
         solution.row_dual = np.array(solution.row_dual) * scales / cost_scale
