@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
@@ -14,7 +15,7 @@ from cpmlc.repairing.arguments import count
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.verification import Verification
 
-_ON, _OFF, _KEPT = colour(0), colour(1), "#A6A6A6"
+_BLUE, _ORANGE, _GREY = to_hex(tuple(colour(0))), to_hex(tuple(colour(1))), "#A6A6A6"
 _MOST_BINS = 30
 _MOST_LABELS = 40
 _PLACES_BELOW_SPLIT = 3
@@ -31,7 +32,7 @@ def plot_violations(report: Any, most: int = 15, ax: Axes | None = None) -> Axes
     shown = counts[: count(most, "most")]
     ax = axes(ax, (7.0, 1.3 + 0.3 * max(len(shown), 1)))
     rows = [rows for _, rows in shown]
-    bars = ax.barh(range(len(shown)), rows, color=colour(0))
+    bars = ax.barh(range(len(shown)), rows, color=_BLUE)
     ax.bar_label(bars, [f"{number:,}" for number in rows], padding=3)
     ax.set_yticks(range(len(shown)), [text(name) for name, _ in shown])
     ax.set(xlim=(0, 1.15 * max(rows, default=1)), ylim=(max(len(shown), 1) - 0.4, -0.6))
@@ -57,14 +58,14 @@ def plot_ranking(result: RepairResult, row: int, ax: Axes | None = None) -> Axes
     ax = axes(ax, (6.0, 1.6 + 0.3 * shown.sum()))
     for label, (left, right) in zip(np.flatnonzero(shown[:-1]), places.T[:-1], strict=True):
         changed = was[label] != now[label]
-        ink = (_ON if now[label] else _OFF) if changed else _KEPT
+        ink = (_BLUE if now[label] else _ORANGE) if changed else _GREY
         ax.plot([0, 1], [left, right], "o-", color=ink, lw=1 + changed, zorder=2 + changed)
         for x, y, side, on in ((-0.04, left, "right", was), (1.04, right, "left", now)):
-            style = {"color": ink if changed else INK, "weight": "bold" if on[label] else "normal"}
-            ax.text(x, y, text(names[label]), ha=side, va="center", **style)
+            name = ax.text(x, y, text(names[label]), ha=side, va="center")
+            name.set(color=ink if changed else INK, weight="bold" if on[label] else "normal")
     ax.plot([-0.6, 0, 1, 1.6], places[:, -1].repeat(2), "--", color=INK, lw=1)
-    keys = [("turned on", _ON, "-"), ("turned off", _OFF, "-"), ("split", INK, "--")]
-    handles = [Line2D([], [], label=name, color=ink, ls=dashes) for name, ink, dashes in keys]
+    keys = [("turned on", _BLUE, "-"), ("turned off", _ORANGE, "-"), ("split", INK, "--")]
+    handles = [Line2D([], [], label=key, color=ink, ls=dashes) for key, ink, dashes in keys]
     ax.legend(handles=handles, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False)
     ax.set(xlim=(-0.6, 1.6), ylim=(shown.sum() - 0.5, -0.5), yticks=[])
     ax.set_xticks([0, 1], ["before", "after"])
@@ -82,11 +83,11 @@ def plot_gaps(verification: Verification, ax: Axes | None = None) -> Axes:
     gaps = verification.gap[verification.valid & (verification.gap > 0)]
     ax = axes(ax, (7.0, 3.6))
     if gaps.size and (gaps == gaps.round()).all() and gaps.max() <= _MOST_BINS:
-        ax.bar(*np.unique(gaps, return_counts=True), color=colour(1))
+        ax.bar(*np.unique(gaps, return_counts=True), color=_ORANGE)
         ax.set_xlim(0, gaps.max() + 1)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     elif gaps.size:
-        ax.hist(gaps, _MOST_BINS, range=(0, gaps.max()), color=colour(1), edgecolor="white")
+        ax.hist(gaps, _MOST_BINS, range=(0, gaps.max()), color=_ORANGE, edgecolor="white")
     else:
         ax.text(0.5, 0.5, "No valid row has a gap.", ha="center", transform=ax.transAxes)
     ax.set(xlabel=f"{verification.better.objective} cost above the optimum", ylabel="rows")

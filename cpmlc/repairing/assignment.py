@@ -36,12 +36,18 @@ def new_state(rules: Inequalities) -> State:
     """Room for one thread to search in."""
     variables, statements = len(rules.use_starts) - 1, len(rules.slack)
     return State(
-        *np.zeros((2, variables), np.bool_),
-        *np.zeros((2, variables), np.int64),
-        np.zeros(statements, np.int32),
-        *np.zeros((2, statements), np.uint32),
-        *(np.zeros(variables, kind) for kind in (np.uint32, np.bool_, np.int64)),
-        *np.zeros((2, len(rules.variables) + 1), np.uint32),
+        on=np.zeros(variables, np.bool_),
+        decided=np.zeros(variables, np.bool_),
+        price=np.zeros(variables, np.int64),
+        residual=np.zeros(variables, np.int64),
+        slack=np.zeros(statements, np.int32),
+        place=np.zeros(statements, np.uint32),
+        broken=np.zeros(statements, np.uint32),
+        path=np.zeros(variables, np.uint32),
+        changed=np.zeros(variables, np.bool_),
+        other_bound=np.zeros(variables, np.int64),
+        helpers=np.zeros(len(rules.variables) + 1, np.uint32),
+        best=np.zeros(variables, np.uint32),
     )
 
 
@@ -122,7 +128,7 @@ def examine(
         bound += charge
         steps += min(needed, spare + 1) * (listed - first)
         if spare < least_spare or (spare == least_spare and state.price[cheapest] > stake):
-            least_spare, stake, choice = spare, state.price[cheapest], np.int64(cheapest)
+            least_spare, stake, choice = spare, state.price[cheapest], int(cheapest)
         if bound >= allowance:
             break
     for index in range(listed):

@@ -53,7 +53,7 @@ def _is_tight(encoding: Encoding) -> bool:
     sizes = np.diff(clauses.starts)
     positive = np.diff(np.append(0, np.cumsum(clauses.literals > 0))[clauses.starts])
     mixed = (sizes > 2) & (positive > 0) & (positive < sizes)
-    return np.sum(0.5 ** sizes[mixed]) > _TIGHT * len(np.unique(np.abs(clauses.literals)))
+    return float(np.sum(0.5 ** sizes[mixed])) > _TIGHT * len(np.unique(np.abs(clauses.literals)))
 
 
 def solve_model(

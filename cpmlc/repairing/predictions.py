@@ -216,7 +216,7 @@ def _has_objects(frame: Any) -> bool:
 def _array(given: Any, name: str) -> NDArray[Any]:
     try:
         if isinstance(given, np.ma.MaskedArray):
-            given = given.astype(float).filled(np.nan)
+            given = np.ma.filled(given.astype(float), np.nan)
         values = np.asarray(given)
         if values.dtype.kind == "O" and values.ndim:
             values = values.astype(float)

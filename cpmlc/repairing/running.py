@@ -74,7 +74,7 @@ class Outcome:
             repaired = _swap(task, rows)
             self.swapped.append((rows, repaired))
             answers = Answers(repaired.sets, repaired.status)
-            changed, cost = answers.sets != task.start(rows), repaired.cost
+            changed, cost = answers.sets != task.start(rows), repaired.cost.astype(float)
         else:
             batch = task.sparse_batch(rows) if task.works_sparse else task.batch(rows)
             answers = _solve_sets(task.bound.encoding, batch, task.solver)
@@ -141,7 +141,6 @@ def _swap(task: Task, rows: NDArray[np.intp]) -> "RepairedRankings":
         free=free,
         time_limit=task.time_limit,
         random_state=task.random_state,
-        n_jobs=1,
         node_limit=task.node_limit,
     )
 
