@@ -89,7 +89,7 @@ def run(
     facts = {**sums, "by_rule": counts, "first_rows": faults, "output": output, "report": report}
     facts |= about_rules.facts | table_facts(ruled)
     return Report(
-        lines, facts, int(sums["broken"] > 0), ruled.notes + _unknown_note(ruled, missing)
+        lines, facts, int(sums["invalid"] > 0), ruled.notes + _unknown_note(ruled, missing)
     )
 
 
@@ -97,7 +97,7 @@ def check_block(
     ruled: Ruled, missing: str | None, writes: bool, lists_all: bool, block: Block
 ) -> Checked:
     """Check one block."""
-    sums, by_rule = Counter(rows=0, broken=0, fix_changes=0), Counter[int]()
+    sums, by_rule = Counter(rows=0, invalid=0, broken=0, fix_changes=0), Counter[int]()
     faults: list[Place] = []
     fixes = []
     for values, labels in _pieces(ruled, block, missing):
@@ -106,7 +106,8 @@ def check_block(
         for row in invalid.tolist() if lists_all else invalid[:SHOWN].tolist():
             faults.append(block.place(sums["rows"] + row) | _fault(found, values, row))
         cost = int(found.fix.total_cost) if invalid.size else 0
-        sums.update(rows=len(found), broken=invalid.size, fix_changes=cost)
+        broken = int(found.broken.sum())
+        sums.update(rows=len(found), invalid=invalid.size, broken=broken, fix_changes=cost)
         by_rule.update(found.violations.indices.tolist())
         fixes.append(found.fix if writes else None)
     table = None
@@ -179,10 +180,12 @@ def _rule_report(rules: RuleSet, labels: Any, redundancy: bool) -> Report:
 
 
 def _summary(sums: Counter[str], broken: list[Any], faults: list[Place]) -> list[str]:
-    lines = [f"Rows that break the rules: {sums['broken']:,} of {sums['rows']:,}."]
+    lines = [f"Rows that break a rule: {sums['broken']:,} of {sums['rows']:,}."]
     lines += [f"  {count:>7,}  {rule.cited}" for rule, count in broken[:SHOWN]]
     if len(broken) > SHOWN:
         lines.append(f"  and {counted(len(broken) - SHOWN, 'more rule')}")
+    if stuck := sums["invalid"] - sums["broken"]:
+        lines.append(f"Other rows that no values of the unknown labels make valid: {stuck:,}.")
     if faults:
         changes = counted(sums["fix_changes"], "known label")
         lines.append(f"The cheapest fix changes {changes}:")
@@ -193,9 +196,9 @@ def _summary(sums: Counter[str], broken: list[Any], faults: list[Place]) -> list
             if fault[f"turn_{side}"]
         ]
         lines.append(f"  {described(fault)}: turn {'; turn '.join(steps)}")
-    if sums["broken"] > len(faults):
+    if sums["invalid"] > len(faults):
         lines.append(
-            f"  and {counted(sums['broken'] - len(faults), 'more row')}; --report lists all"
+            f"  and {counted(sums['invalid'] - len(faults), 'more row')}; --report lists all"
         )
     return lines
 

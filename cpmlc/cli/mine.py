@@ -30,7 +30,9 @@ def run(
     values, labels, notes = source.whole().values, source.labels, notes_of(source)
     known = ~np.isnan(values.sum(axis=1))
     if not known.any() or not labels:
-        raise InputError(f"{path}: there is no row whose labels are all known.")
+        raise InputError(
+            f"{path}: there is no row whose labels are all known. Leave some out with --ignore."
+        )
     if not known.all():
         notes.append(f"Left out {counted(int((~known).sum()), 'row')} with an unknown label.")
     with progress("Mining"):

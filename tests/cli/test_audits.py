@@ -43,10 +43,10 @@ def test_rows_are_reported_by_rule_and_by_line_with_their_fix(cli):
     assert cli(*CHECK, "--missing", "zero").facts["broken"] == 2
 
 
-def test_a_row_that_no_completion_saves_is_broken(cli):
+def test_a_row_that_no_completion_saves_is_invalid(cli):
     files = {"pets.rules": "a -> b\nb -> c", "y.csv": "a,b,c\n1,,0\n"}
     run = cli(*CHECK, files=files)
-    assert (run.status, run.facts["broken"], run.facts["by_rule"]) == (1, 1, {})
+    assert (run.status, run.facts["invalid"], run.facts["broken"]) == (1, 1, 0)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +86,7 @@ def test_check_refuses_scores(cli):
         "id,dog,cat,animal\na,0,0,0\nb,1,1,1\nc,0,0,0\n",
         "animal,name_id,cat,dog\n0,c,0,0\n0,a,0,0\n1,b,1,1\n",
         "0,0,0\n1,1,1\n0,0,0\n",
+        ",0,1,2\n0,0,0,0\n1,1,1,1\n2,0,0,0\n",
         "id,labels\nb,dog|cat|animal\na,\nc,\n",
         "id,label\nb,dog\nb,cat\nb,animal\n",
     ],
@@ -123,7 +124,7 @@ def test_verify_accepts_a_repair_with_derived_labels(cli, scores):
         ("dog,cat,animal\n" + "1,0,1\n" * 4, "more than s.csv"),
         ("id,dog,cat,animal\na,1,0,1\nb,1,0,1\nx,1,0,1\n", "no row with the identifier 'c'"),
         ("id,dog,cat,animal\nb,1,0,1\na,1,0,1\na,1,0,1\nc,1,0,1\n", "occurs twice"),
-        ("id,label\nx,dog\n", "no row with the identifier 'a'"),
+        ("id,label\nx,dog\n", "shares no identifier with s.csv"),
         ("dog,cat\n1,0\n1,0\n1,0\n", "lacks the labels animal"),
         ("dog,cat,animal\n1,0,1\n1,,1\n1,0,1\n", "line 3, column 'cat': the cell is blank"),
         ("id,labels\na,dog|aminal\n", "Did you mean 'animal'"),
@@ -140,9 +141,13 @@ def test_a_candidate_that_does_not_match_is_refused(cli, candidate, message):
     [
         ("y.csv", "id,category,dog,animal\n0,x,1,1\n1,y,1,1\n2,x,0,1\n3,x,0,0\n4,y,,0\n"),
         ("y.csv", "id,text,y\n0,a b,dog|animal\n1,c d,dog|animal\n2,e f,animal\n3,g,\n"),
-        ("y.arff", "@relation 'r: -C 2'\n@attribute dog {0,1}\n@attribute animal {0,1}\n@attribute x real\n@data\n1,1,0\n1,1,0\n0,1,0\n0,0,0\n"),
+        (
+            "y.arff",
+            "@relation 'r: -C 2'\n@attribute dog {0,1}\n@attribute animal {0,1}\n"
+            "@attribute x real\n@data\n1,1,0\n1,1,0\n0,1,0\n0,0,0\n",
+        ),
     ],
-)  # fmt: skip
+)
 def test_mined_rules_are_written_with_their_statistics(cli, name, text):
     run = cli("mine", name, "--min-support", 0.5, "-o", "m.rules", "--json", files={name: text})
     assert (run.facts["rows"], run.facts["rules"], run.facts["labels"]) == (4, 1, ["dog", "animal"])
@@ -168,6 +173,13 @@ def test_consistent_scores_keep_the_shape(cli, text, options, expected):
 def test_the_ecg_truth_has_forty_broken_rows(cli, shared):
     truth, rules = shared / "cases/ecg_test_truth.csv.gz", shared / "cases/ecg.rules"
     assert cli("check", truth, "--rules", rules, "--json").facts["broken"] == 40
+
+
+def test_audioset_has_13243_rows_that_break_an_edge(cli, shared):
+    data = np.load(shared / "data/audioset/eval_truth_and_hard_predictions.npz")
+    pd.DataFrame(data["y_true"], columns=data["names"]).to_parquet("y.parquet")
+    run = cli("check", "y.parquet", "--rules", shared / "data/audioset/ontology.json", "--json")
+    assert (run.status, run.facts["rows"], run.facts["broken"]) == (1, 20_371, 13_243)
 
 
 @pytest.mark.parametrize("name", ["pred_1.tsv", "pred_2.tsv"])

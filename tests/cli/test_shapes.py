@@ -28,33 +28,85 @@ def repaired(cli, name, text, *options, rules=RULES):
     [
         # Wide.
         ("s.csv", ",Animal , DOG,cat\n0,.4,.9,.1\n", ",Animal , DOG,cat\n0,1,1,0\n"),
-        ("s.csv", "id;dog;cat;animal;kg\n1;0,9;10 %;0,4;2,5\n", "id;dog;cat;animal;kg\n1;1;0;1;2,5\n"),
-        ("s.csv", "id,dog,cat,animal\n0,no,TRUE,1.0\n1,yes,F,Y\n", "id,dog,cat,animal\n0,0,1,1\n1,1,0,1\n"),
-        ("s.csv", "dog,cat,animal,fish,seen,weight\n.9,.1,.4,.7,1,.5\n", "dog,cat,animal,fish,seen,weight\n1,0,1,1,1,.5\n"),
+        (
+            "s.csv",
+            "id;dog;cat;animal;kg\n1;0,9;10 %;0,4;2,5\n",
+            "id;dog;cat;animal;kg\n1;1;0;1;2,5\n",
+        ),
+        (
+            "s.csv",
+            "id,dog,cat,animal\n0,no,TRUE,1.0\n1,yes,F,Y\n",
+            "id,dog,cat,animal\n0,0,1,1\n1,1,0,1\n",
+        ),
+        (
+            "s.csv",
+            "dog,cat,animal,fish,seen,weight\n.9,.1,.4,.7,1,.5\n",
+            "dog,cat,animal,fish,seen,weight\n1,0,1,1,1,.5\n",
+        ),
         ("s.csv", "id,dog,cat,animal\n", "id,dog,cat,animal\n"),
-        ("s.tsv", 'n\tdog\tcat\tanimal\n"a\nb"\t.9\t.1\t.4\n', 'n\tdog\tcat\tanimal\n"a\nb"\t1\t0\t1\n'),
-        ("s.jsonl", '{"id": "01", "dog": 0.9, "cat": null, "animal": 0.4, "m": {"a": [1]}}\n', '{"id": "01", "dog": 1, "cat": 0, "animal": 1, "m": {"a": [1]}}\n'),
+        (
+            "s.tsv",
+            'n\tdog\tcat\tanimal\n"a\nb"\t.9\t.1\t.4\n',
+            'n\tdog\tcat\tanimal\n"a\nb"\t1\t0\t1\n',
+        ),
+        (
+            "s.jsonl",
+            '{"id": "01", "dog": 0.9, "cat": null, "animal": 0.4, "m": {"a": [1]}}\n',
+            '{"id": "01", "dog": 1, "cat": 0, "animal": 1, "m": {"a": [1]}}\n',
+        ),
         # Long.
-        ("s.csv", "id,label,score\n01,dog,.9\n02,cat,.8\n01,cat,.6\n02,animal,.1\n", "id,label,score\n01,dog,1\n02,cat,1\n01,cat,0\n01,animal,1\n02,animal,0\n"),
-        ("s.csv", "prob,class,image,by\n.9,Dog,a,me\n.2,cat,a,me\n", "prob,class,image,by\n1,Dog,a,me\n0,cat,a,me\n1,animal,a,\n"),
+        (
+            "s.csv",
+            "id,label,score\n01,dog,.9\n02,cat,.8\n01,cat,.6\n02,animal,.1\n",
+            "id,label,score\n01,dog,1\n02,cat,1\n01,cat,0\n01,animal,1\n02,animal,0\n",
+        ),
+        (
+            "s.csv",
+            "prob,class,image,by\n.9,Dog,a,me\n.2,cat,a,me\n",
+            "prob,class,image,by\n1,Dog,a,me\n0,cat,a,me\n1,animal,a,\n",
+        ),
         ("s.csv", "1,dog,.9\n1,animal,.4\n2,cat,.3\n", "1,dog,1\n1,animal,1\n2,cat,0\n"),
         ("s.txt", "a  dog\t.2\na dog .9\na cat .6\n", "a dog 1\na cat 0\na animal 1\n"),
         ("s.tsv", "a\tdog\na\tcat\nb\tanimal\n", "a\tcat\nb\tanimal\n"),
         ("s.csv", "id,label,score\n", "id,label,score\n"),
-        ("s.jsonl", '{"id": 1, "label": "dog", "score": 0.9}\n', '{"id": 1, "label": "dog", "score": 1}\n{"id": 1, "label": "animal", "score": 1}\n'),
+        (
+            "s.jsonl",
+            '{"id": 1, "label": "dog", "score": 0.9}\n',
+            '{"id": 1, "label": "dog", "score": 1}\n{"id": 1, "label": "animal", "score": 1}\n',
+        ),
         # Lists.
-        ("s.csv", "id,labels\n1,dog|cat\n2,\n3, animal | dog\n", "id,labels\n1,cat\n2,\n3, animal | dog\n"),
+        (
+            "s.csv",
+            "id,labels\n1,dog|cat\n2,\n3, animal | dog\n",
+            "id,labels\n1,cat\n2,\n3, animal | dog\n",
+        ),
         ("s.csv", 'id,x\n1,"dog, cat, fish"\n2,animal\n', 'id,x\n1,"cat, fish"\n2,animal\n'),
         ("s.csv", "image,tags\n1,dog cat fish\n2,animal\n", "image,tags\n1,cat fish\n2,animal\n"),
         ("s.csv", 'labels\ndog|cat\n""\nanimal\n', 'labels\ncat\n""\nanimal\n'),
         ("s.txt", "cat\ndog|cat\nanimal\n", "cat\ncat\nanimal\n"),
-        ("s.csv", "id,y\n1,['dog' 'cat']\n2,[]\n3,['animal']\n", 'id,y\n1,"[""cat""]"\n2,[]\n3,[\'animal\']\n'),
+        (
+            "s.csv",
+            "id,y\n1,['dog' 'cat']\n2,[]\n3,['animal']\n",
+            'id,y\n1,"[""cat""]"\n2,[]\n3,[\'animal\']\n',
+        ),
         ("s.jsonl", '["dog", "cat"]\n[]\n["animal"]\n', '["cat"]\n[]\n["animal"]\n'),
-        ("s.jsonl", '{"id": 1, "y": {"dog": 0.9, "cat": 0.6}}\n', '{"id": 1, "y": {"dog": 1, "cat": 0, "animal": 1}}\n'),
-        ("s.jsonl", '{"dog": 0.9, "cat": 0.6}\n{"cat": 0.7}\n', '{"dog": 1, "cat": 0, "animal": 1}\n{"cat": 1}\n'),
-        ("s.jsonl", '[{"label": "dog", "score": 0.9}]\n[]\n', '[{"label": "dog", "score": 1}, {"label": "animal", "score": 1}]\n[]\n'),
+        (
+            "s.jsonl",
+            '{"id": 1, "y": {"dog": 0.9, "cat": 0.6}}\n',
+            '{"id": 1, "y": {"dog": 1, "cat": 0, "animal": 1}}\n',
+        ),
+        (
+            "s.jsonl",
+            '{"dog": 0.9, "cat": 0.6}\n{"cat": 0.7}\n',
+            '{"dog": 1, "cat": 0, "animal": 1}\n{"cat": 1}\n',
+        ),
+        (
+            "s.jsonl",
+            '[{"label": "dog", "score": 0.9}]\n[]\n',
+            '[{"label": "dog", "score": 1}, {"label": "animal", "score": 1}]\n[]\n',
+        ),
     ],
-)  # fmt: skip
+)
 def test_the_output_keeps_the_shape(cli, name, text, expected):
     assert repaired(cli, name, text) == expected
 
@@ -77,6 +129,8 @@ def test_values_without_names_take_them_from_the_option(cli):
         == 0
     )
     assert np.load("o.npy").tolist() == [[1, 0, 1]]
+    cli("repair", "s.npy", "--rules", *RULES, *names, "-o", "o.csv")
+    assert Path("o.csv").read_text() == "dog,cat,animal\n1,0,1\n"
 
 
 def test_numbered_labels(cli):
@@ -97,7 +151,8 @@ def test_ancestors_are_added_to_lists_and_long_tables(cli):
         == "id,labels\n1,dog|animal|thing\n"
     )
     assert repaired(cli, "s.csv", "id,dog\n1,0.9\n", rules=TREE) == "id,dog\n1,1\n"
-    cafa = "AUTHOR me\nMODEL 1\nKEYWORDS machine learning.\nT1 GO:2 0.9\nT1 GO:9 0.7\nT2 GO:3 0.8\nEND\n"
+    cafa = "AUTHOR me\nMODEL 1\nKEYWORDS machine learning.\n"
+    cafa += "T1 GO:2 0.9\nT1 GO:9 0.7\nT2 GO:3 0.8\nEND\n"
     obo = {"go.obo": "[Term]\nid: GO:1\n\n[Term]\nid: GO:2\nalt_id: GO:3\nis_a: GO:1\n"}
     lines = repaired(cli, "s.txt", cafa, rules=obo).splitlines()
     assert lines[3:] == ["T1 GO:2 1", "T1 GO:9 1", "T1 GO:1 1", "T2 GO:3 1", "T2 GO:1 1", "END"]
@@ -162,7 +217,10 @@ def test_a_folder_of_parquet_files_is_a_table(cli):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("id,dog,cat,animal\n1,.9,.1,.4\n2,.9,oops,.4\n", "line 3, column 'cat': 'oops' is not a number"),
+        (
+            "id,dog,cat,animal\n1,.9,.1,.4\n2,.9,oops,.4\n",
+            "line 3, column 'cat': 'oops' is not a number",
+        ),
         ("id,dog,cat,animal\n1,.9,.1,.4\n2,.9,.1\n", "line 3: the table has 4 columns"),
         ("dog,cat,animal,dog\n.9,.1,.4,.2\n", "columns 1 and 4 both stand for 'dog'"),
         ("id,dgo,cat,animal\n1,.9,.1,.4\n", "Did you mean 'dgo'"),
@@ -171,12 +229,15 @@ def test_a_folder_of_parquet_files_is_a_table(cli):
         ("id,model,label,score\n1,a,dog,.9\n1,b,dog,.1\n", "name all that do with --id"),
         ("id,label,a,b\n1,dog,.9,.2\n", "--columns LABEL,SCORE"),
         ("id,true_labels,found_labels\n1,dog|cat,dog\n", "Choose one with --columns"),
-        ('id,y\n1,"{""dog"": 0.9}"\n2,"{""dog"": 7}"\n', "line 3, column 'y': 7 is not a probability"),
+        (
+            'id,y\n1,"{""dog"": 0.9}"\n2,"{""dog"": 7}"\n',
+            "line 3, column 'y': 7 is not a probability",
+        ),
         ('id,y\n1,"{""dog"": 0.9}"\n2,dog\n', "line 3, column 'y': 'dog' is not an object"),
         ("name,town\nAnn,Oslo\n", "no column looks like a label such as 'dog'"),
         ("", "the file is empty"),
     ],
-)  # fmt: skip
+)
 def test_what_is_faulty_or_ambiguous_is_refused_by_place(cli, text, message):
     run = cli("repair", "s.csv", "--rules", *RULES, files=RULES | {"s.csv": text})
     assert run.status == 2

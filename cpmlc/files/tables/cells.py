@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 
 # A column of mixed or nested values holds each as JSON text, and its field carries this mark.
 JSON_MARK = {b"cpmlc": b"json"}
+# A field with this mark holds answers rather than cells that pass through.
+ANSWER_MARK = {b"cpmlc": b"answer"}
 
 _TRUE = "true yes y t wahr ja vrai oui verdadero sí vero waar"
 _FALSE = "false no n f falsch nein faux non falso onwaar nee"

@@ -19,5 +19,5 @@ def open_dataset(path: Path, labels: list[str], xml: Path | None) -> Table | Non
     dataset = read_dataset(path, int(count[0]) if count else labels or None, xml=xml)
     data = pa.table({name: pa.array(cells) for name, cells in dataset.labels.items()})
     table = LoadedTable(str(path), data, np.arange(1, len(data) + 1), Dialect("dataset"))
-    table.notes += dataset.notes
+    table.notes += [note.removeprefix(f"{path.name}: ") for note in dataset.notes]
     return table

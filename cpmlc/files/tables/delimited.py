@@ -22,7 +22,7 @@ from cpmlc.errors import InputError, LimitError
 from cpmlc.files.tables.cells import has_decimal_comma, is_value
 from cpmlc.files.tables.header import SAMPLE_ROWS, Judge, find_start
 from cpmlc.files.tables.names import is_identifier
-from cpmlc.files.tables.table import Chunk, Dialect, Table, positional_names
+from cpmlc.files.tables.table import MOST_CHUNK_ROWS, Chunk, Dialect, Table, positional_names
 from cpmlc.files.text import decoded, open_file, open_text, unpacked
 
 MAX_LINE_CHARACTERS = 20_000_000
@@ -88,8 +88,8 @@ class DelimitedTable(Table):
                 else:
                     cells, lines, done = self._parse_carefully(block, stream, done)
                 chunk = self._without_blank_rows(Chunk(self, cells, lines, file.tell() / size))
-                if len(chunk):
-                    yield chunk
+                for start in range(0, len(chunk), MOST_CHUNK_ROWS):
+                    yield chunk.take(slice(start, start + MOST_CHUNK_ROWS))
 
     def _parse_quickly(self, block: str, count: int) -> pa.Table | None:
         last = block[block.rfind("\n", 0, -1) + 1 :]

@@ -8,6 +8,7 @@ from cpmlc.files.tables.cells import is_value
 from cpmlc.files.tables.names import Vocabulary, folded, is_label_heading, is_list_heading
 
 SAMPLE_ROWS = 60
+_SAMPLE_COLUMNS = 500
 
 Row = Sequence[str]
 # Says whether a first row, above some others, is a header.
@@ -41,7 +42,7 @@ def find_start(rows: Sequence[Row]) -> int:
 
 def is_header(first: Row, body: Sequence[Row], known: Vocabulary) -> bool:
     """Whether the first row names the columns, judged by how it differs from those below."""
-    names = [(at, cell) for at, cell in enumerate(first) if known.find(cell)]
+    names = [(at, cell) for at, cell in enumerate(first[:_SAMPLE_COLUMNS]) if known.find(cell)]
     words = [at for at, cell in names if not is_value(cell)]
     if any(known.find(cell) and not is_value(cell) for at in words for cell in _column(body, at)):
         return False  # A label above other labels.
@@ -91,7 +92,7 @@ def _is_word_above_numbers(cell: str, below: list[str]) -> bool:
 
 def _valued_columns(rows: Sequence[Row]) -> list[int]:
     """The columns whose filled cells are mostly numbers or truth values."""
-    columns = (_column(rows, at) for at in range(max(map(len, rows))))
+    columns = (_column(rows, at) for at in range(min(max(map(len, rows)), _SAMPLE_COLUMNS)))
     return [at for at, cells in enumerate(columns) if sum(map(is_value, cells)) > len(cells) / 2]
 
 

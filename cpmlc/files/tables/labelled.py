@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from cpmlc.errors import InputError
 from cpmlc.files.tables.names import Vocabulary, is_identifier, is_index
-from cpmlc.files.tables.table import Chunk, Table
-from cpmlc.files.tables.writing import Write, answer_field, write_table
+from cpmlc.files.tables.table import Chunk, Table, Write
+from cpmlc.files.tables.writing import answer_field, write_table
 from cpmlc.files.text import FilePath
 
 # Real probabilities may lie this far outside [0, 1] through rounding.

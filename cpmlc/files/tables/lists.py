@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -64,37 +65,37 @@ class ListTable(LabelTable):
     def answered(self, block: Block, answers: Any, labels: Sequence[str]) -> pa.Table:
         found, field = csr_array(answers), self.table.schema.field(self._column)
         found.eliminate_zeros()
-        places, values = found.indices.tolist(), written_values(found.data)
-        numbers, zero = values.tolist(), values.dtype.type(0).item()
-        names = [self._index.typed(label) for label in labels]
+        values = written_values(found.data)
+        zero, names = values.dtype.type(0).item(), [self._index.typed(label) for label in labels]
         style, nested = self._style, cells.is_nested(field.type)
         if nested and not all(map(cells.is_whole_number, labels)):
             style = replace(style, numbered=False)
-        texts = block.rows.texts(self._column).to_pylist()
-        written = []
-        for text, (first, last) in zip(texts, pairwise(found.indptr.tolist()), strict=True):
-            row = dict(zip(places[first:last], numbers[first:last], strict=True))
-            before = style.read(text) or [(name, None) for name in self._keys]
-            listed = {self._index.place(name): name for name, _ in before}
+        keys = style.keys if style.kind == "vector" else ()
+
+        @cache  # Label sets repeat.
+        def cell(text: str, places: tuple[int, ...], numbers: tuple[float, ...]) -> Any:
+            row = dict(zip(places, numbers, strict=True))
+            typed = keys or [name for name, _ in style.read(text)]
+            listed = {self._index.place(name): name for name in typed}
             pairs = [(name, row.get(place, zero)) for place, name in listed.items()]
-            if style.kind != "vector":
-                pairs += [(names[at], value) for at, value in row.items() if at not in listed]
-            cell = style.write(pairs)
+            pairs += [(names[at], value) for at, value in row.items() if not (at in listed or keys)]
+            if nested:
+                return style.write(pairs)
             if cells.holds_json(field):
-                cell = cells.as_json(cell)
-            elif not nested:
-                same = style.kind == "names" and row.keys() == listed.keys()
-                cell = text if same else cells.as_text(cell)
-            written.append(cell)
+                return cells.as_json(style.write(pairs))
+            same = style.kind == "names" and row.keys() == listed.keys()
+            return text if same else cells.as_text(style.write(pairs))
+
+        texts = block.rows.texts(self._column).to_pylist()
+        places, numbers = tuple(found.indices.tolist()), tuple(values.tolist())
+        written = [
+            cell(text, places[first:last], numbers[first:last])
+            for text, (first, last) in zip(texts, pairwise(found.indptr.tolist()), strict=True)
+        ]
         kind = _arrow_type(style, field, names, values.dtype) if nested else pa.string()
         return block.rows.data.set_column(
             self._column, field.with_type(kind), pa.array(written, kind)
         )
-
-    @property
-    def _keys(self) -> tuple[str, ...]:
-        """The labels that every written cell lists."""
-        return self._style.keys if self._style.kind == "vector" else ()
 
     def _row(self, pairs: Pairs) -> dict[int, float]:
         row: dict[int, float] = {}

@@ -15,8 +15,8 @@ from cpmlc.files.tables import cells
 from cpmlc.files.tables.labelled import Block, LabelTable, Request, is_binary, written_values
 from cpmlc.files.tables.names import LabelIndex, is_identifier, is_index
 from cpmlc.files.tables.spill import spilling
-from cpmlc.files.tables.table import Chunk, Table
-from cpmlc.files.tables.writing import Write, write_table
+from cpmlc.files.tables.table import Chunk, Table, Write
+from cpmlc.files.tables.writing import write_table
 from cpmlc.files.text import FilePath
 
 
@@ -96,16 +96,15 @@ class LongTable(LabelTable):
         return self._regrouped() if self._piles else self._cut_between_rows()
 
     def _cut_between_rows(self) -> Iterator[Chunk]:
-        waiting: list[Chunk] = []
-        for chunk in self.table.chunks():
-            chunk = Chunk.joined([*waiting, chunk])
-            ids = self.ids_of(chunk)
-            cut = pc.index(ids, ids[-1]).as_py()
-            if cut and chunk.progress < 1:
-                yield chunk.take(np.arange(cut))
-                chunk = chunk.take(np.arange(cut, len(chunk)))
-            waiting = [chunk]
-        yield from waiting
+        """The file's chunks, each with its last row moved on to the next, where it may continue."""
+        chunks = self.table.chunks()
+        waiting = next(chunks)
+        for chunk in chunks:
+            ids = self.ids_of(waiting)
+            if cut := pc.index(ids, ids[-1]).as_py():
+                yield waiting.take(slice(cut))
+            waiting = Chunk.joined([waiting.take(slice(cut, None)), chunk])
+        yield waiting
 
     def _regrouped(self) -> Iterator[Chunk]:
         if self._piles == 1:

@@ -49,14 +49,20 @@ class Companion:
         return values[rows]
 
     def finish(self) -> None:
-        """Refuse rows that are left over where only position matches them."""
-        if (unused := np.flatnonzero(~self._used)).size and self._ids is None:
+        """Refuse rows that are left over, unless their identifiers tell them from the others."""
+        if not (unused := np.flatnonzero(~self._used)).size:
+            return
+        if self._ids is None:
             raise self._unequal("more")
-        if unused.size:
-            self.source.table.note(
-                f"{unused.size:,} of its rows are not in {self._main.table.name} and were left "
-                f"out, such as {self._ids[unused[0]]!r}."  # type: ignore[index]
+        main, example = self._main.table.name, self._ids[unused[0]]
+        if not self._used.any() and len(self._main.table.head):
+            raise InputError(
+                f"{self.source.table.name} shares no identifier with {main}; its own are like "
+                f"{example!r}."
             )
+        self.source.table.note(
+            f"{unused.size:,} of its rows are not in {main} and were left out, such as {example!r}."
+        )
 
     def _share_ids(self) -> bool:
         """Whether the identifiers of the two tables are meant to be the same."""
@@ -77,18 +83,12 @@ class Companion:
             )
             raise self.whole.rows.error(row, None, cause)
         rows = own.get_indexer(ids)
-        absent = rows < 0
         # A list of the pairs that are on has no line for a row without labels.
-        if absent.any() and (self.source.shape != "long" or self._is_foreign(block, absent)):
+        if (absent := rows < 0).any() and self.source.shape != "long":
             row = absent.argmax()
-            raise block.rows.error(
-                row, None, f"{name} has no row with the identifier {ids[row]!r}."
-            )
+            cause = f"{name} has no row with the identifier {ids[row]!r}."
+            raise block.rows.error(row, None, cause)
         return rows
-
-    def _is_foreign(self, block: Block, absent: np.ndarray) -> bool:
-        only_block = block.start == 0 and block.rows.progress >= 1
-        return bool(only_block and absent.all() and len(self.whole))
 
     def _unequal(self, comparison: str) -> InputError:
         return InputError(

@@ -106,3 +106,13 @@ class LabelIndex:
     def typed(self, label: str) -> str:
         """A label in the case in which the table writes it."""
         return self._typed.get(label, label)
+
+
+def distinct(names: list[str]) -> list[str]:
+    """Names for formats that look columns up by name: a repeated one gets a ``_``."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)

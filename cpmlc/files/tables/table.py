@@ -1,7 +1,7 @@
 """A table of any format, as chunks of cells that remember where they came from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -16,7 +16,11 @@ from cpmlc.files.tables import cells
 from cpmlc.files.tables.names import folded
 
 CHUNK_CELLS = 500_000
+MOST_CHUNK_ROWS = 100_000
 MAX_COLUMNS = 200_000
+
+# Appends a chunk of cells to a file.
+Write = Callable[[pa.Table], None]
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ class Table(ABC):
     @property
     def chunk_rows(self) -> int:
         """How many rows make a chunk."""
-        return min(max(CHUNK_CELLS // max(len(self.schema), 1), 50), 100_000)
+        return min(max(CHUNK_CELLS // max(len(self.schema), 1), 50), MOST_CHUNK_ROWS)
 
     def find(self, name: str) -> int | None:
         """The position of the column of this name, in any case or padding, if there is one."""

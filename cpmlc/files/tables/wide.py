@@ -17,7 +17,7 @@ from cpmlc.files.tables.labelled import (
     written_values,
 )
 from cpmlc.files.tables.names import is_bookkeeping, is_identifier, is_index
-from cpmlc.files.tables.table import Chunk, Table
+from cpmlc.files.tables.table import Chunk, Table, positional_names
 from cpmlc.files.tables.writing import answer_field
 
 _IGNORE = " If the column is no label, add --ignore for it."
@@ -63,7 +63,8 @@ class WideTable(LabelTable):
         for place, label in enumerate(labels):
             if place < len(self.columns):
                 at = self.columns[place]
-                fields[at] = answer_field(fields[at].name, cells.type)
+                name = fields[at].name if self.table.dialect.header else label
+                fields[at] = answer_field(name, cells.type)
                 columns[at] = cells.slice(place * rows, rows)
             else:
                 fields.append(answer_field(label, cells.type))
@@ -73,17 +74,20 @@ class WideTable(LabelTable):
 
 def read_wide(table: Table, request: Request) -> WideTable:
     """Find the label columns: those that the user or the rules name, and others like them."""
-    candidates = request.candidates(table)
+    candidates, names = request.candidates(table), request.labels or request.order
     if request.columns:
         columns = [table.index(name) for name in request.columns]
-    elif request.labels and _has_names(table, request.labels):
+    elif names and _is_numbered(table, names):
+        columns = list(range(len(table.names)))[-len(names) :]
+        request = replace(request, labels=names)
+    elif request.labels and table.dialect.header:
         columns = sorted({table.index(name) for name in request.labels})
         request = replace(request, labels=())
-    elif request.labels or not table.dialect.header:
+    elif not table.dialect.header:
         columns = _unnamed_columns(table, request, candidates)
     else:
         columns = _named_columns(table, request, candidates)
-    names = request.labels or (not table.dialect.header and request.order)
+    names = request.labels or (() if table.dialect.header else request.order)
     if names and len(names) != len(columns):
         raise InputError(
             f"{table.name}: there are {len(columns):,} columns of values, and {len(names):,} "
@@ -116,20 +120,21 @@ def like_labels(table: Table, request: Request, columns: list[int], known: list[
     return [column for column, chosen in zip(columns, alike, strict=True) if chosen]
 
 
-def _has_names(table: Table, labels: Sequence[str]) -> bool:
-    """Whether --labels chooses among the columns, or else renames them."""
-    numbered = table.names[-len(labels) :] == [str(at) for at in range(len(labels))]
-    return table.dialect.header and not (numbered and set(labels) - set(table.names))
+def _is_numbered(table: Table, labels: Sequence[str]) -> bool:
+    """Whether the header only counts the labels from 0, as pandas does for a bare array."""
+    numbered = table.names[-len(labels) :] == positional_names(len(labels))
+    return table.dialect.header and numbered and not set(labels) <= set(table.names)
 
 
 def _named_columns(table: Table, request: Request, candidates: list[int]) -> list[int]:
-    named = {column: request.known.find(table.names[column]) for column in candidates}
-    exact = {label for column, label in named.items() if label == table.names[column]}
+    names = table.names
+    named = {column: request.known.find(names[column]) for column in candidates}
+    exact = {label for column, label in named.items() if label == names[column]}
     # Beside a label "a", a column "A" is another label.
     known = [
         column
         for column, label in named.items()
-        if label and (label not in exact or request.known.has(table.names[column]))
+        if label and (label not in exact or request.known.has(names[column]))
     ]
     if request.only_known and known:
         return known
@@ -140,16 +145,18 @@ def _named_columns(table: Table, request: Request, candidates: list[int]) -> lis
             f"{table.name}: no column looks like a label{_wanted(request)}. The columns are "
             f"{listing(table.names)}. Choose with --labels, or name the shape with --shape."
         )
-    if guessed and request.known.labels:
-        table.note(
-            f"Columns that no rule names were taken as labels too: "
-            f"{listing(table.names[at] for at in guessed)}. Choose with --labels or --ignore."
-        )
-    elif guessed:
-        table.note(
-            f"Taken as labels: {listing(table.names[at] for at in guessed)}. "
-            "Choose with --labels or --ignore."
-        )
+    left = sorted(set(others) - set(guessed))
+    numeric = (~np.isnan(table.head.try_numbers(left)[0])).any(axis=0)
+    left = [at for at, number in zip(left, numeric, strict=True) if number]
+    left = [at for at in left if not (is_identifier(names[at]) or is_index(names[at]))]
+    taken = "Taken as labels, though no rule names them" if known else "Taken as labels"
+    sentences = [
+        f"{opening}: {listing(names[at] for at in columns)}."
+        for opening, columns in ((taken, guessed), ("Numbers not taken as labels", left))
+        if columns
+    ]
+    if sentences:
+        table.note(" ".join([*sentences, "Choose with --labels or --ignore."]))
     return sorted(known + guessed)
 
 

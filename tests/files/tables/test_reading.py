@@ -68,8 +68,15 @@ SAVED = {
     "bzip2": bz2.compress(CLEAN.encode()),
     "JSON Lines": FRAME.to_json(orient="records", lines=True),
     "Parquet": FRAME.to_parquet(),
-    "xlsx": workbook(["Title"], [], ["id", "café", "b"], ["007", 0.25, True], ["008", "45.7%", 0], ["009", None, 1]),
-}  # fmt: skip
+    "xlsx": workbook(
+        ["Title"],
+        [],
+        ["id", "café", "b"],
+        ["007", 0.25, True],
+        ["008", "45.7%", 0],
+        ["009", None, 1],
+    ),
+}
 
 
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from cpmlc.errors import CpmlcWarning, InputError, LimitError
-from cpmlc.files.tables import writing
+from cpmlc.files.tables import binary_writers
 from cpmlc.files.tables.formats import open_table
 from cpmlc.files.tables.writing import answer_field, write_table
 
@@ -42,10 +42,12 @@ def test_text_never_becomes_a_formula_in_a_workbook(tmp_path):
 
 def test_an_array_takes_the_answers_and_says_what_it_left_out(tmp_path):
     data = DATA.append_column(answer_field("y", pa.int8()), pa.array(range(len(TEXTS)), pa.int8()))
-    with pytest.warns(CpmlcWarning, match="no room for the columns =id, p"):
-        with write_table(tmp_path / "t.npy") as write:
-            write(data)
-            write(data)
+    with (
+        pytest.warns(CpmlcWarning, match="no room for the columns =id, p"),
+        write_table(tmp_path / "t.npy") as write,
+    ):
+        write(data)
+        write(data)
     assert open_table(tmp_path / "t.npy").head.numbers([0])[:, 0].tolist() == [*range(9)] * 2
 
 
@@ -60,7 +62,7 @@ def test_a_fault_midway_leaves_the_earlier_file(tmp_path, suffix, fault):
 
 
 def test_a_sheet_is_never_cut_short(tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "MAX_SHEET_ROWS", 5)
+    monkeypatch.setattr(binary_writers, "MAX_SHEET_ROWS", 5)
     with (
         pytest.raises(LimitError, match="at most 5 rows"),
         write_table(tmp_path / "t.xlsx") as write,
