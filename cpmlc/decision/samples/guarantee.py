@@ -6,6 +6,7 @@ neither the number of rules nor the number of constraints needs a correction.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from cpmlc.decision.mixture import Mixture
 from cpmlc.decision.programme import sides
 from cpmlc.decision.samples.claims import Claim, by_constraint, upper_bounds
 from cpmlc.decision.samples.class_sample import ClassSample
+from cpmlc.decision.samples.common_threshold import common_threshold_fit
 from cpmlc.decision.samples.order_statistics import order_statistics_fit
 from cpmlc.decision.samples.plain import Fit, plain_fit
 from cpmlc.decision.samples.planning import FEW_ROWS, Plan, Stage
@@ -48,26 +50,40 @@ class _Blend(NamedTuple):
 
 def guaranteed_fit(sample: Sample, claims: Sequence[Claim], risk: float, randomize: bool) -> Fit:
     """The cheapest rule that is proved, but for a chance of ``risk``, to meet every claim."""
-    single = False
-    if isinstance(sample, ClassSample) and sample.is_binary:
-        if found := order_statistics_fit(sample, claims, risk, randomize):
+    single, common, spent = False, None, 0.0
+    if isinstance(sample, ClassSample):
+        if sample.is_binary and (found := order_statistics_fit(sample, claims, risk, randomize)):
             return found
-        single = len(claims) == sample.shape[0] == 1
+        single = sample.is_binary and len(claims) == sample.shape[0] == 1
+        common, spent = common_threshold_fit(sample, claims, risk)
+    planned = _sequence_fit(sample, claims, risk - spent, randomize, single)
+    if fits := [fit for fit in (common, planned) if fit is not None]:
+        objective = sample.programme.objective
+        return min(fits, key=lambda fit: objective.sign * objective(fit.mixture.table))
+    plain_fit(sample, randomize)  # More rows would not mend a problem that these rows refute.
+    raise too_few_rows(sample, claims, risk, _SINGLE_SHARE if single else _USUAL_SHARE)
+
+
+def _sequence_fit(
+    sample: Sample, claims: Sequence[Claim], risk: float, randomize: bool, single: bool
+) -> Fit | None:
+    """The last rule that passes, of a sequence that some of the rows have planned."""
     generator, share = sample.generator(), _SINGLE_SHARE if single else _USUAL_SHARE
     order = generator.permutation(len(sample))
-    if (plan := _planned(sample, order, share, claims, risk, randomize)) is not None:
-        test = sample.take(order[len(plan.sample) :])
-        stages = rung_by_rung(plan) if single else plan
-        passed = list(_passing(_blends(stages, plan.pricing, test, generator), claims, risk))
-        # Every rule that passed is covered. It should also meet the bounds in its own report.
-        for blend, proved in reversed(passed):
-            table = sample.table(rule := plan.pricing.rule(blend.mixture))
-            met = all(side.form(table) <= 0 for side in sides(sample.programme.constraints))
-            if met and blend.blind_share < 1:
-                notes = _notes(len(plan.sample), len(test), blend.blind_share)
-                return Fit(rule, blend.mixture, notes, by_constraint(claims, proved))
-    plain_fit(sample, randomize)  # More rows would not mend a problem that these rows refute.
-    raise too_few_rows(sample, claims, risk, share)
+    if (plan := _planned(sample, order, share, claims, risk, randomize)) is None:
+        return None
+    test = sample.take(order[len(plan.sample) :])
+    stages = rung_by_rung(plan) if single else plan
+    passed = list(_passing(_blends(stages, plan.pricing, test, generator), claims, risk))
+    # Every rule that passed is covered. It should also meet the bounds in its own report.
+    for blend, proved in reversed(passed):
+        table = sample.table(rule := plan.pricing.rule(blend.mixture))
+        met = all(side.form(table) <= 0 for side in sides(sample.programme.constraints))
+        if met and blend.blind_share < 1:
+            notes = _notes(len(plan.sample), len(test), blend.blind_share)
+            mixture = replace(blend.mixture, table=table)
+            return Fit(rule, mixture, notes, by_constraint(claims, proved))
+    return None
 
 
 def _planned(

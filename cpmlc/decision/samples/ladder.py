@@ -60,8 +60,8 @@ class Ladder:
     ----------
     keys
         Log-odds by which the rows are ordered.
-    above
-        The option of each row when it is above the threshold.
+    above, picks
+        The options above the threshold, and which of them each row takes.
     below
         The option of every row under it.
     costs_at
@@ -76,6 +76,7 @@ class Ladder:
         self,
         keys: np.ndarray,
         above: np.ndarray,
+        picks: np.ndarray,
         below: int,
         costs_at: Callable[[float], np.ndarray],
         masses: np.ndarray,
@@ -83,11 +84,11 @@ class Ladder:
         shape: tuple[int, int, int],
     ) -> None:
         self.levels, self.spans = levels_of(keys)
-        self._shape = shape
+        self.above, self.below, self._shape = above, below, shape
         self._costs_at = costs_at
         rows, classes = np.nonzero(masses)
         self._levels, self._masses = self.levels[rows], masses[rows, classes]
-        self._above = np.ravel_multi_index((blocks[rows], above[rows], classes), shape)
+        self._above = np.ravel_multi_index((blocks[rows], above[picks[rows]], classes), shape)
         self._below = np.ravel_multi_index((blocks[rows], below, classes), shape)
 
     @classmethod
@@ -113,11 +114,11 @@ class Ladder:
             others = np.where(np.arange(len(own)) == likeliest[:, None], 0, scores).sum(axis=1)
             costs_at = partial(_confidence_costs, options.alone, below)
             keys = log_odds(scores.max(axis=1), others)
-            return cls(keys, own[likeliest], below, costs_at, *rows)
+            return cls(keys, own, likeliest, below, costs_at, *rows)
         if len(own) > 2:
             return None
-        keys, above = log_odds(scores[:, 1], scores[:, 0]), np.full(len(scores), own[1])
-        return cls(keys, above, own[0], lambda key: interval_costs(own, [key]), *rows)
+        keys, picks = log_odds(scores[:, 1], scores[:, 0]), np.zeros(len(scores), np.intp)
+        return cls(keys, own[1:], picks, own[0], lambda key: interval_costs(own, [key]), *rows)
 
     def table(self, rung: int) -> np.ndarray:
         """The performance of one rung."""

@@ -41,6 +41,31 @@ def test_groups_with_a_bound_each_share_the_risk(decimals, draw):
     assert wrong[groups == 2].mean() < 0.12
 
 
+def test_many_bounds_on_few_rows_take_one_threshold_that_all_rows_test(draw):
+    scores, y, _ = draw(1600, 8)
+    problem = DecisionProblem(range(8), "reject", "error + reject", subject_to="miss(*) <= 0.1")
+    solution = problem.solve(Cells.from_scores(scores, y), confidence=0.95)
+    confidence, wrong, limit = scores.max(axis=1), scores.argmax(axis=1) != y, 0
+    for label, count in enumerate(np.bincount(y)):
+        allowed = (binom.cdf(np.arange(count), count, 0.1) <= 0.8 * 0.05).sum() - 1
+        limit = max(limit, np.sort(confidence[wrong & (y == label)])[::-1][allowed])
+    assert solution.objective <= np.mean(wrong | (confidence <= limit)) + 1e-12
+    assert (solution.rule.decide(scores) == "reject")[confidence <= limit].all()
+
+
+def test_the_two_attempts_share_the_risk(draw, monkeypatch):
+    risks, sequence_fit = [], guarantee._sequence_fit
+    monkeypatch.setattr(
+        guarantee, "_sequence_fit", lambda *given: risks.append(given[2]) or sequence_fit(*given)
+    )
+    scores, y, _ = draw(400)
+    problem = screening("fpr(1) <= 0.05", "recall(1) >= 0.3")
+    solution = problem.solve(Cells.from_scores(scores, y), confidence=0.9)
+    flagged, result = solution.rule.decide(scores)[y == 0], solution.constraints["fpr(1) <= 0.05"]
+    each_direction = binom.cdf(flagged.sum(), len(flagged), result.confidence_bound)
+    assert 2 * each_direction + risks[0] == pytest.approx(0.1)
+
+
 LEVELS = np.array([0.1, 0.4, 0.6, 0.9])
 MASSES = np.array([[0.4, 0.02], [0.17, 0.08], [0.06, 0.1], [0.01, 0.16]])
 
