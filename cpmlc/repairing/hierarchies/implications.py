@@ -19,10 +19,12 @@ from cpmlc.repairing.hierarchies.graph import Flags, Floats, Graph, graph_of
 from cpmlc.repairing.hierarchies.parts import Parts, parts_of, seeds_of, sparse_sets
 from cpmlc.repairing.hierarchies.settling import settle
 from cpmlc.repairing.hierarchies.trees import Forest, cheapest_subtrees, forest_of
-from cpmlc.repairing.units import in_units
 
+# As in `cpmlc.repairing.units`: a row's costs sum to this many bits, and each change pays a
+# surcharge that outweighs rounding, so that equal costs go to the fewest changes.
+_TOTAL_BITS, _SURCHARGE = 52, 32
 # A repair that is cheaper than this share of its row's total was measured too coarsely.
-_COARSE = 2.0**-22
+_COARSE = 2.0**-16
 _CELLS_AT_ONCE = 1 << 18
 
 # From the parts, which nodes start on and what changing each costs, to the nodes that are on and
@@ -110,8 +112,8 @@ def _cheapest(method: Method, parts: Parts, cells: Cells) -> tuple[Flags, Flags]
     costs = cells.costs
     while True:
         totals = _row_sums(parts, costs)
-        # Set beside its row's total, each cost gets the scale of that total.
-        units = in_units(np.array([costs, parts.per_node(totals)]).T)[:, 0].astype(float)
+        _, exponents = np.frexp(totals + 2.0**-900)
+        units = np.floor(np.ldexp(costs, parts.per_node(_TOTAL_BITS - exponents))) + _SURCHARGE
         if cells.fixed is not None:
             units[cells.fixed] = np.inf
         on, feasible = method(parts, cells.start, units)
