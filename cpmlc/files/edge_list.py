@@ -153,7 +153,7 @@ def _layout(
             f"{hierarchy.source} was read with the child first, but it looks like a tree with the "
             "parent first. If it is, add the header 'parent, child'.",
             CpmlcWarning,
-            stacklevel=6,
+            stacklevel=7,
         )
     return columns, width, rows
 
