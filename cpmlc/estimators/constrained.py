@@ -83,7 +83,7 @@ class ConstrainedClassifier(Wrapper):
         minimize: Any = None,
         maximize: Any = None,
         cost: Any = None,
-        subject_to: Any = (),
+        subject_to: Any = None,
         confidence: float | None = None,
         randomize: bool = True,
         cv: Any = 5,
@@ -176,8 +176,7 @@ class ConstrainedClassifier(Wrapper):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        constrained = self.subject_to not in ((), None) or "max" in str(self.minimize)
-        tags.non_deterministic = bool(self.randomize) and constrained
+        tags.non_deterministic = bool(self.randomize) and self.subject_to is not None
         return tags
 
     def _problem(self, classes: Any, y: Any, groups: Any, sample_weight: Any) -> DecisionProblem:
@@ -189,14 +188,12 @@ class ConstrainedClassifier(Wrapper):
         if self.confidence is not None:
             checked_confidence(self.confidence)
             claims_of(sample)
-        sample.programme_at(sample.margins)
+        sample.programme_at(sample.margins)  # Finds unknown groups, and classes with no rows.
         return problem
 
     def _scores(self, X: Any) -> NDArray[np.float64]:
-        check_is_fitted(self)
-        scores = _class_scores(self.estimator_, X, self.classes_)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        return scores
+        self._check_features(X)
+        return _class_scores(self.estimator_, X, self.classes_)
 
     def _estimator_params(self, sample_weight: Any, params: dict[str, Any]) -> dict[str, Any]:
         if sample_weight is None:

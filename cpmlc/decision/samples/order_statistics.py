@@ -33,7 +33,7 @@ class _Cut(NamedTuple):
 class _Test(NamedTuple):
     """A count in one group. Its ``exposed`` rows fail above the threshold only if ``rising``."""
 
-    count: Count
+    binomial: Count
     group: int
     exposed: np.ndarray
     rising: bool
@@ -61,7 +61,7 @@ def order_statistics_fit(
     first, *others = programme.objective.pieces
     if len(tests) < len(claims) or (groups > 1 and (others or first.denominator is not None)):
         return None
-    counts = [test.count for test in tests.values()]
+    counts = [test.binomial for test in tests.values()]
     if short := [count for count in counts if count.allowed < 0]:
         plain_fit(sample, randomize)  # More rows would not mend a problem that these rows refute.
         needed = len(sample) * max(count.shortfall for count in short)
@@ -72,7 +72,7 @@ def order_statistics_fit(
         ladder = sample.ladder(masses, np.flatnonzero(sample.blocks == group))
         assert ladder is not None
         cuts.append(_best_cut(ladder, programme, tests.get(group), generator, randomize))
-    proved = [test.count.proved(cuts[group].failures) for group, test in tests.items()]
+    proved = [test.binomial.proved(cuts[group].failures) for group, test in tests.items()]
     return counted_fit(sample, counts, *_joined(cuts), proved)
 
 
@@ -95,11 +95,11 @@ def _best_cut(
         failures = ((levels >= rung) == (test is not None and test.rising)).sum()
         return _Cut(only := column(rung, key), only, failures=int(failures))
 
-    if test is None or test.count.allowed >= len(levels):
+    if test is None or test.binomial.allowed >= len(levels):
         return alone(int(objectives.argmin()))
     # A random number for each row puts tied rows in order; a new tied case draws its own.
     draws = generator.random(len(levels))
-    first_too_many = np.lexsort((draws, -levels if test.rising else levels))[test.count.allowed]
+    first_too_many = np.lexsort((draws, -levels if test.rising else levels))[test.binomial.allowed]
     level = levels[first_too_many]
     least, greatest = ladder.spans[level]
     ends = [(level + 1, greatest + TIED / 2), (level, least - TIED / 2)]
@@ -109,12 +109,12 @@ def _best_cut(
     if (ladder.levels == level).sum() == 1:
         return alone(best, safe_key if best == safe else None)
     # The second limit keeps the bound on these rows too, however their draws fell.
-    claim = test.count.claim
+    claim = test.binomial.claim
     excess = ladder.along(claim.row.quantity.excess(claim.sign * claim.bound))
     chance = min(draws[first_too_many], excess[safe] / (excess[safe] - excess[bold]))
     reached = objectives[safe] + chance * (objectives[bold] - objectives[safe])
     if randomize and reached < objectives[best]:
-        return _Cut(column(safe), column(bold, bold_key), chance, test.count.allowed)
+        return _Cut(column(safe), column(bold, bold_key), chance, test.binomial.allowed)
     return alone(best)
 
 

@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.special import softmax
 
-from cpmlc import InputError
+from cpmlc import DecisionRule, InputError
 from cpmlc.decision.samples.calibration import Calibration
 
 
@@ -29,3 +31,10 @@ def test_a_damaged_record_is_refused(damage):
     record = Calibration(1.0, 1e-6, np.zeros((1, 2))).to_json() | damage
     with pytest.raises(InputError, match="A calibration needs"):
         Calibration.from_json(record, 2, 1)
+
+
+def test_a_stored_rule_still_reads_as_it_did():
+    """Three quarters of its weight sees calibrated scores. Both parts reject below 0.7."""
+    rule = DecisionRule.load(Path(__file__).with_name("calibrated-rule-1.json"))
+    shares = rule.distribution([[0.8, 0.1, 0.1], [0.3, 0.65, 0.05], [0, 0, 1]])
+    assert shares.tolist() == [[0.25, 0, 0, 0.75], [0, 0.75, 0, 0.25], [0, 0, 1, 0]]
