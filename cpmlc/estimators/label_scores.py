@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
+from sklearn.frozen import FrozenEstimator
 
-from cpmlc.errors import InputError
+from cpmlc.errors import InputError, listing
 from cpmlc.repairing.predictions import dense
 
 _ADVICE = "Wrap a classifier of single labels in OneVsRestClassifier or CalibratedLabelRanking."
@@ -23,6 +24,16 @@ def multilabel_advice() -> Iterator[None]:
         if "y should be a 1d array" not in str(error):
             raise
         raise InputError(f"The estimator is not a multi-label classifier. {_ADVICE}") from error
+
+
+def check_frozen_order(estimator: Any, names: tuple[str, ...]) -> None:
+    """Refuse a fitted estimator that is known to score these labels in another order."""
+    own = getattr(estimator, "classes_", ()) if isinstance(estimator, FrozenEstimator) else ()
+    if (own := tuple(map(str, own))) != names and sorted(own) == sorted(names):
+        raise InputError(
+            f"The frozen estimator has its labels in the order {listing(own)}. Give the columns "
+            "of y in that order."
+        )
 
 
 def gives_logits(estimator: Any) -> bool:

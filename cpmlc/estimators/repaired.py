@@ -15,6 +15,7 @@ from cpmlc.errors import InputError
 from cpmlc.estimators.held_out import HeldOut, fit_and_score
 from cpmlc.estimators.label_scores import (
     as_probabilities,
+    check_frozen_order,
     gives_logits,
     label_scores,
     multilabel_advice,
@@ -150,6 +151,7 @@ class RepairedClassifier(MultilabelWrapper):
         self.classes_, names = self._targets.classes, self._targets.names
         for rules in filter(None, (hard, soft)):
             rules.bind(names)
+        check_frozen_order(self.estimator, names)
         params = self._fit_params(params)
         self.soft_rules_: SoftRules | None = None
         self.solution_: Any = None
@@ -170,9 +172,7 @@ class RepairedClassifier(MultilabelWrapper):
         self._check_features(X)
         if self.solution_ is None:
             return self._targets.like_y(self._repair(X).relevant)
-        scores = as_probabilities(
-            label_scores(self.estimator_, X, len(self.classes_)), self.estimator_
-        )
+        scores = as_probabilities(self._scores(X), self.estimator_)
         return self._targets.like_y(self.solution_.rule.decide(scores, groups, self.random_state))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> float:
@@ -189,14 +189,19 @@ class RepairedClassifier(MultilabelWrapper):
     def _repair(self, X: Any) -> RepairResult | SoftRepair:
         model, options = self.estimator_, {"n_jobs": self.n_jobs or 1, **self._reading()}
         if self.soft_rules_ is not None:
-            return self.soft_rules_.repair(label_scores(model, X, len(self.classes_)), **options)
-        if self.objective == "ps" and hasattr(model, "predict_preferences"):
-            predictions, options["logits"] = model.predict_preferences(X), False
-        elif self.objective in (None, "nls") and hasattr(model, "predict_rankings"):
-            predictions, options["logits"] = model.predict_rankings(X), False
+            return self.soft_rules_.repair(self._scores(X), **options)
+        if self.objective in (None, "nls", "ps") and hasattr(model, "predict_preferences"):
+            _refuse(self._moved_threshold(), "where votes are repaired by swaps")
+            predict = (
+                model.predict_preferences if self.objective == "ps" else model.predict_rankings
+            )
+            predictions, options["logits"] = predict(X), False
         else:
-            predictions = label_scores(model, X, len(self.classes_))
+            predictions = self._scores(X)
         return repair(predictions, self.rules_, self.objective, weights=self.weights, **options)
+
+    def _scores(self, X: Any) -> NDArray[Any]:
+        return label_scores(self.estimator_, X, len(self.classes_))
 
     def _learn_costs(
         self, X: Any, sets: NDArray[np.bool_], soft: RuleSet | None, params: Any
@@ -269,12 +274,16 @@ class RepairedClassifier(MultilabelWrapper):
         names = ("subject_to", "minimize", "maximize", "cost")
         return {name: goal for name in names if (goal := getattr(self, name)) is not None}
 
+    def _moved_threshold(self) -> dict[str, Any]:
+        return {} if np.array_equal(self.threshold, 0.5) else {"threshold": self.threshold}
+
     def _check_combination(self, groups: Any) -> None:
         """Refuse parameters that would be set in vain."""
         idle = {"objective": self.objective, "weights": self.weights}
         if self._goals():
-            moved = None if np.array_equal(self.threshold, 0.5) else self.threshold
-            _refuse(idle | {"soft_rules": self.soft_rules, "threshold": moved}, "under targets")
+            _refuse(
+                idle | self._moved_threshold() | {"soft_rules": self.soft_rules}, "under targets"
+            )
             return
         _refuse({"confidence": self.confidence, "groups": groups}, "without subject_to")
         if self.soft_rules is not None:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from cpmlc.files.text import FilePath, format_suffix, open_text
 MAX_LIBSVM_FEATURES = 50_000_000
 MAX_LIBSVM_LABELS = 1_000_000
 
-Features = NDArray[np.float64] | sparse.csr_array
+Features: TypeAlias = NDArray[np.float64] | sparse.csr_array
 
 _FORMATS = {".arff": "arff", ".libsvm": "libsvm", ".svm": "libsvm", ".svmlight": "libsvm"}
 _HEAD_CHARACTERS = 1 << 16

@@ -106,7 +106,7 @@ class _Level(NamedTuple):
     stubborn: Counts
 
     def where(self, keep: NDArray[np.bool_]) -> "_Level":
-        return _Level(*(part[keep] for part in self))
+        return _Level._make(part[keep] for part in self)
 
 
 @dataclass

@@ -174,6 +174,12 @@ def test_a_frozen_classifier_is_kept():
         model.set_params(rules="mine", confidence=0.9).fit(X, Y)
 
 
+def test_a_frozen_classifier_with_its_labels_in_another_order_is_refused():
+    frozen = FrozenEstimator(CalibratedLabelRanking(GaussianNB()).fit(X, Y))
+    with pytest.raises(InputError, match="order dog, cat, animal"):
+        RepairedClassifier(frozen, RULES).fit(X, Y[LABELS[::-1]])
+
+
 def test_groups_are_routed_through_a_pipeline():
     groups = np.where(np.arange(len(X)) % 2, "odd", "even")
     model = RepairedClassifier(PER_LABEL, RULES, subject_to=["rate(dog)[odd] <= 0"])
@@ -201,6 +207,10 @@ def test_a_grid_search_finds_that_rules_help():
         ({"soft_rules": RULES, "objective": "nls"}, "objective has no meaning with soft rules"),
         ({"subject_to": ["size <= 1"], "threshold": 0.2}, "threshold has no meaning"),
         ({"subject_to": ["recall(cow) >= 1"]}, "cow"),
+        (
+            {"rules": RULES, "estimator": CalibratedLabelRanking(GaussianNB()), "threshold": 0.2},
+            "threshold has no meaning where votes",
+        ),
         ({"rules": "mine", "min_support": 20}, "fraction"),
         ({"rules": RULES, "estimator": GaussianNB()}, "OneVsRestClassifier"),
     ],
