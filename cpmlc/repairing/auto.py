@@ -14,7 +14,7 @@ from cpmlc.repairing import search
 from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status, chunks, is_small
 
 # The search may take about half as long as CP-SAT needs to read the rules and start.
-_LEAST_STEPS, _STEPS_PER_LITERAL, _MOST_STEPS = 100_000, 600, 20_000_000
+_LEAST_STEPS, _STEPS_PER_LITERAL, _MOST_STEPS = 100_000, 400, 20_000_000
 # Under a time limit it gets about a quarter of the time, and always enough for an easy row.
 _STEPS_PER_SECOND, _STEPS_IN_NO_TIME = 20_000_000, 5_000
 # Beyond this many labels, a minimum cut beats the search on implications.
