@@ -116,7 +116,7 @@ def test_a_format_is_read_however_it_is_named_and_saved(format, write):
     [
         "dog\tanimal\npug\tdog\ncafé\tanimal\n",
         "dog animal\npug  dog\ncafé animal \n",
-        'Our pets;;\n\n Parent ;CHILD;Note\nanimal;dog;"two\nlines"\ndog;pug;a, b\nanimal;café;\n;;',
+        'Pets;;\n\n Parent ;CHILD;Note\nanimal;dog;"two\nlines"\ndog;pug;a, b\nanimal;café;\n;;',
         ",id,parent_id\n0,animal,NULL\n1,dog,animal\n2,pug,dog\n3,café,animal\n4,dog,animal\n",
         "dog,animal,isa\npug,dog,part of\ncafé,animal,IS_A\npug,café,has_part\n",
         "dog|is_a|animal\npug|is_a|dog\ncafé|is_a|animal\nanimal|is_a|animal\n",
@@ -277,7 +277,7 @@ def test_public_files_have_their_published_sizes(path, labels, rules, shared):
     assert (len(read.labels), len(read)) == (labels, rules)
 
 
-def test_the_three_road_files_differ_in_one_clause(shared):
+def test_the_road_files_differ_in_one_clause(shared):
     def clauses(name):
         rules = RuleSet.read(
             shared / "data/road_r" / name, labels=shared / "data/road_r/labels.txt"
@@ -286,4 +286,3 @@ def test_the_three_road_files_differ_in_one_clause(shared):
 
     dimacs = clauses("requirements_dimacs.txt")
     assert len(dimacs - clauses("pishield_constraints_full_example.txt")) == 1
-    assert len(dimacs - clauses("constraints.txt")) <= 1

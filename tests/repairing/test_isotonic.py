@@ -4,9 +4,11 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from benchmarks.speed.hierarchies import scattered_scores
 from cpmlc import CpmlcWarning, InputError, Rankings, RuleSet, consistent_scores
+from cpmlc.cli import main
 from tests.logic.oracles import all_sets
-from tests.repairing.hierarchies.graphs import SHAPES, random_edges, rules_of, scattered_scores
+from tests.repairing.hierarchies.graphs import SHAPES, random_edges, rules_of
 
 PETS = RuleSet.from_edges({"pug": "dog", "dog": "animal", "cat": "animal"})
 
@@ -97,3 +99,13 @@ def test_a_hierarchy_s_other_rules_are_left_out_with_a_warning():
 def test_bad_input_is_named(scores, rules, options, message):
     with pytest.raises(InputError, match=message):
         consistent_scores(scores, rules, ["dog", "cat"], **options)
+
+
+def test_cafaeval_takes_what_the_command_makes_of_the_cafa_example(shared, tmp_path):
+    evaluation = pytest.importorskip("cafaeval.evaluation")
+    example = shared / "data/cafa"
+    ontology, made = str(example / "IDPO_disorder_function.obo"), str(tmp_path / "made.tsv")
+    scores = str(example / "pred_2.tsv")
+    assert main(["consistent-scores", scores, "--rules", ontology, "-o", made]) == 0
+    _, best = evaluation.cafa_eval(ontology, str(tmp_path), str(example / "ground_truth.tsv"))
+    assert best["f"]["f"].item() == pytest.approx(0.531, abs=1e-3)

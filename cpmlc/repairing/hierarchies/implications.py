@@ -68,12 +68,13 @@ def solve(encoding: Encoding, batch: Batch | SparseBatch) -> Answers:
     for parts in slices:
         checkpoint()
         rows = parts.rows()
-        cells = _cells(batch, parts, rows)
-        taken = False if sure is None else parts.stored_at(sure) >= 0
-        cells.start[taken], cells.costs[taken] = True, 0
-        on, feasible = _cheapest(method, parts, cells)
+        open_ = np.ones(len(rows), bool) if sure is None else parts.stored_at(sure) < 0
+        # An edge to a label that is surely on holds whatever its child does.
+        edges = np.flatnonzero(open_[parts.parents])
+        parts = parts._replace(children=parts.children[edges], parents=parts.parents[edges])
+        on, feasible = _cheapest(method, parts, _cells(batch, parts, rows))
         status[parts.span] = np.where(feasible, Status.OPTIMAL.value, Status.INFEASIBLE.value)
-        found.append((rows * width + parts.labels).compress(on & np.logical_not(taken)))
+        found.append((rows * width + parts.labels).compress(on & open_))
     sets = sparse_sets(found, batch.start.shape)
     return Answers(sets.toarray() if isinstance(batch, Batch) else sets, status)
 

@@ -1,7 +1,6 @@
-"""Random hierarchies and scores."""
+"""Random hierarchies."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from cpmlc import RuleSet
 
@@ -22,10 +21,3 @@ def random_edges(rng, labels, shape):
 def rules_of(edges, labels, **options):
     """The hierarchy over labels named by their numbers."""
     return RuleSet.from_edges([*((label, None) for label in range(labels)), *edges], **options)
-
-
-def scattered_scores(rng, rows, labels, scored):
-    """A sparse matrix that stores so many scores a row."""
-    columns = [np.sort(rng.choice(labels, scored, replace=False)) for _ in range(rows)]
-    parts = rng.random(rows * scored), np.concatenate(columns), np.arange(rows + 1) * scored
-    return csr_array(parts, shape=(rows, labels))
