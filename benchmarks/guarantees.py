@@ -138,19 +138,15 @@ JOBS = {
 }
 
 
-def ours(job, scores, y, groups, confidence=CONFIDENCE):
+def ours(job, scores, y, groups):
     """The distribution of our rule on the population's grid, or None if there is no rule."""
     grouped = len(job.population.priors) > 1
     cells = Cells.from_scores(scores, y, groups if grouped else None)
     try:
-        rule = job.problem.solve(cells, confidence=confidence).rule
+        rule = job.problem.solve(cells, confidence=CONFIDENCE).rule
     except (InfeasibleError, NoRuleFoundError):
         return None
     return rule.distribution(job.population.grid[0], job.population.grid[2])
-
-
-def no_confidence(job, scores, y, groups):
-    return ours(job, scores, y, groups, confidence=None)
 
 
 def mapie(job, scores, y, groups):
@@ -181,8 +177,8 @@ def main(draws, names):
         job = JOBS[name]
         _, masses, groups = job.population.grid
         optimum = job.problem.solve(Cells.from_masses(masses, groups)).objective
-        methods = {"cpmlc": ours, "cpmlc, no confidence": no_confidence}
-        for title, method in (methods | ({"MAPIE": mapie} if job.mapie else {})).items():
+        methods = {"cpmlc": ours, "MAPIE": mapie} if job.mapie else {"cpmlc": ours}
+        for title, method in methods.items():
             values, kept = simulate(job, method, draws)
             # A draw with no rule has a recall of 0. It has no cost, so costs are means over rules.
             mean = values.sum() / (draws if job.mapie else len(values))

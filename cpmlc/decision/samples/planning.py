@@ -113,12 +113,14 @@ class Plan:
         """Add safer rules until one is all but sure to pass, or none is safer."""
         margin, clearances = 0.0, self._clearances
         while margin < _MOST_MARGIN and clearances[margin] < self._enough:
-            if not self._solve(margin + self._step):
-                for halvings in range(1, _BISECTIONS + 1):
-                    step = self._step / 2**halvings
+            # The tests seldom stop at a large margin, so fine steps would be wasted there.
+            step = self._step if margin < _OVERSHOOT else 1.0
+            if not self._solve(margin + step):
+                for _ in range(_BISECTIONS):
+                    step /= 2
                     margin += step if self._solve(margin + step) else 0
                 return
-            margin += self._step
+            margin += step
             if not clearances[margin] > clearances.get(margin - 2, -inf) + 2 * _LEAST_GAIN:
                 return
 
