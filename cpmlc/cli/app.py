@@ -69,7 +69,9 @@ def _declared(
 ) -> Callable[..., None]:
     """The command as Typer takes it: with --json, and each dataclass of options spread out."""
     parameters = inspect.signature(command).parameters.values()
-    groups = {each.name: each.annotation for each in parameters if is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in parameters if is_dataclass(each.annotation)
+    }
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     def call(as_json: bool, **options: Any) -> None:

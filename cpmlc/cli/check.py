@@ -109,7 +109,8 @@ def check_block(
         broken = int(found.broken.sum())
         sums.update(rows=len(found), invalid=invalid.size, broken=broken, fix_changes=cost)
         by_rule.update(found.violations.indices.tolist())
-        fixes.append(found.fix if writes else None)
+        if writes:
+            fixes.append(found.fix)
     table = None
     if writes:
         sets = vstack([csr_array(fix.sets) for fix in fixes], "csr")

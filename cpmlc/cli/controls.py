@@ -120,7 +120,8 @@ def _per_label(given: list[str] | None, flag: str, default: Any, ruled: Ruled) -
     """One number for all labels, or a number for each by name."""
     if not given:
         return default
-    known, named, bare = _known(ruled), {}, []
+    known, bare = _known(ruled), []
+    named: dict[str, float] = {}
     for name, text in (pair for value in given for pair in _pairs(value)):
         if (number := cells.number(text)) is None or np.isnan(number):
             raise InputError(

@@ -42,6 +42,7 @@ class Report:
 def failure(error: Exception) -> Report:
     """The report for an exception."""
     message = str(error)
+    facts: dict[str, Any]
     if isinstance(error, InfeasibleError):
         facts = {"conflict": error.conflict, "attainable": error.attainable, "message": message}
         return Report([message], {"status": "infeasible"} | facts, status=1)

@@ -133,6 +133,15 @@ def test_values_without_names_take_them_from_the_option(cli):
     assert Path("o.csv").read_text() == "dog,cat,animal\n1,0,1\n"
 
 
+@pytest.mark.parametrize("suffix", ["txt", "csv", "jsonl", "parquet", "xlsx"])
+@pytest.mark.parametrize(
+    "text", ["1 dog .9\n1 cat .6\n", '{"dog": 0.9}\n{"cat": 1, "animal": 0}\n']
+)
+def test_a_repair_in_any_format_is_read_back_as_optimal(cli, text, suffix):
+    cli("repair", "s.txt", "--rules", *TREE, "-o", f"o.{suffix}", files=TREE | {"s.txt": text})
+    assert cli("verify", "s.txt", f"o.{suffix}", "--rules", *TREE).status == 0
+
+
 def test_numbered_labels(cli):
     rules = {"r.rules": '"3" -> "12"'}
     assert (

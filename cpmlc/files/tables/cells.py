@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,8 @@ _WORDS = (
 )
 _PADDING = " \t\n\r\xa0\u2009\u200b\u202f\ufeff\"'"
 _NUMBER = r"^[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,4})?|inf|infinity|nan)$"
-_GROUPED = r"^\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*$"
+_DECIMAL = re.compile(r"\s*-?\d*([.,])\d+\s*%?\s*")
+_GROUPED = r"^\s*-?[1-9][0-9]?[0-9]?[{}][0-9][0-9][0-9]\s*$"
 _PERCENT = "([0-9.])[ \xa0\u202f]?%$"
 
 
@@ -42,9 +44,14 @@ def is_value(cell: str) -> bool:
     return number(cell) is not None
 
 
-def has_decimal_comma(cell: str) -> bool:
-    """Whether a cell is a number whose comma cannot be a separator of thousands."""
-    return bool(re.fullmatch(r"\s*-?\d+,\d+\s*", cell)) and not re.match(_GROUPED, cell)
+def has_decimal_commas(sample: Iterable[str]) -> bool:
+    """Whether more numbers have a decimal comma than a point. 1,234 and 1.234 count for neither."""
+    marks = Counter(
+        match[1]
+        for cell in sample
+        if (match := _DECIMAL.fullmatch(cell)) and not re.match(_GROUPED.format(match[1]), cell)
+    )
+    return marks[","] > marks["."]
 
 
 def is_whole_number(name: str) -> bool:
@@ -55,9 +62,9 @@ def is_whole_number(name: str) -> bool:
 def numbers(cells: pa.ChunkedArray, decimal_comma: bool) -> tuple[np.ndarray, np.ndarray]:
     """Cells as floats, NaN where blank, and a mask of those that are something else.
 
-    1,234 is a number only in a table that is known to have decimal commas.
+    1,234 is a number only in a table with decimal commas, and 1.234 only in one without.
     """
-    if not is_nested(cells.type):
+    if not is_nested(cells.type) and not decimal_comma:
         try:
             plain = cells.cast(pa.float64(), safe=False) if _is_plain(cells.type) else None
         except pa.ArrowInvalid:
@@ -67,8 +74,8 @@ def numbers(cells: pa.ChunkedArray, decimal_comma: bool) -> tuple[np.ndarray, np
     distinct = texts(cells).dictionary_encode()
     spelled = _respelled(distinct.dictionary)
     readable = pc.match_substring_regex(spelled, _NUMBER)
-    if not decimal_comma:
-        readable = pc.and_not(readable, pc.match_substring_regex(distinct.dictionary, _GROUPED))
+    grouped = _GROUPED.format("." if decimal_comma else ",")
+    readable = pc.and_not(readable, pc.match_substring_regex(distinct.dictionary, grouped))
     values = pc.if_else(readable, spelled, "nan").cast(pa.float64()).to_numpy()
     codes = distinct.indices.to_numpy()
     return values[codes], ~readable.to_numpy(zero_copy_only=False)[codes]

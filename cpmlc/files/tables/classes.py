@@ -101,7 +101,7 @@ def _score_columns(table: Table, request: Request) -> list[int]:
 def _shape(table: Table, request: Request) -> str:
     """Long if the identifiers repeat beside a column of classes; lists if cells are nested."""
     head, candidates = table.head, request.candidates(table)
-    unreadable = head.take(slice(1)).try_numbers(candidates)[1].any(axis=0)
+    unreadable = head.take(slice(1)).try_numbers(candidates)[1].sum(axis=0)
     texts = [at for at, text in zip(candidates, unreadable, strict=True) if text]
     if any(head.texts(at)[0].as_py().lstrip().startswith(("[", "{")) for at in texts):
         return "lists"

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from cpmlc.errors import InputError, LimitError
-from cpmlc.files.tables.cells import has_decimal_comma, is_value
+from cpmlc.files.tables.cells import has_decimal_commas, is_value
 from cpmlc.files.tables.header import SAMPLE_ROWS, Judge, find_start
 from cpmlc.files.tables.names import is_identifier
 from cpmlc.files.tables.table import MOST_CHUNK_ROWS, Chunk, Dialect, Table, positional_names
@@ -64,7 +64,7 @@ class DelimitedTable(Table):
         names = (
             [re.sub("^# ", "", first[0]), *first[1:]] if header else positional_names(len(first))
         )
-        comma = any(has_decimal_comma(cell) for row in body for cell in row if "," in cell)
+        comma = has_decimal_commas(cell for row in body for cell in row[-500:])
         dialect = Dialect("csv", header, self._delimiter, comma, opening, ("END",) * self._cafa)
         super().__init__(name, pa.schema([(column, pa.string()) for column in names]), dialect)
         if start:
@@ -240,7 +240,7 @@ def _stripped(rows: list[list[str]]) -> list[list[str]]:
 
 def _cafa_opening(lines: list[str]) -> tuple[str, ...]:
     """The AUTHOR, MODEL and KEYWORDS lines of an older CAFA submission."""
-    opening = []
+    opening: list[str] = []
     for line in filter(str.strip, lines):
         if not _CAFA_LINE.match(line):
             # A header may also begin with a column called MODEL; scores then stand in its line.
@@ -267,12 +267,10 @@ def _sniff(lines: list[str]) -> str:
 
 
 def _agreement(lines: list[str], delimiter: str) -> int:
+    if delimiter == " ":
+        lines = [" ".join(line.split()) for line in lines]
     try:
-        rows = (
-            [line.split() for line in lines]
-            if delimiter == " "
-            else list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-        )
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return 0
     widths = Counter(map(len, rows))

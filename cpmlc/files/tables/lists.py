@@ -1,5 +1,6 @@
 """The lists shape: one cell holds the labels of a row, with or without their scores."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -56,7 +57,7 @@ class ListTable(LabelTable):
             scores += row.values()
             bounds.append(len(places))
         data = np.array(scores, float)
-        self._check_values(data, lambda cause, at: error(cause, np.digitize(at, bounds) - 1))
+        self._check_values(data, lambda cause, at: error(cause, bisect(bounds, at) - 1))
         shape = len(distinct), max(len(self.labels), 1)
         values = csr_array((data, np.array(places, int), bounds), shape).sorted_indices()
         values = values[codes.indices.to_numpy()][:, : len(self.labels)]

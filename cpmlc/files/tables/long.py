@@ -78,7 +78,7 @@ class LongTable(LabelTable):
             order = order[values[order] != 0]
         else:
             data = data.set_column(self._score, data.field(self._score).name, pa.array(values))
-        return _with_lines(data, chunk.lines[origin]).take(order)
+        return _with_lines(data.rename_columns(self._headings()), chunk.lines[origin]).take(order)
 
     @contextmanager
     def writing(self, path: FilePath) -> Iterator[Write]:
@@ -176,6 +176,13 @@ class LongTable(LabelTable):
         texts = pa.concat_arrays([chunk.texts(self._label), names.take(codes)])
         numbered = pa.types.is_integer(field.type) and all(map(cells.is_whole_number, labels))
         return field.name, texts.cast(pa.int64()) if numbered else texts
+
+    def _headings(self) -> list[str]:
+        """The columns' names. A table without a header gets some, for formats that need them."""
+        if self.table.dialect.header:
+            return self.table.schema.names
+        roles = {self.id_columns[0]: "id", self._label: "label", self._score: "score"}
+        return [roles.get(column, name) for column, name in enumerate(self.table.names)]
 
     def _guess_ids(self) -> list[int]:
         names = self.table.names

@@ -20,7 +20,7 @@ from cpmlc.files.tables.table import CHUNK_CELLS, Chunk, Dialect, Table
 from cpmlc.files.text import decoded, open_file, read_text, unpacked
 
 # The column that stands for a whole line: a bare list, or the scores among an object's keys.
-WHOLE_LINE = "whole-line labels"
+WHOLE_LINE = "line_labels"
 
 _MOST_DENSE_KEYS = 200
 _NUMERIC = {int, float, bool, type(None)}
@@ -88,7 +88,8 @@ class JsonTable(Table):
         lacking = set(known.labels) - set(map(known.find, scores))
         # Where lines score only some of the labels, the scores make one column of objects.
         few = listed < 0.5 and len(scores) > _MOST_DENSE_KEYS
-        sparse = few or (listed < 1 and lacking and any(map(known.find, scores)))
+        sets = not any(float in types[key] for key in scores)
+        sparse = few or (listed < 1 and (lacking or sets) and any(map(known.find, scores)))
         self._folded = scores if sparse else set()
         self._width = max(counts.total() // rows, 1)
         fields = [

@@ -79,7 +79,7 @@ def _label_column(table: Table, request: Request, candidates: list[int]) -> int 
     """The column whose cells name labels, if there is one."""
     values, unreadable = table.head.try_numbers(candidates)
     merits = {}
-    for column, is_text in zip(candidates, unreadable.any(axis=0), strict=True):
+    for column, is_text in zip(candidates, unreadable.sum(axis=0), strict=True):
         name = table.names[column]
         if not ((headed := is_label_heading(name) or is_list_heading(name)) or is_text):
             continue

@@ -202,7 +202,7 @@ class Chunk:
             raise self.error(row, columns[place], cause)
         return values
 
-    def error(self, row: int, column: int | None, cause: str) -> InputError:
+    def error(self, row: int | np.integer, column: int | None, cause: str) -> InputError:
         """An error that names the file, the line and the column."""
         place = f"{self.table.name}, {self.table.unit} {self.lines[row]}"
         if column is not None:

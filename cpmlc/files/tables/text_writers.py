@@ -65,7 +65,7 @@ def write_delimited(file: IO[bytes], dialect: Dialect, path: FilePath) -> Iterat
     file.writelines(f"{line}\n".encode() for line in dialect.ending)
 
 
-def _records(data: pa.Table, dialect: Dialect) -> Iterator[str]:
+def _records(data: pa.Table) -> Iterator[str]:
     """Each row as JSON. A key that the input lacked is left out again."""
     names, absent = distinct(data.column_names), object()
     columns = []
@@ -83,7 +83,7 @@ def _records(data: pa.Table, dialect: Dialect) -> Iterator[str]:
         }
         whole = record.pop(WHOLE_LINE, {})
         if isinstance(whole, dict):
-            yield cells.as_json(record | whole if dialect.header else list(record.values()))
+            yield cells.as_json(record | whole)
         else:
             yield cells.as_json(record | {"labels": whole} if record else whole)
 
@@ -91,7 +91,7 @@ def _records(data: pa.Table, dialect: Dialect) -> Iterator[str]:
 @contextmanager
 def write_json_lines(file: IO[bytes], dialect: Dialect, path: FilePath) -> Iterator[Write]:
     """A JSON object or list on each line."""
-    yield lambda data: file.writelines(f"{row}\n".encode() for row in _records(data, dialect))
+    yield lambda data: file.writelines(f"{row}\n".encode() for row in _records(data))
 
 
 @contextmanager
@@ -101,7 +101,7 @@ def write_json_list(file: IO[bytes], dialect: Dialect, path: FilePath) -> Iterat
 
     def write(data: pa.Table) -> None:
         nonlocal separator
-        for row in _records(data, dialect):
+        for row in _records(data):
             file.write((separator + row).encode())
             separator = ",\n"
 

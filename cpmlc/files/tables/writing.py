@@ -16,7 +16,7 @@ from cpmlc.files.tables.text_writers import write_delimited, write_json_lines, w
 from cpmlc.files.text import FilePath, format_suffix
 
 _FORMATS = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "csv"),
+    **dict.fromkeys((".csv", ".tsv", ".tab"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     ".json": "json",
@@ -64,7 +64,7 @@ def write_table(path: FilePath, like: Table | None = None) -> Iterator[Write]:
 
 def names_a_table(path: FilePath) -> bool:
     """Whether a file's suffix is that of a table, and not of plain text."""
-    return format_suffix(path) in _FORMATS and format_suffix(path) != ".txt"
+    return format_suffix(path) in _FORMATS
 
 
 def answer_field(name: str, kind: pa.DataType) -> pa.Field:
@@ -106,11 +106,12 @@ def _dialect(path: FilePath, like: Table | None) -> Dialect:
         raise InputError(
             f"{path}: this format is not written. Choose from {listing(_FORMATS, 12)}."
         )
-    kind = _FORMATS.get(suffix, source.format if source.format in _WRITERS else "csv")
+    same = source.format in _WRITERS and (suffix != ".txt" or source.format == "jsonl")
+    kind = _FORMATS.get(suffix, source.format if same else "csv")
     if kind in ("parquet", "xlsx", "npy") and str(path).lower().endswith((".gz", ".bz2")):
         raise InputError(f"{path}: only text tables are compressed; leave the last suffix out.")
     # An array has no way to name its columns, so it shows no wish to go without names.
-    header = source.header or (source.format != kind and source.format in ("npy", "jsonl"))
+    header = source.header or source.format == "npy"
     if like and source.format == "csv" and suffix in (format_suffix(like.name), ".txt", ""):
         return replace(source, format=kind)
     return Dialect(kind, header, "\t" if suffix in (".tsv", ".tab") else ",")
