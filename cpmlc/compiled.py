@@ -40,21 +40,41 @@ def lean_kernel(function: Function) -> Function:
 
 
 def _compiled(function: Function, **options: bool) -> Function:
+    options |= {"nogil": True, "no_cfunc_wrapper": True}
     try:
-        compiled = numba.njit(cache=True, nogil=True, **options)(function)
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
-        return cast(Function, numba.njit(nogil=True, **options)(function))
-    # numba renews cached code only when the kernel's own file changes, though that code contains
-    # the kernels it calls. It has no public way to add their files.
+        compiled = numba.njit(**options)(function)
+    # numba has no public way to ask for these. Where its insides differ, kernels do without them.
+    for adjust in (_compile_once_for_all_constants, _renew_with_callees, _load_without_runtime):
+        with suppress(AttributeError):
+            adjust(compiled)
+    return cast(Function, compiled)
+
+
+def _compile_once_for_all_constants(compiled: Any) -> None:
+    """numba would compile a kernel again for each constant that another passes to it."""
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda arguments, keywords: template(
+        tuple(map(numba.types.unliteral, arguments)), keywords
+    )
+
+
+def _renew_with_callees(compiled: Any) -> None:
+    """Cached code contains the kernels that it calls, so it is stale when their files change."""
     imported = [
         value
-        for value in function.__globals__.values()
-        if is_jitted(value) and value.py_func.__module__ != function.__module__
+        for value in compiled.py_func.__globals__.values()
+        if is_jitted(value) and value.py_func.__module__ != compiled.py_func.__module__
     ]
-    with suppress(AttributeError):
-        stamps = tuple(each._cache._cache_file._source_stamp for each in (compiled, *imported))
-        compiled._cache._cache_file._source_stamp = stamps
-    return cast(Function, compiled)
+    stamps = tuple(each._cache._cache_file._source_stamp for each in (compiled, *imported))
+    compiled._cache._cache_file._source_stamp = stamps
+
+
+def _load_without_runtime(compiled: Any) -> None:
+    """A lean kernel needs none of numba's runtime, whose start is a quarter of a short command."""
+    if compiled.targetoptions.get("_nrt") is False:
+        compiled._cache.load_overload = compiled._cache._load_overload
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -1,7 +1,10 @@
 """Why a label must have a value, given the values of others."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.formula import labels_in
@@ -19,28 +22,35 @@ class Forcing(NamedTuple):
     premises: dict[int, bool]
 
 
-def forcing_chain(
-    bound: BoundRules, assumed: Mapping[int, bool], label: int, value: bool
-) -> Forcing | None:
-    """What forces a label to a value, or None if nothing does. Labels are given by position."""
+def forcing_chains(
+    bound: BoundRules, assumed: Mapping[int, bool], conclusions: Mapping[int, bool]
+) -> dict[int, Forcing]:
+    """What forces each of some labels to its value, where anything does. Labels are positions."""
+    if not conclusions:
+        return {}
     prover = prover_for(bound)
-    denial = -_literal(label, value)
-    given = [_literal(other, on) for other, on in assumed.items() if other != label]
-    positions = prover.minimal_rules([denial, *given])
-    if positions is None:
-        return None
+    literals = {bound.labels[label]: _literal(label, on) for label, on in assumed.items()}
+    everything = np.fromiter(literals.values(), np.int64)
 
-    def refuting(premises: list[int]) -> list[int] | None:
-        return None if prover.satisfiable([denial, *premises], positions) else premises
+    def forcing(label: int, denial: int) -> Forcing | None:
+        wide = np.append(denial, everything[np.abs(everything) != abs(denial)])
+        if (suspects := prover.refuting(wide)) is None:
+            return None
+        # Most of a large row is beside the point, and is dropped at once unless a rule has a *.
+        named = (name for rule in suspects for name in labels_in(bound.rules[rule].formula))
+        near = {literals[name] for name in named if name in literals} - {denial, -denial}
+        given = sorted(near, key=abs)
+        if prover.satisfiable([denial, *given], suspects):
+            given = wide[1:].tolist()
+        positions = minimal(suspects, partial(prover.refuting, [denial, *given]))
+        premises = minimal(
+            given, lambda some: None if prover.satisfiable([denial, *some], positions) else some
+        )
+        rules = _towards(bound.labels[label], [bound.rules[position] for position in positions])
+        return Forcing(rules, {abs(number) - 1: number > 0 for number in premises})
 
-    rules = [bound.rules[position] for position in positions]
-    # Most of a large row is beside the point, and is dropped at once unless a rule has a *.
-    named = {name for rule in rules for name in labels_in(rule.formula)}
-    near = [literal for literal in given if bound.labels[abs(literal) - 1] in named]
-    premises = minimal(given if refuting(near) is None else near, refuting)
-    return Forcing(
-        _towards(bound.labels[label], rules), {abs(number) - 1: number > 0 for number in premises}
-    )
+    found = {label: forcing(label, -_literal(label, on)) for label, on in conclusions.items()}
+    return {label: chain for label, chain in found.items() if chain is not None}
 
 
 def _literal(label: int, on: bool) -> int:

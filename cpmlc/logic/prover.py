@@ -1,7 +1,7 @@
 """Questions about rules: can they hold with these labels, and if not, which are to blame?"""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,6 +12,8 @@ from cpmlc.logic import search
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.encoder import encode
 from cpmlc.logic.search import Booleans, Integers
+
+Literals = Sequence[int] | Integers
 
 _PROVERS: "WeakKeyDictionary[BoundRules, Prover]" = WeakKeyDictionary()
 
@@ -43,7 +45,7 @@ class Prover:
         self._lock = threading.Lock()
         self._true = np.tile([False, True], self.encoding.variables)
         self._pinned = np.zeros(self.encoding.variables, bool)
-        self._trail = np.empty(self.encoding.variables, np.int64)
+        self._trail, self._reasons = np.empty((2, self.encoding.variables), np.int64)
         self._waiting = len(self._statements.need)
         self._agenda = np.arange(self._waiting + len(self._statements.users))
         self.base: Booleans | None = None
@@ -52,45 +54,48 @@ class Prover:
             self._waiting = 0
             self.base = self._true[::2].copy()
 
-    def example(self, assumed: Iterable[int], rules: Any = None) -> Integers | None:
+    def example(self, assumed: Literals, rules: Any = None) -> Integers | None:
         """The variables in which some valid set differs from the base; None if none is valid."""
         found, answer = self._decide(assumed, rules)
         return answer if found else None
 
-    def satisfiable(self, assumed: Iterable[int], rules: Any = None) -> bool:
+    def satisfiable(self, assumed: Literals, rules: Any = None) -> bool:
         """Whether some label set obeys the rules and the assumptions."""
         return self._decide(assumed, rules)[0]
 
-    def refuting(self, assumed: Iterable[int], rules: Any = None) -> list[int] | None:
+    def refuting(self, assumed: Literals, rules: Any = None) -> list[int] | None:
         """Some of the rules that suffice to refute the assumptions; None if all do not."""
         found, answer = self._decide(assumed, rules)
         return None if found else answer.tolist()
 
-    def minimal_rules(self, assumed: Sequence[int], rules: Any = None) -> list[int] | None:
+    def minimal_rules(self, assumed: Literals, rules: Any = None) -> list[int] | None:
         """Rules that refute the assumptions, none to spare; None if nothing refutes them."""
         suspects = self.refuting(assumed, rules)
         return None if suspects is None else minimal(suspects, partial(self.refuting, assumed))
 
-    def _decide(self, assumed: Iterable[int], rules: Any) -> tuple[bool, Integers]:
+    def _decide(self, assumed: Literals, rules: Any) -> tuple[bool, Integers]:
         """True and the changed variables, or False and rules that suffice for the refutation."""
-        literals = dict.fromkeys(assumed)
-        if any(-literal in literals for literal in literals):
-            return False, np.empty(0, np.int64)
+        literals = np.asarray(assumed, np.int64)
         # The last entry stands for the definitions of gates, which always apply.
         enabled, used = np.zeros((2, self._rules + 1), bool)
-        enabled[:-1][slice(None) if rules is None else rules] = enabled[-1] = True
+        enabled[-1] = True
+        if rules is None or np.asarray(rules).dtype == bool:
+            enabled[:-1] = True if rules is None else rules
+        else:
+            enabled[rules] = True
         with self._lock:
             state = self._true, self._pinned
-            self._trail[: len(literals)] = search.coded(np.fromiter(literals, np.int64))
-            scratch = self._agenda, self._waiting, self._trail, len(literals), used
-            outcome, pins = search.search(self._statements, enabled, *state, *scratch)
+            scratch = self._agenda, self._waiting, self._trail, self._reasons
+            outcome, pins = search.search(
+                self._statements, enabled, *state, *scratch, search.coded(literals), used
+            )
             trail = self._trail[:pins]
             search.undo(*state, trail)
             if outcome == search.FOUND:
                 return True, trail[trail & 1 == 1] >> 2
             if outcome == search.REFUTED:
                 return False, np.flatnonzero(used[:-1])
-            return self._decide_by_cp_sat(list(literals), np.flatnonzero(enabled[:-1]))
+            return self._decide_by_cp_sat(literals.tolist(), np.flatnonzero(enabled[:-1]))
 
     def _decide_by_cp_sat(self, assumed: list[int], rules: Integers) -> tuple[bool, Integers]:
         from ortools.sat.python import cp_model
@@ -127,12 +132,17 @@ def minimal(suspects: list[int], refuting: Callable[[list[int]], list[int] | Non
     """Shrink a set that cannot hold together until it can without any one member.
 
     ``refuting`` returns None for a set that can hold, and otherwise a part of it that cannot.
+    Members are dropped in runs that double and halve, since few of a long list are needed.
     """
     needed: set[int] = set()
+    run = 1
     while untried := [suspect for suspect in suspects if suspect not in needed]:
-        smaller = refuting([suspect for suspect in suspects if suspect != untried[-1]])
-        if smaller is None:
-            needed.add(untried[-1])
+        dropped = set(untried[-run:])
+        smaller = refuting([suspect for suspect in suspects if suspect not in dropped])
+        if smaller is not None:
+            suspects, run = smaller, 2 * len(dropped)
+        elif len(dropped) > 1:
+            run = len(dropped) // 2
         else:
-            suspects = smaller
+            needed |= dropped
     return suspects

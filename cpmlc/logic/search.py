@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import kernel
+from cpmlc.compiled import kernel, lean_kernel
 from cpmlc.logic.encoding import Encoding
 
 FOUND, REFUTED, GAVE_UP = range(3)
@@ -76,21 +76,25 @@ def search(
     agenda: Integers,
     waiting: int,
     trail: Integers,
-    assumed: int,
+    reasons: Integers,
+    assumed: Integers,
     used: Booleans,
 ) -> tuple[int, int]:
-    """Look for values that satisfy the enabled rules and the first ``assumed`` literals of a trail.
+    """Look for values that satisfy the enabled rules and the assumed literals.
 
     ``true`` holds the base set by literal, and the first ``waiting`` entries of ``agenda`` are the
     statements that it breaks. Returns the outcome and the trail's length. Where values are found,
     the trail lists all that may differ from the base, and `undo` restores it. Where none exist,
-    the rules marked in ``used`` suffice to prove that.
+    the rules marked in ``used`` suffice to prove that. ``reasons`` is room for the statement that
+    forced each entry of the trail.
     """
     pins = 0
-    for position in range(assumed):
-        pins, waiting = _pin(
-            statements, true, pinned, agenda, waiting, trail, pins, trail[position]
-        )
+    for literal in assumed:
+        if not pinned[literal >> 1]:
+            pins, waiting = _pin(statements, true, pinned, agenda, waiting, trail, pins, literal)
+        elif not true[literal]:
+            return REFUTED, pins
+    given = pins
     choices = [(0, 0)]  # The trail's and the agenda's lengths before each open choice.
     dead_ends = read = 0
     while dead_ends < _MOST_DEAD_ENDS and read < _MOST_LITERALS_READ:
@@ -116,10 +120,11 @@ def search(
                 if ways < fewest:
                     choice, fewest = way, ways
                 continue
-            used[owner] = True
             dead_end = ways < lacking and not may_escape
-            if not dead_end:
-                forced = escape if ways < lacking else way
+            if dead_end:
+                _blame(statements, statement, trail[given:pins], reasons[given:pins], used)
+            else:
+                forced, reasons[pins] = escape if ways < lacking else way, statement
                 pins, waiting = _pin(statements, true, pinned, agenda, waiting, trail, pins, forced)
                 position -= 1  # It may lack more.
         if dead_end:
@@ -136,8 +141,28 @@ def search(
             continue
         else:
             choices.append((pins, waiting))
+        reasons[pins] = -1
         pins, waiting = _pin(statements, true, pinned, agenda, waiting, trail, pins, choice)
     return GAVE_UP, pins
+
+
+@kernel
+def _blame(
+    statements: Statements, broken: int, trail: Integers, reasons: Integers, used: Booleans
+) -> None:
+    """Mark the rule of a broken statement, and those whose forcing led to it, but no bystanders."""
+    involved = np.zeros(len(statements.user_starts) // 2 + 1, np.bool_)
+    for step in range(len(trail), -1, -1):
+        if step == len(trail):
+            statement = broken
+        elif reasons[step] >= 0 and involved[trail[step] >> 2]:
+            statement = reasons[step]
+        else:
+            continue
+        used[statements.owner[statement]] = True
+        involved[statements.escape[statement] >> 1] = True  # The last entry takes the -1.
+        for place in range(statements.starts[statement], statements.starts[statement + 1]):
+            involved[statements.literals[place] >> 1] = True
 
 
 @kernel
@@ -150,7 +175,7 @@ def undo(true: Booleans, pinned: Booleans, trail: Integers) -> None:
             true[literal], true[literal ^ 1] = False, True
 
 
-@kernel
+@lean_kernel
 def _pin(
     statements: Statements,
     true: Booleans,

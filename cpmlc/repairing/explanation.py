@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cpmlc.errors import listing
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.encoding import Encoding
-from cpmlc.logic.forcing import Forcing, forcing_chain
+from cpmlc.logic.forcing import Forcing, forcing_chains
 from cpmlc.logic.prover import prover_for
 from cpmlc.logic.rule import Rule
 from cpmlc.repairing.batch import Status
@@ -131,12 +131,14 @@ def _reasons(
     """
     if not (changed := np.flatnonzero(start != end).tolist()):
         return {}
-    kept = _premises(bound.encoding, end, changed)
+
+    def forced(labels: list[int]) -> dict[int, Forcing]:
+        conclusions = {label: bool(end[label]) for label in labels}
+        return forcing_chains(bound, _premises(bound.encoding, end, labels), conclusions)
+
+    chains = forced(changed)
     return {
-        label: forcing_chain(bound, kept, label, end[label])
-        or forcing_chain(bound, _premises(bound.encoding, end, [label]), label, end[label])
-        or Forcing([], {})
-        for label in changed
+        label: chains.get(label) or forced([label]).get(label, Forcing([], {})) for label in changed
     }
 
 

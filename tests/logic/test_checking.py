@@ -8,7 +8,7 @@ import pytest
 from cpmlc import InfeasibleError, RuleSet, check_rules
 from cpmlc.logic import at_least, at_most, search
 from cpmlc.logic.conflicts import require_satisfiable
-from cpmlc.logic.forcing import forcing_chain
+from cpmlc.logic.forcing import forcing_chains
 from tests.logic.oracles import NAMES, all_sets, random_formula, truth_table
 
 SETS = all_sets()
@@ -69,7 +69,7 @@ def test_a_forcing_chain_is_sufficient_and_minimal(seeds):
         row = SETS[seed % 64]
         assumed = dict(enumerate(row[:4].tolist()))
         denied = SETS[:, 5] != row[5]
-        chain = forcing_chain(rules.bind(NAMES), assumed, 5, row[5])
+        chain = forcing_chains(rules.bind(NAMES), assumed, {5: row[5]}).get(5)
         if chain is None:
             assert np.all([denied, (SETS[:, :4] == row[:4]).all(1), *truth.values()], axis=0).any()
             continue
@@ -82,7 +82,8 @@ def test_a_forcing_chain_is_sufficient_and_minimal(seeds):
 
 def test_a_chain_reads_from_premise_to_conclusion():
     rules = RuleSet.parse("b -> c\nc -> d\na -> b\nx -> d")
-    chain = forcing_chain(rules.bind(["a", "b", "c", "d", "x"]), {0: True, 4: False}, 3, True)
+    bound = rules.bind(["a", "b", "c", "d", "x"])
+    chain = forcing_chains(bound, {0: True, 4: False}, {3: True})[3]
     assert [rule.name for rule in chain.rules] == ["a -> b", "b -> c", "c -> d"]
 
 
