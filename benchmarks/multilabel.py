@@ -34,14 +34,13 @@ def main() -> None:
     rules, fit = cpmlc.RuleSet.read(shared("cases/ecg.rules")), read("fit")
     thresholds = tuned_thresholds(*fit)
     problem = cpmlc.MultilabelProblem(rules, subject_to=[f"recall({x}) >= {TARGET}" for x in SIX])
-    joint, sure = (problem.solve(*fit, confidence=level).rule for level in (None, 0.95))
+    rule = problem.solve(*fit).rule
     lines = []
     for part in ("fit", "test"):
         scores, truth = read(part)
         repaired = cpmlc.repair(scores, rules, threshold=thresholds).relevant
         methods = {"Thresholds": [scores > thresholds] * 2, "Thresholds, repair": [repaired] * 2}
-        for name, rule in (("Joint", joint), ("Joint, 95% confidence", sure)):
-            methods[name] = [rule.distribution(scores), rule.decide(scores, random_state=0)]
+        methods["Joint"] = [rule.distribution(scores), rule.decide(scores, random_state=0)]
         for name, (chances, sets) in methods.items():
             recalls = ((chances * truth).sum() / truth.sum())[SIX]
             errors = (chances.astype(float) - truth).abs().sum(axis=1).mean()

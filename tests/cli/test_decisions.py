@@ -67,8 +67,7 @@ def test_truth_groups_and_weights_come_from_columns_or_files(cli, problem):
 def test_decide_streams_the_decisions_and_the_evaluation(cli, problem, small_chunks):
     cli("solve", "m.toml", "s.csv", "--truth", "truth", "-o", "r.json")
     rule = cpmlc.DecisionRule.load("r.json")
-    facts = cli(
-        *["decide", "r.json", "s.csv", "--truth", "truth", "--seed", "4", "-o", "d.csv", "--json"]
+    facts = cli("decide", "r.json", "s.csv", "--truth", "truth", "--seed", "4", "-o", "d.csv", "--json"
     ).facts
     decided = pd.read_csv("d.csv")
     assert list(decided) == ["id", "truth", "site", "w", "decision"]
@@ -112,7 +111,6 @@ def test_a_model_with_label_rules(cli, problem):
     Path("pets.rules").rename("moved.rules")
     files = {"z.csv": csv(logit(SET_SCORES[["animal", "dog"]]))}
     run = cli(
-        *[
             "decide",
             "r.json",
             "z.csv",
@@ -123,14 +121,14 @@ def test_a_model_with_label_rules(cli, problem):
             "1",
             "-o",
             "d.csv",
-        ],
+        ,
         files=files,
     )
     decided = cpmlc.MultilabelRule.load("r.json").decide(SET_SCORES, random_state=1)
     assert pd.read_csv("d.csv", index_col=0).eq(decided[["animal", "dog"]]).all(axis=None)
     assert "recall(dog) >= 0.9" in run.out
     Path("moved.rules").rename("pets.rules")
-    assert cli(*["verify", "l.csv", "r.json", "--model", "j.toml", "--truth", "y.csv"]).status == 0
+    assert cli("verify", "l.csv", "r.json", "--model", "j.toml", "--truth", "y.csv").status == 0
     files = {"cut.csv": csv(SET_SCORES > 0.5)}
     run = cli("verify", "l.csv", "cut.csv", "--model", "j.toml", "--json", files=files)
     broken = ((SET_SCORES.dog > 0.5) & (SET_SCORES.animal <= 0.5)).sum()
@@ -139,8 +137,7 @@ def test_a_model_with_label_rules(cli, problem):
 
 def test_an_impossible_model_exits_with_1_and_writes_nothing(cli, problem):
     files = {"m.toml": MODEL.replace('"miss(dog) <= 0.1"', '"error <= 0.01", "reject <= 0.1"')}
-    run = cli(
-        *["solve", "m.toml", "s.csv", "-o", "r.json", "--plot", "p.png", "--json"], files=files
+    run = cli("solve", "m.toml", "s.csv", "-o", "r.json", "--plot", "p.png", "--json", files=files
     )
     assert (run.status, run.facts["conflict"]) == (1, ["error <= 0.01", "reject <= 0.1"])
     assert not Path("r.json").exists() and not Path("p.png").exists()

@@ -60,11 +60,12 @@ def test_targets_hold_on_the_true_labels(fitted):
 
 
 def test_under_confidence_the_targets_hold_for_the_population():
-    population, problem = pets(40_000, seed=99), MultilabelProblem(RULES, subject_to=TARGETS[:2])
+    population, targets = pets(40_000, seed=99), ["recall(dog) >= 0.9", "size <= 1.6"]
+    problem = MultilabelProblem(RULES, subject_to=targets)
     for seed in range(4):
         solution = problem.solve(*pets(2500, seed), confidence=0.99)
-        dog, toy, _ = measured(solution.rule.distribution(population[0]), population[1])
-        assert dog >= 0.9 and toy >= 0.8
+        dog, _, size = measured(solution.rule.distribution(population[0]), population[1])
+        assert dog >= 0.9 and size <= 1.6
         assert solution.constraints[TARGETS[0]].confidence_bound >= 0.9
     with pytest.raises(NoRuleFoundError) as refusal:
         problem.solve(*pets(60), confidence=0.99)
