@@ -64,13 +64,13 @@ def hard_rankings() -> list[Comparison]:
     cases = [
         ("nls", "ROAD-R rules", road_rules(), _LABELS),
         ("nls", "8 counts of 12 among 41 labels", counting_rules(_LABELS, 8, 12, rng), _LABELS),
-        ("nls", "4.2 random clauses for each of 80 labels", random_clauses(80, 4.2, rng), 80),
+        ("nls", "4.2 random clauses for each of 50 labels", random_clauses(50, 4.2, rng), 50),
         ("ps", "5 counts of 10 among 24 labels", counting_rules(24, 5, 10, rng), 24),
         ("ps", "4.2 random clauses for each of 30 labels", random_clauses(30, 4.2, rng), 30),
     ]
     comparisons = []
     for objective, title, rules, labels in cases:
-        rankings = cpmlc.Rankings.from_scores(rng.random((4, labels)), labels=names(labels))
+        rankings = cpmlc.Rankings.from_scores(rng.random((3, labels)), labels=names(labels))
         repair = partial(cpmlc.repair, make_preferences(rankings, 0.05, rng), rules, objective)
         seconds, fast = timed(partial(repair, "auto"), 2)
         baseline, record = timed(partial(repair, "cpsat"), 1)

@@ -16,8 +16,8 @@ from cpmlc.repairing.swaps.costs import cost_of
 from cpmlc.repairing.swaps.rows import Repairs, Rows
 from cpmlc.repairing.swaps.searching import QUICK_STEPS, Search
 
-# For each literal of the rules and each pair of labels: about as long as CP-SAT takes at best.
-_PATIENT_STEPS = {"nls": 10_000, "ps": 200_000}
+# For each literal of the rules and each pair of labels: about what CP-SAT needs for a hard row.
+_PATIENT_STEPS = {"nls": 40_000, "ps": 200_000}
 _STEPS_PER_SECOND = 50_000_000  # On a slow machine.
 _STEPS_IN_NO_TIME = 5_000
 

@@ -42,7 +42,6 @@ def repair_rankings(
     free: Mask | None = None,
     time_limit: float | None = None,
     random_state: int | None = 0,
-    n_jobs: int | None = None,
     node_limit: int | None = None,
 ) -> RepairedRankings:
     """Repair rows that break the rules. ``free`` cells have no rank, and turn on at no cost."""

@@ -106,7 +106,7 @@ def _sweep(
     fewest, best, turn = FAR, WORST, 0
     while turn <= 2 * min(allowance, columns):
         shift = (turn + 1) // 2
-        level: int = room.given.votes[columns] + (shift if turn % 2 else -shift)
+        level = int(room.given.votes[columns]) + (shift if turn % 2 else -shift)
         turn += 1
         more = 0 <= level <= columns
         if more:
