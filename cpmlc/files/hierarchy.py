@@ -107,7 +107,7 @@ class Hierarchy:
 
     def error(self, message: str, line: int | None = None) -> InputError:
         """An error that names the file and the line."""
-        place = ", ".join(filter(None, [self.source, line and f"line {line}"]))
+        place = ", ".join(filter(None, [self.source, f"line {line}" if line else None]))
         text = f"{place}: {message}" if place else message
         return ParseError(text, line) if line else InputError(text)
 

@@ -50,7 +50,7 @@ def edges_of(encoding: Encoding) -> tuple[Indices, Indices, Indices]:
     """The constraints of the form "not child, or parent", with their children and parents."""
     constraints, count = encoding.constraints, len(encoding.labels)
     pairs = np.flatnonzero((np.diff(constraints.starts) == 2) & (constraints.need == 1))
-    ends = constraints.literals[constraints.starts[pairs, None] + [0, 1]]
+    ends = constraints.literals[constraints.starts[pairs, None] + np.arange(2)]
     children, parents = -ends.min(axis=1) - 1, ends.max(axis=1) - 1
     kept = (children >= 0) & (children < count) & (parents >= 0) & (parents < count)
     return pairs[kept], children[kept], parents[kept]

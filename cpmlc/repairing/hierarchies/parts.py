@@ -65,7 +65,7 @@ def seeds_of(mask: NDArray[np.bool_]) -> tuple[Indices, Indices]:
     return np.searchsorted(rows, np.arange(len(mask) + 1)), columns.copy()
 
 
-def sparse_from_cells(cells: Indices, values: NDArray[Any], shape: tuple[int, int]) -> Any:
+def sparse_from_cells(cells: NDArray[Any], values: NDArray[Any], shape: tuple[int, int]) -> Any:
     """A CSR array from sorted cell numbers, which count along the rows."""
     from scipy.sparse import csr_array
 
