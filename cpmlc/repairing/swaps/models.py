@@ -1,6 +1,7 @@
 """The models of record: one row's repair by neighbour swaps or by preference swaps, in CP-SAT."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from itertools import combinations, pairwise
 from typing import Any
 
@@ -124,7 +125,10 @@ class PreferenceModel(SwapModel):
         return self.row.wins[0] ^ np.array([solver.boolean_value(pair) for pair in self.swapped])
 
 
-MODELS = {"nls": NeighbourModel, "ps": PreferenceModel}
+MODELS: dict[str, Callable[[Encoding, Rows], SwapModel]] = {
+    "nls": NeighbourModel,
+    "ps": PreferenceModel,
+}
 
 
 def add_votes(model: CpModel, wins: Mask, nodes: int) -> tuple[list[IntVar], list[IntVar]]:
