@@ -259,9 +259,11 @@ def as_expression(value: Any) -> Expression:
     """An expression as it is, or a finite number as an expression."""
     if isinstance(value, Expression):
         return value
-    if not isinstance(value, Real) or not abs(value) < math.inf:
+    if not isinstance(value, Real) or not _is_finite(value):
         call = f" Call it with a class: {value.__name__}(...)." if isroutine(value) else ""
-        raise InputError(f"Expected an expression or a finite number, not {value!r}.{call}")
+        raise InputError(
+            f"Expected an expression or a finite number, not {repr(value)[:80]}.{call}"
+        )
     # By way of text, so that numpy's float32(0.1) stays 0.1.
     return Number(float(value) if isinstance(value, Rational) else float(str(value)))
 
@@ -289,6 +291,13 @@ def written(name: Name) -> str:
     if isinstance(name, Wildcard):
         return name.value
     return name if re.fullmatch(r"-[0-9]+(\.[0-9]+)?", name) else quoted(name)
+
+
+def _is_finite(number: Real) -> bool:
+    try:
+        return math.isfinite(number)
+    except OverflowError:
+        return False
 
 
 def _listed(names: tuple[Name, ...], brackets: str) -> str:

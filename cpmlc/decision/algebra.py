@@ -38,6 +38,14 @@ def scaled(quantity: Quantity, factor: float) -> Quantity:
     )
 
 
+def merged(form: Linear) -> Linear:
+    """The same form with each index once."""
+    if (np.diff(form.indices) > 0).all():
+        return form
+    indices, places = np.unique(form.indices, return_inverse=True)
+    return Linear(indices, np.bincount(places, form.values), form.constant)
+
+
 class Algebra:
     """Arithmetic that knows the table's margins, and so which forms no rule can change.
 
@@ -145,12 +153,17 @@ class Algebra:
     def _spread(self, form: Linear) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each margin that a form touches: its mass, and the extreme coefficients on it."""
         classes = self._margins.shape[1]
+        form = merged(form)
         block, rest = np.divmod(form.indices, self._option_count * classes)
-        option, true = np.divmod(rest, classes)
-        touched, row = np.unique(block * classes + true, return_inverse=True)
-        shape = (len(touched), self._option_count)
-        table = Linear(row * self._option_count + option, form.values).dense(shape)
-        return self._margins.ravel()[touched], table.min(axis=1), table.max(axis=1)
+        touched, row, counts = np.unique(
+            block * classes + rest % classes, return_inverse=True, return_counts=True
+        )
+        # An option that the form leaves out has the coefficient 0.
+        low = np.where(counts < self._option_count, 0.0, np.inf)
+        high = -low
+        np.minimum.at(low, row, form.values)
+        np.maximum.at(high, row, form.values)
+        return self._margins.ravel()[touched], low, high
 
 
 def _counted(quantity: Quantity, share: Share | None, text: str) -> Quantity:

@@ -1,8 +1,9 @@
 """Cutting class densities into cells, with no mass left out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import gcd
 from numbers import Integral
 from typing import Any, cast
 
@@ -11,6 +12,7 @@ from scipy.special import logsumexp
 
 from cpmlc.decision.densities import ClassDensities, as_box
 from cpmlc.decision.families.base import MAX_GRID_DIMENSION, Continuous, inner_edges
+from cpmlc.decision.families.gaussian import Gaussians, decorrelated
 from cpmlc.decision.families.univariate import Discrete
 from cpmlc.errors import InputError, LimitError
 
@@ -79,7 +81,11 @@ class Discretisation:
 
     def coarser(self, factor: int = 2) -> "Discretisation":
         """The same densities on fewer cells."""
-        return replace(self, size=max(self.size // factor, 1))
+        size = max(self.size // factor, 1)
+        # Grids that share an edge can share their error too, and then seem to agree.
+        while not self.sampled and gcd(size, self.size) > 1:
+            size -= 1
+        return replace(self, size=size)
 
     def finer(self) -> "Discretisation":
         """The same densities on four to eight times as many cells."""
@@ -95,13 +101,15 @@ class Discretisation:
         return np.column_stack([member.atom_masses(atoms) for member in members])
 
     def _on_grid(self) -> np.ndarray:
-        members = cast(tuple[Continuous, ...], self.densities.members)
+        members = cast(Sequence[Continuous], self.densities.members)
+        if self.box is None and all(isinstance(member, Gaussians) for member in members):
+            members = decorrelated(cast(Sequence[Gaussians], members))
         edges = []
         for axis in range(self._axes):
             if self.box is None:
                 inner = inner_edges([member.marginal(axis) for member in members], self.size)
             else:
-                inner = np.linspace(*self.box[axis], self.size + 1)[1:-1]
+                inner = np.linspace(self.box[axis, 0], self.box[axis, 1], self.size + 1)[1:-1]
             edges.append(np.r_[-np.inf, inner, np.inf])
         masses = np.empty((self.count, len(members)))
         for column, member in zip(masses.T, members, strict=True):

@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpmlc import expressions as tree
-from cpmlc.decision.algebra import Algebra, NotLinear, ZeroDivisor, is_number, number, scaled
+from cpmlc.decision.algebra import (
+    Algebra,
+    NotLinear,
+    ZeroDivisor,
+    is_number,
+    merged,
+    number,
+    scaled,
+)
 from cpmlc.decision.programme import Constraint, Objective, Quantity, Row
 from cpmlc.decision.vocabulary import Vocabulary
 from cpmlc.errors import InputError, LimitError
@@ -112,7 +120,7 @@ class Linearisation:
             raise InputError("The middle of a range must be a term, as in 0.1 <= reject <= 0.2.")
         if low.curvature == inner.curvature == high.curvature == _FLAT:
             width = self._total([high, low.times(-1)]).quantities[0]
-            varies = width.denominator or width.numerator.dense(self.vocabulary.shape).any()
+            varies = width.denominator or merged(width.numerator).values.any()
             if not varies and isfinite(width.offset):
                 (quantity,) = self._difference(inner, low, _addend(low)).quantities
                 return (Row(quantity, _addend(low), _addend(high)),)

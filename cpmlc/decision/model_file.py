@@ -39,6 +39,7 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "labels": ((list,), 'labels = ["dog", "cat", "animal"]'),
 }
 _ARGUMENTS = ("classes", "options", "minimize", "maximize", "cost", "subject_to")
+_POPULATION: tuple[str, ...] = ("masses", "resolution", "bounds")
 _NEEDS = {"labels": "rules", **dict.fromkeys(["resolution", "bounds", "tolerance"], "densities")}
 _EXCLUDES = {"rules": ("classes", "options", "densities", "masses"), "densities": ("masses",)}
 
@@ -121,7 +122,7 @@ def read_model(path: FilePath) -> Model:
     _check_keys(document)
     _check_syntax(document)
     arguments = {key: values[key] for key in _ARGUMENTS if key in values}
-    population = {key: values[key] for key in ("masses", "resolution", "bounds") if key in values}
+    population = {key: values[key] for key in _POPULATION if key in values}
     with within(str(path)):
         if "densities" in values:
             classes = arguments.setdefault("classes", list(values["densities"]))
@@ -148,7 +149,7 @@ def _check_keys(document: Document) -> None:
         return InputError(f"{document.place_of_key(key)}: {message}")
 
     values = document.values
-    if values.get("version", VERSION) != VERSION:
+    if isinstance(values.get("version"), int) and values["version"] != VERSION:
         raise fault("version", f"this release reads model files of version {VERSION} only.")
     for key, value in values.items():
         if key not in _KEYS:
@@ -200,7 +201,7 @@ def _check_syntax(document: Document) -> None:
 def _densities(tables: Mapping[str, Any], classes: list[Any]) -> dict[str, Any]:
     """The ``densities`` and ``priors`` of `Cells.from_densities`, in class order."""
     known = Names(classes, "class")
-    found = {}
+    found: dict[int, dict[str, Any]] = {}
     for name, table in tables.items():
         if not isinstance(table, dict):
             raise InputError(f"densities.{name} must be a table: {_KEYS['densities'][1]}.")

@@ -44,6 +44,7 @@ class Options:
     def build(cls, classes: Iterable[Hashable], options: Any = "classes") -> "Options":
         """Check and expand the ``classes=`` and ``options=`` of a ``DecisionProblem``."""
         names = Names(_checked_classes(classes), "class")
+        chosen: list[tuple[Hashable, tuple[int, ...] | None]]
         if isinstance(options, str):
             chosen = [_subset(members, names) for members in _preset(options, len(names.known))]
         elif isinstance(options, Iterable) and not isinstance(options, Mapping | set | frozenset):

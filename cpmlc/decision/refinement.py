@@ -18,13 +18,19 @@ _ENOUGH_TO_REFUSE = 10_000
 # With fewer cells than this along an axis, two grids can agree by being equally blind.
 _ENOUGH_TO_COMPARE = 12
 
+# For each factor of coarsening, the share of its change that counts. A grid's error falls at least
+# in proportion to its step. On a line it hangs on a few edges, so luck plays a larger part.
+_GRID = {2: 1.0, 3: 1 / 2}
+_LINE = {2: 1.0, 3: 1 / 2, 4: 1 / 3, 5: 1 / 4}
+_POINTS = {2: 1.0, 4: 1.0, 8: 1.0}
+
 OptimumOn = Callable[["Discretisation"], float]
 
 
 def discretisation_error(objective: float, cells: "Discretisation", optimum_on: OptimumOn) -> float:
     """An estimate of how much the objective could still change with finer cells.
 
-    It comes from the changes on going to two or three coarser sets of cells; one comparison
+    It comes from the changes on going to a few coarser sets of cells; one comparison
     alone can come out near zero by luck. It is infinite where nothing can be said: the cells are
     very few, or the coarser ones cannot meet the constraints.
     """
@@ -32,8 +38,7 @@ def discretisation_error(objective: float, cells: "Discretisation", optimum_on: 
         return 0.0
     if cells.size < _ENOUGH_TO_COMPARE:
         return inf
-    # A grid's error falls at least in proportion to its step, and that of points more slowly.
-    shares = {2: 1.0, 4: 1.0, 8: 1.0} if cells.sampled else {2: 1.0, 3: 0.5}
+    shares = _POINTS if cells.sampled else _LINE if cells.densities.dimension == 1 else _GRID
     try:
         return max(
             share * abs(objective - optimum_on(cells.coarser(factor)))

@@ -3,21 +3,26 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass
+from math import prod
+from typing import Any, ClassVar
 
 import numpy as np
 
 from cpmlc.decision.names import Names
 from cpmlc.decision.options import REJECT, Options
 from cpmlc.decision.programme import Linear
-from cpmlc.errors import CpmlcWarning, InputError, listing, suggestion
+from cpmlc.errors import CpmlcWarning, InputError, LimitError, listing, suggestion
 from cpmlc.expressions import Probability, Term
+
+MAX_TABLE_ENTRIES = 30_000_000
 
 Subject = str | tuple[str, ...]
 """A name whose wildcards have been filled in. A tuple is a set of classes."""
 
 
-class Share(NamedTuple):
+@dataclass(frozen=True)
+class Share:
     """A count of cases, out of another. ``out_of=None`` means all cases of the group."""
 
     count: Linear
@@ -52,6 +57,11 @@ class Vocabulary(ABC):
     ) -> None:
         self.margins = margins
         self.shape = (margins.shape[0], option_count, margins.shape[1])
+        if prod(self.shape) > MAX_TABLE_ENTRIES:
+            raise LimitError(
+                f"Groups × options × classes may be at most {MAX_TABLE_ENTRIES:,}, and here it is "
+                f"{prod(self.shape):,}. Merge some of them."
+            )
         self.subjects = tuple(map(str, subjects))
         self._groups = None if groups is None else Names(groups, "group")
 

@@ -94,7 +94,7 @@ def draw_regions(
     for option in np.unique(chosen[inside]):
         region = chosen == option
         if (inside & ~region).any():
-            outlined = np.ma.array(region, mask=~inside, dtype=float)
+            outlined: np.ndarray = np.ma.array(region, mask=~inside, dtype=float)
             ax.contour(x, y, outlined, [0.5], colors="white", linewidths=1)
         depth = distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1]
         if depth.max() > len(x) / 50:

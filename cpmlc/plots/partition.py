@@ -86,7 +86,7 @@ def _on_plane(ax: Axes, rule: DecisionRule, densities: ClassDensities, box: np.n
     heights = np.nan_to_num(np.exp(densities.log_densities(points)), posinf=0)
     keys = []
     for k, height in enumerate(heights.T):
-        shade = canvas.colour(k)
+        shade = tuple(canvas.colour(k))
         if levels := _levels(height, (x[1] - x[0]) * (y[1] - y[0])):
             ax.contour(x, y, height.reshape(len(y), len(x)), levels, colors=[shade], linewidths=1.2)
         keys.append(Line2D([], [], color=shade, label=_label(rule, k)))

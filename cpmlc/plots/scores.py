@@ -62,9 +62,10 @@ def plot_simplex(
     canvas.draw_regions(ax, rule.options, x, y, shares)
     ax.add_patch(Polygon(_CORNERS, fill=False, color=canvas.INK, lw=1.5))
     if dots is not None:
-        ax.scatter(*dots[:: len(dots) // _MOST_DOTS + 1].T, s=4, color=canvas.INK, alpha=0.4, lw=0)
+        dots = dots[:: len(dots) // _MOST_DOTS + 1]
+        ax.scatter(dots[:, 0], dots[:, 1], s=4, color=canvas.INK, alpha=0.4, lw=0)
     for label, corner, rise in zip(rule.classes, _CORNERS, (-11, -11, 9), strict=True):
-        placing = {"textcoords": "offset points", "ha": "center", "va": "center"}
+        placing: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "va": "center"}
         ax.annotate(canvas.text(label), tuple(corner), (0, rise), weight="bold", **placing)
     ax.set(xlim=(-0.04, 1.04), ylim=(-0.06, 0.94), aspect="equal")
     ax.set_axis_off()

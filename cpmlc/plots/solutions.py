@@ -59,7 +59,7 @@ def _plot_confusion(solution: Solution, ax: Axes | None) -> Axes:
     # The square root keeps small error rates visible.
     image = ax.imshow(rates, cmap="Blues", norm=PowerNorm(0.5, 0, 1), aspect="auto")
     ax.figure.colorbar(image, ax=ax, label="probability given the true class")
-    options = [solution.axes.options[k] for k in shown]
+    options = [solution.axes.options[k] for k in shown.tolist()]
     for axis, names in ((ax.xaxis, solution.axes.classes), (ax.yaxis, options)):
         step = ceil(len(names) / _MOST_NAMES)
         axis.set_ticks(range(0, len(names), step), [canvas.text(name) for name in names[::step]])

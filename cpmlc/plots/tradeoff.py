@@ -38,8 +38,8 @@ def plot_tradeoff(tradeoff: TradeOff, ax: Axes | None = None) -> Axes:
     for status in dict.fromkeys(statuses[np.isnan(objectives)]):
         failed = bounds[statuses == status]
         marker = "x" if status == "infeasible" else "+"
-        placing = {"transform": ax.get_xaxis_transform(), "color": canvas.colour(1)}
-        ax.plot(failed, np.full(len(failed), 0.03), marker, label=str(status), **placing)
+        floor, at_foot = np.full(len(failed), 0.03), ax.get_xaxis_transform()
+        ax.plot(failed, floor, marker, color=canvas.colour(1), label=str(status), transform=at_foot)
     if bounds[0] <= tradeoff.current <= bounds[-1]:
         ax.axvline(tradeoff.current, color=canvas.INK, ls=":", lw=1, label="bound as written")
     ax.set_xlabel(f"bound of {canvas.text(tradeoff.constraint)}")

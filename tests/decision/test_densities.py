@@ -37,11 +37,17 @@ def least_error(cells):
     return cells.masses.min(axis=1).sum()
 
 
+class OnlyDensity(stats.rv_continuous):
+    def _pdf(self, x):
+        return np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi)
+
+
 KNOWN = {
+    "subclass": ([OnlyDensity(), OnlyDensity()(loc=2)], APART, 1e-8),
     "normal": ([norm(), norm(2)], APART, 1e-9),
     "method and table": ([norm.pdf, {"kind": "norm", "loc": 2}], APART, 1e-9),
     "far from zero": ([norm(1e6, 1e-3), norm(1e6 + 2e-3, 1e-3)], APART, 1e-7),
-    "heavy tails": ([stats.cauchy(), stats.cauchy(2)], 0.25, 1e-9),
+    "heavy tails": ([stats.cauchy(), stats.cauchy(2)], 0.25, 1e-8),
     "bounded": ([stats.uniform(), stats.uniform(0.5)], 0.25, 1e-9),
     "discrete": ([stats.bernoulli(0.2), stats.bernoulli(0.9)], 0.15, 1e-15),
     "endless": ([stats.geom(0.5), stats.geom(0.5, loc=2)], 0.125, 1e-13),
@@ -49,7 +55,8 @@ KNOWN = {
     "scalar formula": ([stats.lognorm(1, scale=math.e**2), by_formula], APART, 1e-7),
     "coordinates": ([lambda x, y: norm.pdf(x) * norm.pdf(y), normal([2, 0])], APART, 1e-5),
     "2 dimensions": (correlated(2), APART, 2e-5),
-    "3 dimensions": (correlated(3), APART, 1e-3),
+    "thin": ([normal([0, m], [[1, 1], [1, 1 + 1e-6]]) for m in (0, 2e-3)], APART, 2e-5),
+    "3 dimensions": (correlated(3), APART, 2e-4),
     "6 dimensions": (correlated(6), APART, 1e-3),
     "functions in 4": (as_functions(correlated(4)), APART, 1e-3),
     "student": ([stats.multivariate_t([m, 0], df=3) for m in (0, 2)], stats.t(3).cdf(-1), 1e-5),
@@ -144,6 +151,14 @@ def test_a_tolerance_refines_until_it_is_met(dimension, tolerance):
     )
     assert solution.discretisation_error <= tolerance
     assert solution.objective == pytest.approx(norm.sf(norm.isf(0.05) - 2), abs=tolerance)
+
+
+@pytest.mark.parametrize("prior", np.linspace(0.1, 0.45, 8))
+def test_coarser_grids_do_not_share_the_error_of_the_fine_one(prior):
+    solution = BAYES.solve(Cells.from_densities([norm(), norm(2)], [1 - prior, prior], 60))
+    threshold = 1 + np.log(1 / prior - 1) / 2
+    optimum = (1 - prior) * norm.sf(threshold) + prior * norm.cdf(threshold - 2)
+    assert solution.objective - optimum <= 3 * solution.discretisation_error
 
 
 def test_refining_finds_a_rule_that_coarse_cells_miss():

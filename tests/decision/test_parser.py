@@ -108,6 +108,7 @@ def test_an_objective_is_one_value(text, cause):
         lambda: error < 1,
         lambda: error**2,
         lambda: error <= float("nan"),
+        lambda: error <= 10**400,
         lambda: error + recall,
         lambda: error + "reject",
         lambda: P(),
@@ -135,6 +136,11 @@ def test_python_cannot_lose_or_bend_a_constraint_silently(misuse):
 def test_limits(text):
     with pytest.raises(LimitError):
         DecisionProblem(CLASSES, minimize=text)
+
+
+def test_the_table_is_limited():
+    with pytest.raises(LimitError, match="options × classes"):
+        DecisionProblem(range(20_000))
 
 
 def test_long_and_deep_expressions_within_the_limits():

@@ -20,7 +20,9 @@ Vectorised = Callable[[np.ndarray], Any]
 _SEARCH_CELLS = {1: 20_000, 2: 240, 3: 44}
 _NODES = {1: 3, 2: 2, 3: 1}
 _SEARCH_REACH = {1: 1e12, 2: 1e7, 3: 1e4}
-_INTEGRAL_TOLERANCE = 0.03
+# How far the integral may be from 1; beyond two dimensions it is itself rough.
+_INTEGRAL_TOLERANCE = {1: 0.03, 2: 0.03}
+_ROUGH_TOLERANCE = 0.15
 _CHUNK = 250_000
 
 
@@ -53,7 +55,7 @@ class Function(Continuous):
             integral = self._search_grid(centre, spread)
         else:
             integral = self._search_proposal(centre, np.diag(spread**2))
-        if not abs(integral - 1) <= _INTEGRAL_TOLERANCE * max(self.dimension - 2, 1):
+        if not abs(integral - 1) <= _INTEGRAL_TOLERANCE.get(self.dimension, _ROUGH_TOLERANCE):
             raise InputError(
                 f"A density must integrate to 1, and this one gives {integral:.3g} in "
                 f"{self.dimension} dimension(s). Normalise it and let it return 0 outside its "

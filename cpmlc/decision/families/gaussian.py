@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, ndtr, ndtri, roots_hermitenorm
 from scipy.stats import qmc
@@ -141,6 +142,26 @@ class Gaussians(Continuous):
             yield from ((self.weights[[k]], self.means[[k]], self.covariances[k]) for k in used)
 
 
+def decorrelated(classes: Sequence[Gaussians]) -> Sequence[Gaussians]:
+    """The classes in common coordinates in which their components lie nearly along the axes.
+
+    A grid over the original axes would blur thin, slanted classes into each other. For two single
+    Gaussians the alignment is exact.
+    """
+    off_diagonal = ~np.eye(classes[0].dimension, dtype=bool)
+    if not any(own.covariances[:, off_diagonal].any() for own in classes):
+        return classes
+    typical = np.array([own.covariances.mean(axis=0) for own in classes])
+    volumes = np.exp(np.linalg.slogdet(typical)[1] / len(off_diagonal))
+    shapes = typical / volumes[:, None, None]
+    slanted = np.argmin([np.linalg.det(_correlation(shape)) for shape in shapes])
+    _, basis = eigh(shapes[slanted], shapes.mean(axis=0))
+    return [
+        Gaussians(own.weights, own.means @ basis, basis.T @ own.covariances @ basis)
+        for own in classes
+    ]
+
+
 def _covariance(value: Any, dimension: int) -> np.ndarray:
     matrix = finite_array(value, "The covariance")
     if matrix.shape in ((), (dimension,)):
@@ -173,7 +194,7 @@ def _aligned(covariance: np.ndarray, allowance: int) -> tuple[np.ndarray, np.nda
     scales = np.sqrt(np.diag(covariance))
     variances, directions = np.linalg.eigh(_correlation(covariance))
     least = variances[0]
-    wider = np.flatnonzero(variances > least * (1 + 1e-12))
+    wider = np.flatnonzero(variances > least * (1 + 1e-9))
     shifts, weights = np.zeros((1, len(scales))), np.ones(1)
     for k in wider:
         nodes, masses = _normal_nodes(variances[k] / least, int(allowance ** (1 / len(wider))))

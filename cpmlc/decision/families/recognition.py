@@ -13,6 +13,7 @@ from cpmlc.decision.families.univariate import Discrete, Univariate, parameter_n
 from cpmlc.errors import InputError, listing, suggestion
 
 _FAMILIES = (stats.rv_continuous, stats.rv_discrete)
+_INTEGRATING = ("genhyperbolic", "geninvgauss")
 
 
 def recognised(given: Any) -> Density | Callable[..., Any]:
@@ -29,7 +30,7 @@ def recognised(given: Any) -> Density | Callable[..., Any]:
     if isinstance(family, stats.rv_discrete) or "DiscreteDistribution" in ancestry:
         return Discrete(given)
     if isinstance(family, stats.rv_continuous) or hasattr(given, "icdf"):
-        return Univariate(given)
+        return _continuous(given)
     if "multivariate_normal_frozen" in ancestry:
         return _normal(given.mean, given.cov)
     if "multivariate_t_frozen" in ancestry:
@@ -53,6 +54,7 @@ def stated(table: Mapping[str, Any]) -> Density:
     kind = values.pop("kind", None)
     if not isinstance(kind, str):
         raise InputError('A density needs a kind, such as kind = "normal".')
+    kind = kind.casefold()
     if kind in _KINDS:
         build, names, required = _KINDS[kind]
         _check_parameters(kind, values, names, names[:required])
@@ -60,12 +62,12 @@ def stated(table: Mapping[str, Any]) -> Density:
     family = getattr(stats, kind, None)
     if not isinstance(family, _FAMILIES):
         known = [name for name in stats.__all__ if isinstance(getattr(stats, name), _FAMILIES)]
-        advice = suggestion("normal" if kind.casefold() == "gaussian" else kind, [*_KINDS, *known])
+        advice = suggestion("normal" if kind == "gaussian" else kind, [*_KINDS, *known])
         raise InputError(f"Unknown kind of density {kind!r}.{advice}")
-    names = parameter_names(family)
+    names = tuple(parameter_names(family))
     _check_parameters(kind, values, names, names[: names.index("loc")])
     frozen = family(**{name: finite_array(value, name) for name, value in values.items()})
-    return Discrete(frozen) if isinstance(family, stats.rv_discrete) else Univariate(frozen)
+    return Discrete(frozen) if isinstance(family, stats.rv_discrete) else _continuous(frozen)
 
 
 def _check_parameters(
@@ -81,6 +83,16 @@ def _check_parameters(
 
 def _from_scipy(thing: object) -> bool:
     return type(thing).__module__.startswith("scipy.stats")
+
+
+def _continuous(distribution: Any) -> Density:
+    """Where scipy would integrate the density anew for every edge, we integrate it once."""
+    density, family = Univariate(distribution), getattr(distribution, "dist", distribution)
+    only_pdf = getattr(type(family), "_cdf", None) is stats.rv_continuous._cdf
+    if not only_pdf and getattr(family, "name", None) not in _INTEGRATING:
+        return density
+    quartiles = np.array([density.quantile([0.25, 0.75])])
+    return Function(lambda points: distribution.pdf(points[:, 0]), quartiles, density.to_json())
 
 
 def _normal(mean: Any, covariance: Any) -> Gaussians:

@@ -59,7 +59,7 @@ class Univariate(_FromScipy, Continuous):
 
     def marginal(self, axis: int) -> Marginal:
         # Some families find quantiles by a slow search, and some fail far out in a tail.
-        below = ndtr(SCORES[np.abs(SCORES) < 7][::5])
+        below = ndtr(SCORES[np.abs(SCORES) < 7][::20])
         knots = self.quantile(below)
         usable = np.isfinite(knots)
         return Marginal(np.maximum.accumulate(knots[usable]), below[usable])
