@@ -67,7 +67,8 @@ def test_truth_groups_and_weights_come_from_columns_or_files(cli, problem):
 def test_decide_streams_the_decisions_and_the_evaluation(cli, problem, small_chunks):
     cli("solve", "m.toml", "s.csv", "--truth", "truth", "-o", "r.json")
     rule = cpmlc.DecisionRule.load("r.json")
-    facts = cli("decide", "r.json", "s.csv", "--truth", "truth", "--seed", "4", "-o", "d.csv", "--json"
+    facts = cli(
+        "decide", "r.json", "s.csv", "--truth", "truth", "--seed", "4", "-o", "d.csv", "--json"
     ).facts
     decided = pd.read_csv("d.csv")
     assert list(decided) == ["id", "truth", "site", "w", "decision"]
@@ -111,17 +112,16 @@ def test_a_model_with_label_rules(cli, problem):
     Path("pets.rules").rename("moved.rules")
     files = {"z.csv": csv(logit(SET_SCORES[["animal", "dog"]]))}
     run = cli(
-            "decide",
-            "r.json",
-            "z.csv",
-            "--logits",
-            "--truth",
-            "y.csv",
-            "--seed",
-            "1",
-            "-o",
-            "d.csv",
-        ,
+        "decide",
+        "r.json",
+        "z.csv",
+        "--logits",
+        "--truth",
+        "y.csv",
+        "--seed",
+        "1",
+        "-o",
+        "d.csv",
         files=files,
     )
     decided = cpmlc.MultilabelRule.load("r.json").decide(SET_SCORES, random_state=1)
@@ -137,8 +137,7 @@ def test_a_model_with_label_rules(cli, problem):
 
 def test_an_impossible_model_exits_with_1_and_writes_nothing(cli, problem):
     files = {"m.toml": MODEL.replace('"miss(dog) <= 0.1"', '"error <= 0.01", "reject <= 0.1"')}
-    run = cli("solve", "m.toml", "s.csv", "-o", "r.json", "--plot", "p.png", "--json", files=files
-    )
+    run = cli("solve", "m.toml", "s.csv", "-o", "r.json", "--plot", "p.png", "--json", files=files)
     assert (run.status, run.facts["conflict"]) == (1, ["error <= 0.01", "reject <= 0.1"])
     assert not Path("r.json").exists() and not Path("p.png").exists()
 
