@@ -116,6 +116,8 @@ class Expression(_Symbolic):
         return Constraint((self, as_expression(other)), ">=")
 
     def __eq__(self, other: Any) -> "Constraint":  # type: ignore[override]
+        if other is None:  # scikit-learn compares an estimator's parameters with their defaults.
+            return NotImplemented
         return Constraint((self, as_expression(other)), "==")
 
     def __lt__(self, other: Any) -> NoReturn:

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
-from cpmlc import ConstrainedClassifier, CpmlcWarning, InputError
+from cpmlc import ConstrainedClassifier, CpmlcWarning, InputError, metrics
 
 X, CODES = make_classification(1500, 6, n_informative=4, n_classes=3, random_state=0)
 Y = np.array(["cat", "dog", "eel"])[CODES]
@@ -83,6 +83,16 @@ def test_it_returns_the_labels_of_y(y):
     model = pickle.loads(pickle.dumps(ConstrainedClassifier(GaussianNB()).fit(frame, y)))
     assert model.predict(frame).dtype == np.asarray(y).dtype
     assert model.score(frame, y) == pytest.approx(np.mean(model.predict(frame) == y))
+
+
+def test_goals_may_be_expressions_also_in_a_notebook():
+    goals = {
+        "minimize": metrics.error + 0.3 * metrics.reject,
+        "subject_to": [metrics.error <= 0.05],
+    }
+    model = ConstrainedClassifier(GaussianNB(), options="reject", **goals).fit(X, Y)
+    assert model.solution_.values["error <= 0.05"] == pytest.approx(0.05)
+    assert "0.3 * reject" in model._repr_html_()
 
 
 def test_a_class_of_one_row_does_not_stop_the_folds():
