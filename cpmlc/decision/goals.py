@@ -128,7 +128,7 @@ class Goals:
         return lines
 
     def to_json(self) -> dict[str, Any]:
-        """Plain data, with the keys of a model file. A cost matrix must be in the options' order."""
+        """Plain data, with the keys of a model file."""
         constraints = {
             name: stated.text
             if isinstance(stated, ParsedConstraint)

@@ -45,9 +45,10 @@ class DecisionProblem(Reported):
     --------
     Rejecting the doubtful cell removes 0.1 of errors and costs 0.1 more. Half of that is needed.
 
-    >>> problem = DecisionProblem(["a", "b"], "reject", "error + reject", subject_to=["error <= 0.05"])
+    >>> bounds = {"few errors": "error <= 0.05"}
+    >>> problem = DecisionProblem(["a", "b"], "reject", "error + reject", subject_to=bounds)
     >>> solution = problem.solve(Cells.from_masses([[0.4, 0.0], [0.1, 0.1], [0.0, 0.4]]))
-    >>> solution.status, round(solution.objective, 6), round(solution.multipliers["error <= 0.05"], 6)
+    >>> solution.status, round(solution.objective, 6), round(solution.multipliers["few errors"], 6)
     ('optimal', 0.15, 1.0)
     """
 
@@ -220,7 +221,8 @@ def _checked_arrays(cost: Any, alpha: Any, gamma: Any) -> tuple[np.ndarray, ...]
     costs, alphas, gammas = arrays.values()
     if costs.ndim != 2 or not len(costs) or costs.shape[1] < 2:
         raise InputError(
-            f"cost must have the shape options × classes, with two classes or more; got {costs.shape}."
+            f"cost must have the shape options × classes, with two classes or more; "
+            f"got {costs.shape}."
         )
     if gammas.ndim != 1:
         raise InputError(f"gamma must have the shape (constraints,); got {gammas.shape}.")

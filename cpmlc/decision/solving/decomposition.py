@@ -123,9 +123,9 @@ class Decomposition:
         excess = Master(violation, self.columns).solve().value if self.columns else np.inf
         if excess > FEASIBILITY and self.exact:
             excess = self._close_in(dual)
-        elif excess > FEASIBILITY and guess is not None:
-            if (blame := (guess * lp.units)[lp.pieces :]).any():
-                dual.probe(blame / blame.sum())
+        elif excess > FEASIBILITY and guess is not None and guess[lp.pieces :].any():
+            blame = (guess * lp.units)[lp.pieces :]
+            dual.probe(blame / blame.sum())
         prices = dual.prices
         if excess > FEASIBILITY and not dual.decides(excess):
             excess, _, prices = dual.generate(Master(violation, self.columns), dual.decides)

@@ -24,6 +24,7 @@ class Master:
 
     def __init__(self, lp: LinearProgramme, columns: Iterable[Column], leeway: float = 0) -> None:
         self._lp = lp
+        self._last: Blend | None = None
         self.columns: list[Column] = []
         self._rows = np.arange(len(lp) + 1, dtype=np.int32)
         upper = np.where(self._rows[:-1] < lp.pieces, 0.0, leeway)
@@ -47,6 +48,9 @@ class Master:
             lower, upper = np.full((len(constraints), 2), [-np.inf, 4 * FEASIBILITY]).T.copy()
             self._model.changeRowsBounds(len(constraints), constraints, lower, upper)
             if not highs.solved_afresh(self._model):
+                if self._last is not None:  # It still stands; its gap will show what it lacks.
+                    unused = len(self.columns) - len(self._last.weights)
+                    return self._last._replace(weights=np.pad(self._last.weights, (0, unused)))
                 raise SolverError(
                     "HiGHS could not solve the master LP, whose numbers span too many orders of "
                     "magnitude. Bring the costs and the bounds closer in size."
@@ -54,4 +58,5 @@ class Master:
         solution, lp = self._model.getSolution(), self._lp
         variables = np.array(solution.col_value)
         weights = np.maximum(variables[1:], 0)
-        return Blend(variables[0] * lp.units[0], weights, lp.prices_of(solution.row_dual))
+        self._last = Blend(variables[0] * lp.units[0], weights, lp.prices_of(solution.row_dual))
+        return self._last

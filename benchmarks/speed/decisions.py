@@ -1,0 +1,108 @@
+"""Decision problems: against the whole LP, against one numpy pass, and as the cells grow."""
+
+import tracemalloc
+
+import cvxpy as cp
+import numpy as np
+from scipy.special import softmax
+
+import cpmlc
+from benchmarks.harness import ROOT, Comparison, shared, timed
+from cpmlc.decision.model_file import read_model
+
+ONE_PASS = "one numpy pass"
+
+
+def example(resolution):
+    """The paper's second example, with its masses on an even grid."""
+    model = read_model(ROOT / "models" / "gaussians_subsets.toml")
+    problem = model.problem()
+    densities = model.cells(2).discretisation.densities
+    axis = np.linspace(-8, 8, resolution)
+    points = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
+    masses = np.exp(densities.log_densities(points))
+    masses /= masses.sum()
+    problem.solve(cpmlc.Cells.from_masses(masses[::7]))  # compiles the kernel
+    return problem, masses
+
+
+def example_arrays(problem):
+    """The example's cost, alpha and gamma."""
+    programme = problem.goals.programme(
+        cpmlc.Cells.from_masses(np.eye(3)).vocabulary(problem.options)
+    )
+    rows = [constraint.rows[0] for constraint in programme.constraints]
+    alpha = np.array([row.quantity.numerator.dense(programme.shape)[0] for row in rows])
+    return problem.goals.cost, alpha, np.array([row.upper for row in rows])
+
+
+def solved(problem, masses):
+    solution = problem.solve(cpmlc.Cells.from_masses(masses))
+    assert solution.status == "optimal"
+    return solution
+
+
+def one_pass(masses, costs):
+    return timed(lambda: (masses @ costs.T).argmin(axis=1), 7)[0]
+
+
+def against_the_whole_lp():
+    problem, masses = example(200)
+    cost, alpha, gamma = example_arrays(problem)
+
+    def whole_lp():
+        # Unscaled, HiGHS drops the small masses, and its optimum is off in the fifth digit.
+        scaled = 1e6 * masses
+        shares = cp.Variable((len(masses), len(cost)), nonneg=True)
+        total, *values = (cp.sum(cp.multiply(scaled @ table.T, shares)) for table in [cost, *alpha])
+        rows = [cp.sum(shares, axis=1) == 1, cp.hstack(values) <= 1e6 * gamma]
+        return cp.Problem(cp.Minimize(total), rows).solve(solver="HIGHS") / 1e6
+
+    seconds, solution = timed(lambda: solved(problem, masses), 7)
+    baseline, optimum = timed(whole_lp, 1)
+    assert abs(optimum - solution.objective) < 1e-7
+    return Comparison(
+        "Example 2, 40,000 cells", "the whole LP in cvxpy with HiGHS", seconds, baseline, 100
+    )
+
+
+def a_million_cells():
+    problem, masses = example(1000)
+    seconds, solution = timed(lambda: solved(problem, masses), 5)
+    baseline = one_pass(masses, solution.equivalent_costs)
+    note = f"{seconds / baseline:.1f} passes' time"
+    return Comparison("Example 2, 1,000,000 cells", ONE_PASS, seconds, baseline, 1 / 10, note)
+
+
+def a_hundred_classes():
+    scores = softmax(np.load(shared("data/scores/cifar100_logits.npy")).astype(float), axis=1)
+    problem = cpmlc.DecisionProblem(
+        range(100), "reject", "error + reject", subject_to=["miss(*) <= 0.1"]
+    )
+    seconds, solution = timed(lambda: problem.solve(cpmlc.Cells.from_scores(scores)))
+    assert solution.status == "optimal"
+    baseline = one_pass(scores, solution.equivalent_costs)
+    note = f"{seconds / baseline:.0f} passes' time"
+    return Comparison("cifar100, `miss(*) <= 0.1`", ONE_PASS, seconds, baseline, 1 / 1000, note)
+
+
+def measured(resolution):
+    """Seconds, and the peak of memory allocated as a multiple of the input's."""
+    problem, masses = example(resolution)
+    seconds, _ = timed(lambda: solved(problem, masses))
+    tracemalloc.start()
+    solved(problem, masses)
+    peak = tracemalloc.get_traced_memory()[1] / masses.nbytes
+    tracemalloc.stop()
+    assert peak <= 3
+    return seconds, peak
+
+
+def ten_million_cells():
+    (small, small_peak), (large, large_peak) = measured(1000), measured(3163)
+    note = f"peak memory {large_peak:.1f} times the input, and {small_peak:.1f} at a million cells"
+    baseline = "ten times our time on a million"
+    return Comparison("Example 2, 10,000,000 cells", baseline, large, 10 * small, 0.8, note)
+
+
+JOBS = [against_the_whole_lp, a_million_cells, a_hundred_classes, ten_million_cells]
