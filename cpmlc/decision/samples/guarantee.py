@@ -70,7 +70,7 @@ def _sequence_fit(
     """The last rule that passes, of a sequence that some of the rows have planned."""
     generator, share = sample.generator(), _SINGLE_SHARE if single else _USUAL_SHARE
     order = generator.permutation(len(sample))
-    if (plan := _planned(sample, order, share, claims, risk, randomize)) is None:
+    if (plan := _planned(sample, order, share, risk, randomize)) is None:
         return None
     test = sample.take(order[len(plan.sample) :])
     stages = rung_by_rung(plan) if single else plan
@@ -87,18 +87,13 @@ def _sequence_fit(
 
 
 def _planned(
-    sample: Sample,
-    order: np.ndarray,
-    share: float,
-    claims: Sequence[Claim],
-    risk: float,
-    randomize: bool,
+    sample: Sample, order: np.ndarray, share: float, risk: float, randomize: bool
 ) -> Plan | None:
     """A plan from the first rows of an order. Whether it takes more depends only on those."""
     most = int(_LARGEST_SHARE * len(sample))
     for rows in sorted({min(max(int(share * len(sample)), FEW_ROWS), most), most} - {0}):
         try:
-            plan = Plan(sample.take(order[:rows]), claims, len(sample) - rows, risk, randomize)
+            plan = Plan(sample.take(order[:rows]), len(sample) - rows, risk, randomize)
         except InputError:  # A class or a group has no planning rows.
             continue
         if plan.promising:

@@ -3,7 +3,7 @@
 Nothing here bears on the guarantee's truth, only on its cost: any sequence would be valid.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import exp, inf, sqrt
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from cpmlc.decision.mixture import Column, Mixture
-from cpmlc.decision.samples.claims import Claim, with_bounds
+from cpmlc.decision.samples.claims import Claim, claims_of, with_bounds
 from cpmlc.decision.samples.plain import refined, search_over
 from cpmlc.decision.samples.sample import Sample
 from cpmlc.decision.solving.ratios import UndefinedRatioError
@@ -66,13 +66,14 @@ class Plan:
     def __init__(
         self,
         sample: Sample,
-        claims: Sequence[Claim],
         test_rows: int,
         risk: float,
         randomize: bool = True,
         soften: bool = True,
     ) -> None:
-        self.sample, self._claims, self._test_rows, self._risk = sample, claims, test_rows, risk
+        self.sample, self._test_rows, self._risk = sample, test_rows, risk
+        # Claims hold their sample's class masses, so those of all rows would not do.
+        self._claims = claims_of(sample)
         self._randomize, self._step = randomize, 1.0 if randomize else _DETERMINISTIC_STEP
         rows_each = len(sample) / (len(sample.layout) * sample.shape[2])
         self.pricing = sample.pricing(softness=soften * _EVEN_ROWS / (_EVEN_ROWS + rows_each))
@@ -81,7 +82,7 @@ class Plan:
         # A standard error, in widths of a test.
         self._noise = sqrt(1 + test_rows / len(sample)) / max(-float(ndtri(risk)), 1.0)
         self._enough = 1 + _HEAD_START * self._noise
-        self._errors = np.zeros(len(claims))
+        self._errors = np.zeros(len(self._claims))
         self.rules: dict[float, Mixture] = {}
         self._clearances: dict[float, float] = {}
         if self._solve(0.0):

@@ -25,7 +25,7 @@ def too_few_rows(
     # To pass more often than not, a rule needs room for the luck of both parts of the rows.
     headroom = 1 + 0.3 / sqrt(planning_share)
     # The truth of a few rows flatters a rule, and their calibrated scores tend to undersell it.
-    plans = [Plan(sample, claims, test_rows, risk, soften=soften) for soften in (True, False)]
+    plans = [Plan(sample, test_rows, risk, soften=soften) for soften in (True, False)]
     tables = [[mixture.table for mixture in plan.rules.values()] for plan in plans]
     needs = [
         min(

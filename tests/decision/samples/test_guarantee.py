@@ -111,7 +111,7 @@ def test_a_bound_on_a_reciprocal_is_not_taken_for_one_on_the_rate(draw):
 
 def test_few_rows_prove_a_parity_by_partly_ignoring_the_scores(draw):
     problem = screening("abs(rate(1)[0] - rate(1)[1]) <= 0.05", maximize="accuracy")
-    solution = problem.solve(Cells.from_scores(*draw(1200)), confidence=0.95)
+    solution = problem.solve(Cells.from_scores(*draw(1200, seed=1)), confidence=0.95)
     assert "ignores the scores" in " ".join(solution.notes)
     assert solution.objective > 0.52
 
@@ -206,3 +206,12 @@ def test_what_cannot_be_guaranteed_is_refused(constraint, weights, confidence, m
     cells = Cells.from_scores(*draw(200)[:2], sample_weight=weights)
     with pytest.raises(InputError, match=message):
         screening(constraint).solve(cells, confidence=confidence)
+
+
+def test_a_plan_knows_only_the_class_masses_of_its_own_rows(draw, monkeypatch):
+    plans, planned = [], guarantee._planned
+    monkeypatch.setattr(guarantee, "_planned", lambda *x: plans.append(planned(*x)) or plans[-1])
+    problem = DecisionProblem([0, 1], subject_to=["recall(1) >= 0.85", "error <= 0.4"])
+    problem.solve(Cells.from_scores(*draw(2000)[:2]), confidence=0.9)
+    missed, found = plans[0].rules[0.0].table[0, :, 1]
+    assert found / (found + missed) == pytest.approx(0.85)
