@@ -211,7 +211,7 @@ def test_what_cannot_be_guaranteed_is_refused(constraint, weights, confidence, m
 def test_a_plan_knows_only_the_class_masses_of_its_own_rows(draw, monkeypatch):
     plans, planned = [], guarantee._planned
     monkeypatch.setattr(guarantee, "_planned", lambda *x: plans.append(planned(*x)) or plans[-1])
-    problem = DecisionProblem([0, 1], subject_to=["recall(1) >= 0.85", "error <= 0.4"])
+    problem = DecisionProblem([0, 1], subject_to=["recall(1) >= 0.97", "error <= 0.4"])
     problem.solve(Cells.from_scores(*draw(2000)[:2]), confidence=0.9)
     missed, found = plans[0].rules[0.0].table[0, :, 1]
-    assert found / (found + missed) == pytest.approx(0.85)
+    assert found / (found + missed) == pytest.approx(0.97)
