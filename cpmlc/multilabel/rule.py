@@ -1,6 +1,6 @@
 """The rule that a solved multi-label problem gives: from scores to valid label sets."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,14 +12,14 @@ from cpmlc.decision.draws import drawn, uniforms
 from cpmlc.decision.goals import Goals
 from cpmlc.decision.mixture import untied
 from cpmlc.decision.names import Names
-from cpmlc.decision.samples.calibration import Calibration
 from cpmlc.decision.scores import per_row, positions
 from cpmlc.errors import InputError, listing
 from cpmlc.files.text import FilePath
 from cpmlc.logic.binding import BoundRules, distinct_names
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet
-from cpmlc.multilabel.cases import Cases, absent_and_present, read_scores
+from cpmlc.multilabel.calibration import LabelCalibration
+from cpmlc.multilabel.cases import Cases, read_scores
 from cpmlc.multilabel.choosing import SetChooser, worth_of
 from cpmlc.pages import Page, Reported
 from cpmlc.partitions import is_lazy
@@ -49,8 +49,8 @@ class MultilabelRule(Reported):
         The objective and the constraints that the rule was made for.
     groups
         The names of the groups, or None.
-    calibrations
-        What is done to each label's scores first, if anything.
+    calibration
+        What is done to the scores first, if anything.
     """
 
     rules: RuleSet
@@ -59,12 +59,12 @@ class MultilabelRule(Reported):
     weights: np.ndarray
     goals: Goals
     groups: tuple[Hashable, ...] | None = None
-    calibrations: tuple[Calibration, ...] | None = None
+    calibration: LabelCalibration | None = None
 
     @cached_property
     def needs_groups(self) -> bool:
         """Whether the groups are treated differently."""
-        differ = self.calibrations is not None or (self._worths != self._worths[:, :1]).any()
+        differ = self.calibration is not None or (self._worths != self._worths[:, :1]).any()
         return len(self.groups or ()) > 1 and bool(differ)
 
     def decide(
@@ -138,14 +138,13 @@ class MultilabelRule(Reported):
 
     def save(self, path: FilePath) -> None:
         """Write the rule as JSON, with its label rules and its calibration inside."""
-        calibrations = self.calibrations and [each.to_json() for each in self.calibrations]
         body = {
             "labels": list(self.labels),
             "rules": str(self.rules).splitlines(),
             "aliases": {x: self.rules.aliases[x] for x in self.labels if x in self.rules.aliases},
             "groups": None if self.groups is None else list(self.groups),
             "problem": self.goals.to_json(),
-            "calibrations": calibrations,
+            "calibration": None if self.calibration is None else self.calibration.to_json(),
         }
         storage.save_document(path, FORMAT, body | storage.packed_costs(self.costs, self.weights))
 
@@ -160,13 +159,12 @@ class MultilabelRule(Reported):
         groups = None if data["groups"] is None else tuple(dict.fromkeys(data["groups"]))
         count = len(groups or [None])
         costs, weights = storage.unpacked_costs(data, (count * len(labels), 2, 2))
-        calibrations = None
-        if data["calibrations"] is not None:
-            stored = zip(data["calibrations"], labels, strict=True)
-            calibrations = tuple(Calibration.from_json(each, 2, count) for each, _ in stored)
+        calibration = data["calibration"]
+        if calibration is not None:
+            calibration = LabelCalibration.from_json(calibration, len(labels), count)
         rules = RuleSet(RuleSet.parse("\n".join(data["rules"])), aliases=data["aliases"])
         goals = Goals.from_json(data["problem"])
-        rule = cls(rules, labels, costs, weights, goals, groups, calibrations)
+        rule = cls(rules, labels, costs, weights, goals, groups, calibration)
         require_satisfiable(rule.bound)
         return rule
 
@@ -180,8 +178,8 @@ class MultilabelRule(Reported):
         return worth_of(untied(self.costs), len(self.labels))
 
     def _chooser(self, scores: np.ndarray, codes: np.ndarray | None) -> SetChooser:
-        if self.calibrations is not None:
-            scores = calibrated(scores, codes, self.calibrations)
+        if self.calibration is not None:
+            scores = self.calibration.apply(scores, codes)
         return SetChooser.of(self.bound, scores, codes)
 
     def _codes(self, groups: Any, rows: int) -> np.ndarray | None:
@@ -202,17 +200,9 @@ class MultilabelRule(Reported):
         return matrix[:, [place[label] for label in given]]
 
     def _page(self) -> Page:
-        scores = "scores" if self.calibrations is None else "calibrated scores"
+        scores = "scores" if self.calibration is None else "calibrated scores"
         lots = f", drawing one of {len(self.weights)} cost tables" * (len(self.weights) > 1)
         return [
             f"The rule takes the valid set of least expected cost under a row's {scores}{lots}. "
             f"Labels: {len(self.labels):,}. Label rules: {len(self.rules):,}."
         ]
-
-
-def calibrated(
-    scores: np.ndarray, codes: np.ndarray | None, calibrations: Sequence[Calibration]
-) -> np.ndarray:
-    """Rows × labels, each column through its own calibration."""
-    columns = zip(scores.T, calibrations, strict=True)
-    return np.column_stack([own.apply(absent_and_present(p), codes)[:, 1] for p, own in columns])

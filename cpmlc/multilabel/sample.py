@@ -9,15 +9,16 @@ from cpmlc.decision.goals import Goals
 from cpmlc.decision.mixture import Column, Mixture, Oracle
 from cpmlc.decision.names import Names
 from cpmlc.decision.programme import Programme
-from cpmlc.decision.samples.calibration import Calibration
 from cpmlc.decision.samples.sample import Sample
 from cpmlc.decision.solution import Axes
 from cpmlc.errors import InputError
+from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.rules import RuleSet
+from cpmlc.multilabel.calibration import LabelCalibration
 from cpmlc.multilabel.cases import Cases, absent_and_present
 from cpmlc.multilabel.choosing import SetChooser
 from cpmlc.multilabel.oracle import RepairOracle
-from cpmlc.multilabel.rule import MultilabelRule, calibrated
+from cpmlc.multilabel.rule import MultilabelRule
 from cpmlc.multilabel.vocabulary import LabelVocabulary, label_axes
 
 
@@ -45,6 +46,11 @@ class LabelSample(Sample):
     def axes(self) -> Axes:
         return label_axes(self.labels, self.group_names)
 
+    @property
+    def bound(self) -> BoundRules:
+        """The label rules over the columns."""
+        return self.rules.bind(self.labels, derive=True)
+
     def programme_at(self, margins: np.ndarray) -> Programme:
         return self.goals.programme(LabelVocabulary(self.labels, margins, self.group_names))
 
@@ -63,23 +69,18 @@ class LabelSample(Sample):
 
     def oracle(self, probabilities: np.ndarray, masses: np.ndarray) -> RepairOracle:
         """Repairs these rows by some probabilities, and measures the sets on some masses."""
-        bound = self.rules.bind(self.labels, derive=True)
-        return RepairOracle(SetChooser.of(bound, probabilities, self.groups), masses)
+        return RepairOracle(SetChooser.of(self.bound, probabilities, self.groups), masses)
 
 
 class LabelPricing:
-    """The cheapest valid sets under scores that are calibrated label by label."""
+    """The cheapest valid sets under calibrated scores."""
 
     scope = None
 
     def __init__(self, sample: LabelSample, softness: float) -> None:
         self._sample = sample
-        groups, weights, count = sample.groups, sample.weights, len(sample.layout)
-        self._calibrations = tuple(
-            Calibration.fit(absent_and_present(scores), truth, groups, weights, count)
-            for scores, truth in zip(sample.scores.T, sample.truth.T, strict=True)
-        )
-        believed = calibrated(sample.scores, groups, self._calibrations)
+        self._calibration = LabelCalibration.fit(sample, sample.bound)
+        believed = self._calibration.apply(sample.scores, sample.groups)
         self._oracle = sample.oracle(
             believed, sample.masses(absent_and_present(believed), softness)
         )
@@ -95,7 +96,7 @@ class LabelPricing:
         """The rule that mixes columns which this object gave."""
         sample = self._sample
         parts = (mixture.costs, mixture.weights, sample.goals, sample.group_names)
-        return MultilabelRule(sample.rules, sample.labels, *parts, self._calibrations)
+        return MultilabelRule(sample.rules, sample.labels, *parts, self._calibration)
 
 
 def held_out(rule: MultilabelRule, cases: Cases) -> LabelSample:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, logit, softmax
 
 from cpmlc import (
     InfeasibleError,
@@ -57,6 +57,18 @@ def test_targets_hold_on_the_true_labels(fitted):
     assert list(solution.values.values()) == pytest.approx(values)
     assert solution.rule.evaluate(scores, truth).values == pytest.approx(solution.values)
     assert check_labels(solution.rule.decide(pets(500, 1)[0]), RULES).valid.all()
+
+
+def test_labels_that_share_a_rule_lend_each_other_evidence():
+    scores, truth = pets(20_000, seed=1)
+    rule = MultilabelProblem(RULES).solve(*pets(2000)).rule
+    # The Bayes rule of the model in pets, and its best repair without that evidence.
+    evidence = 2 * (logit(scores.to_numpy()) / 4 + 0.5)
+    chances = softmax(evidence @ SETS.T, axis=1) @ SETS
+    bayes = SETS[((2 * chances - 1) @ SETS.T).argmax(axis=1)]
+    alone = SETS[((2 * expit(evidence + logit(SETS.mean(axis=0))) - 1) @ SETS.T).argmax(axis=1)]
+    best, ours, plain = ((x != truth).mean(axis=None) for x in (bayes, rule.decide(scores), alone))
+    assert best - 0.002 < ours < (best + plain) / 2
 
 
 def test_under_confidence_the_targets_hold_for_the_population():
@@ -118,7 +130,7 @@ def test_a_saved_rule_carries_its_rules_groups_and_calibration(tmp_path):
     with pytest.raises(InputError, match="depends on each row's group"):
         loaded.decide(scores)
     document = json.loads((tmp_path / "rule.json").read_text())
-    for key in ("labels", "rules", "calibrations", "entries", "problem"):
+    for key in ("labels", "rules", "calibration", "entries", "problem"):
         for damage in (7, [[1]], "x y"):
             (tmp_path / "rule.json").write_text(json.dumps(document | {key: damage}))
             with pytest.raises(InputError, match="damaged"):
