@@ -7,6 +7,7 @@ many constraints there are, and it says which cells are split. Its answer is che
 
 from typing import TYPE_CHECKING, NamedTuple
 
+import highspy
 import numpy as np
 from scipy import sparse
 
@@ -58,12 +59,20 @@ def shortlist_hint(
             spread, widest = spread / 3, spread / 2
             continue
         effects = moves.changes @ matrix
-        answer = _solved(lp, lp.values(table), effects, moves.cells, prices, doubt)
-        if answer is None:
+        model = _model(lp, lp.values(table), effects, moves.cells, prices, doubt)
+        if not highs.solved(model):
             return None
-        prices, shares, confined = answer
+        _, prices, shares, traded = _answer(lp, model, len(moves.cells))
+        confined = traded > 0.1 * FEASIBILITY
         if not confined.any():
             return Hint(prices, _leans(lp, effects, moves.cells, shares))
+        # The box is cautious: the same cells often do without it, which one pass can confirm.
+        trades = np.arange(1 + len(moves.cells), model.getNumCol(), dtype=np.int32)
+        model.changeColsBounds(len(trades), trades, 0.0 * trades, 0.0 * trades)
+        if highs.solved(model):
+            value, free, shares, _ = _answer(lp, model, len(moves.cells))
+            if free @ lp.values(oracle(lp.costs(free))) >= value - 1e-9 * lp.units[0]:
+                return Hint(free, _leans(lp, effects, moves.cells, shares))
         floors[confined] = 0.1 * lp.natural_prices[confined]
         spread = min(spread * np.clip(enough / (2 * len(moves.cells) + 1), 1.5, 10), widest)
     return None
@@ -95,34 +104,43 @@ def _moves(close: list[Block], costs: np.ndarray, drifts: np.ndarray, most: int)
     return _Moves(sparse.csr_array(content, (len(entries), costs.size)), np.concatenate(cells))
 
 
-def _solved(
+def _model(
     lp: LinearProgramme,
     values: np.ndarray,
     effects: sparse.csr_array,
     cells: np.ndarray,
     prices: np.ndarray,
     doubt: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """The best prices in a box, the share of each move, and which prices the box holds back."""
+) -> highspy.Highs:
+    """The LP over the moves, from the rows' values without them, with its duals in a box."""
     # Only a cell with several moves needs a row, to keep their shares within one.
     crowded = np.flatnonzero(np.bincount(cells)[cells] > 1)
     owners, owner = np.unique(cells[crowded], return_inverse=True)
     limits = sparse.csr_array((np.ones(len(crowded)), (crowded, owner)), (len(cells), len(owners)))
     model = highs.minimax_model(np.append(-values / lp.units, np.ones(len(owners))), lp.pieces)
     highs.add_columns(model, sparse.hstack([effects, limits], format="csr").T, 0, 0, 1)
-    # Excess may be bought at the top of the box, and slack sold at its bottom.
-    boxed = np.arange(lp.pieces == 1, len(lp))
-    rows = np.concatenate([boxed, boxed[(prices > doubt)[boxed]]])
-    signs = np.where(np.arange(len(rows)) < len(boxed), 1.0, -1.0)
+    # Each row may buy excess at the top of the box, and sell slack at its bottom. A lone piece,
+    # whose price is always 1, does neither.
+    signs, rows = np.repeat([1.0, -1.0], len(lp)), np.tile(np.arange(len(lp)), 2)
     fees = (signs * prices[rows] + doubt[rows]) * lp.units[rows] / lp.units[0]
+    allowed = (rows >= (lp.pieces == 1)) & ((signs > 0) | (fees < 0))
     trades = sparse.csc_array((-signs, rows, np.arange(len(rows) + 1)), (len(lp), len(rows)))
-    highs.add_columns(model, trades, fees, 0, np.inf)
-    if not highs.solved(model):
-        return None
+    highs.add_columns(model, trades, fees, 0, np.where(allowed, np.inf, 0))
+    return model
+
+
+def _answer(
+    lp: LinearProgramme, model: highspy.Highs, moves: int
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """The value, the prices, the share of each move, and how much each row trades."""
     solution = model.getSolution()
-    _, shares, traded = np.split(np.array(solution.col_value), [1, 1 + len(cells)])
-    confined = np.bincount(rows, traded, len(lp)) > 0.1 * FEASIBILITY
-    return lp.prices_of(solution.row_dual), shares, confined
+    (value,), shares, traded = np.split(np.array(solution.col_value), [1, 1 + moves])
+    return (
+        value * lp.units[0],
+        lp.prices_of(solution.row_dual),
+        shares,
+        traded.reshape(2, -1).sum(0),
+    )
 
 
 def _leans(
