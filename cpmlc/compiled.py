@@ -39,7 +39,7 @@ def lean_kernel(function: Function) -> Function:
     return _compiled(function, _nrt=False, forceinline=True)
 
 
-def _compiled(function: Function, **options: bool) -> Function:
+def _compiled(function: Function, **options: Any) -> Function:
     options |= {"nogil": True, "no_cfunc_wrapper": True}
     try:
         compiled = numba.njit(cache=True, **options)(function)
@@ -62,7 +62,7 @@ def _compile_once_for_all_constants(compiled: Any) -> None:
 
 def _renew_with_callees(compiled: Any) -> None:
     """Cached code contains the kernels that it calls, so it is stale when their files change."""
-    imported = [
+    imported: list[Any] = [
         value
         for value in compiled.py_func.__globals__.values()
         if is_jitted(value) and value.py_func.__module__ != compiled.py_func.__module__

@@ -26,7 +26,7 @@ def decide(
     like = apply(rows.empty, _no_rows_of(groups), random_state, first_row=first_row)
     count = len(rows.parts)
     if isinstance(random_state, Integral):
-        seeds, starts = [random_state] * count, rows.starts
+        seeds, starts = [int(random_state)] * count, rows.starts
     else:  # Drawn now, so that a part which is computed again gets the same lots.
         seeds, starts = [int(lot * 2**53) for lot in uniforms(count, random_state)], [0] * count
     work = partial(_decide_part, apply, first_row)

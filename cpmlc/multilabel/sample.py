@@ -75,7 +75,7 @@ class LabelSample(Sample):
 class LabelPricing:
     """The cheapest valid sets under calibrated scores."""
 
-    scope = None
+    scope: str | None = None
 
     def __init__(self, sample: LabelSample, softness: float) -> None:
         self._sample = sample
