@@ -51,7 +51,7 @@ def against_the_whole_lp():
     cost, alpha, gamma = example_arrays(problem)
 
     def whole_lp():
-        # Unscaled, HiGHS drops the small masses, and its optimum is off in the fifth digit.
+        # Unscaled, HiGHS drops the small masses, misses the optimum and takes longer.
         scaled = 1e6 * masses
         shares = cp.Variable((len(masses), len(cost)), nonneg=True)
         total, *values = (cp.sum(cp.multiply(scaled @ table.T, shares)) for table in [cost, *alpha])

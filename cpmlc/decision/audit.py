@@ -86,7 +86,7 @@ def _is_distribution(decisions: Any) -> bool:
         return all(isinstance(row, list | np.ndarray) for row in decisions) and not any(
             isinstance(entry, str) for entry in (() if first is None else first)
         )
-    shape = getattr(decisions, "shape", ())
+    shape: tuple[int, ...] = getattr(decisions, "shape", ())
     return len(shape) == 2 and shape[1] > 1
 
 

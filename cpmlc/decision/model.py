@@ -146,7 +146,7 @@ class LinearModel:
             ) from None
         if problem.status != cp.OPTIMAL:
             raise InfeasibleError(f"The model with its further constraints is {problem.status}.")
-        shares = np.clip(self.shares.value, 0, 1)
+        shares = np.asarray(self.shares.value).clip(0, 1)
         table = (self._whole.tabulate @ shares.ravel()).reshape(self._whole.shape)
         multipliers = {
             constraint.name: float(

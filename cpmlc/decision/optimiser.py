@@ -1,16 +1,20 @@
 """The best mixture of an oracle's rules for a programme, or the reason that there is none."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from cpmlc.decision.mixture import Column, Mixture, Oracle
 from cpmlc.decision.programme import Programme
+from cpmlc.decision.readings import meets_constraints
 from cpmlc.decision.solving.conflicts import explained, refusal
 from cpmlc.decision.solving.decomposition import Decomposition, Unmet
 from cpmlc.decision.solving.deterministic import single_column
 from cpmlc.decision.solving.generation import Guide
 from cpmlc.decision.solving.ratios import best_mixture
+from cpmlc.errors import NoRuleFoundError
 
 
 class Search:
@@ -78,4 +82,11 @@ class Search:
                 raise explained(programme, self._solver, failure) from None
             raise refusal(failure.proved, {}, {}) from None
         self._prices = mixture.prices
-        return mixture if randomize else single_column(programme, self._solver, mixture)
+        if not randomize:
+            return single_column(programme, self._solver, mixture)
+        if not meets_constraints(programme, mixture.table):
+            # A bound such as precision >= 1 can be beyond the reach of the LP's tolerances.
+            with suppress(NoRuleFoundError):
+                alone = single_column(programme, self._solver, mixture)
+                return replace(alone, randomized_objective=None)
+        return mixture

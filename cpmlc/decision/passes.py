@@ -126,8 +126,9 @@ class CellOracle:
         groups: np.ndarray | None = None,
         measured: np.ndarray | None = None,
     ) -> None:
-        scores = np.require(scores, float, "CW")
-        whole = Block(0, scores, scores if measured is None else np.require(measured, float, "CW"))
+        scores = np.require(scores, float, ["C", "W"])
+        measured = scores if measured is None else np.require(measured, float, ["C", "W"])
+        whole = Block(0, scores, measured)
         self._blocks = [whole] if groups is None else list(_by_group(whole, groups))
         self._foci: list[Focus] = []
         self._recent: deque[np.ndarray] = deque(maxlen=3)

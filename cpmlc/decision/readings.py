@@ -72,8 +72,9 @@ def read_constraints(
         own = list(sides([constraint]))
         multiplier = None
         if prices is not None:
-            factors = price_factors(constraint, table)
-            multiplier = float(prices[position : position + len(own)] @ factors) + 0.0
+            parts = prices[position : position + len(own)] * price_factors(constraint, table)
+            # Both sides of an equality may have a price, and then they cancel.
+            multiplier = float(parts.sum()) if abs(parts.sum()) > 1e-12 * abs(parts).sum() else 0.0
         position += len(own)
         values = [side.quantity(table) for side in own]
         slacks = [side.sign * (side.bound - value) for side, value in zip(own, values, strict=True)]
@@ -84,7 +85,7 @@ def read_constraints(
             constraint.rows[0].lower,
             constraint.rows[0].upper,
             0.0 if abs(slacks[worst]) <= rounding else slacks[worst],
-            all(holds(side, table, uniform) for side in own),
+            all(_holds(side, table, uniform) for side in own),
             multiplier,
         )
     return results
@@ -147,8 +148,13 @@ def constraint_page(results: dict[str, ConstraintResult]) -> Page:
     return page
 
 
-def holds(side: Side, table: np.ndarray, uniform: np.ndarray) -> bool:
-    """Whether one side of a constraint is met, but for rounding."""
+def meets_constraints(programme: Programme, table: np.ndarray) -> bool:
+    """Whether all constraints hold, but for rounding."""
+    uniform = uniform_table(table)
+    return all(_holds(side, table, uniform) for side in sides(programme.constraints))
+
+
+def _holds(side: Side, table: np.ndarray, uniform: np.ndarray) -> bool:
     form = side.form
     if side.quantity.denominator is not None:
         floor = 1e-12 * side.quantity.base(table)

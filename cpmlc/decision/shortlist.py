@@ -68,7 +68,7 @@ def shortlist_hint(
             return Hint(prices, _leans(lp, effects, moves.cells, shares))
         # The box is cautious: the same cells often do without it, which one pass can confirm.
         trades = np.arange(1 + len(moves.cells), model.getNumCol(), dtype=np.int32)
-        model.changeColsBounds(len(trades), trades, 0.0 * trades, 0.0 * trades)
+        model.changeColsBounds(len(trades), trades, np.zeros(len(trades)), np.zeros(len(trades)))
         if highs.solved(model):
             value, free, shares, _ = _answer(lp, model, len(moves.cells))
             if free @ lp.values(oracle(lp.costs(free))) >= value - 1e-9 * lp.units[0]:

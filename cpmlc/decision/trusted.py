@@ -54,7 +54,8 @@ def solve(goals: Goals, options: Options, cells: Cells, solver: str, randomize: 
         )
         if grid is None:
             return solution
-        optimum = solution.objective if randomize else mixture.randomized_objective
+        optimum = mixture.randomized_objective
+        optimum = solution.objective if optimum is None else optimum
         # A copy of the grid has none of its masses, which the solution should not keep alive.
         solver_for = partial(_optimum_on, programme)
         error = partial(discretisation_error, optimum, replace(grid), solver_for)

@@ -69,7 +69,7 @@ def test_two_classes_print_as_thresholds(rule):
     lines = str(rule).splitlines()
     assert lines[2].split() == ["below", "0.7499998", "well"]
     assert lines[3].endswith("at random: well 80%, ill 20%")
-    assert lines[4].split() == ["above", "0.7500002", "ill"]
+    assert lines[4].split() == ["above", "0.7500001", "ill"]
 
 
 def test_a_saved_rule_keeps_its_densities(tmp_path):

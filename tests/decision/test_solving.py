@@ -82,6 +82,15 @@ def test_a_ratio_of_very_few_cases_still_meets_its_bound():
     assert accepted[~np.eye(3, dtype=bool)].sum() / accepted.sum() == pytest.approx(1e-9, 1e-3, 0)
 
 
+@pytest.mark.parametrize("solver", ["lp", "decomposition"])
+def test_a_ratio_bound_of_zero_is_met(solver):
+    masses = gaussian_masses(30)
+    problem = DecisionProblem(range(3), "reject", "reject", subject_to=["selective_error <= 0"])
+    solution = problem.solve(Cells.from_masses(masses), solver)
+    accepted = (solution.rule.distribution(masses).T @ masses)[:3]
+    assert accepted[~np.eye(3, dtype=bool)].sum() <= 1e-12 * accepted.sum()
+
+
 def test_tied_cells_are_split_and_survive_rounding_of_the_scores():
     scores = np.repeat(np.arange(10) / 10 + 0.05, 20_000)
     problem = DecisionProblem([0, 1], maximize="recall(1)", subject_to=["fpr(1) <= 0.05"])

@@ -11,7 +11,7 @@ import numpy as np
 
 from cpmlc.decision.mixture import Column, Mixture, distance
 from cpmlc.decision.programme import Constraint, Programme, Row, forms_of, sides
-from cpmlc.decision.readings import gap_tolerance, holds
+from cpmlc.decision.readings import gap_tolerance, meets_constraints
 from cpmlc.decision.solving.decomposition import Decomposition, Unmet
 from cpmlc.decision.solving.linear import FEASIBILITY
 from cpmlc.decision.solving.ratios import UndefinedRatioError, best_mixture
@@ -46,8 +46,7 @@ class _Contest:
     """Keeps the column that breaks the constraints least and, among those, costs least."""
 
     def __init__(self, programme: Programme, solver: Decomposition, mixture: Mixture) -> None:
-        self._objective, self._uniform = programme.objective, solver.uniform
-        self._sides = list(sides(programme.constraints))
+        self._programme, self._objective = programme, programme.objective
         self.lp = solver.linear(forms_of(programme), len(self._objective.pieces))
         self._enough = self._cost(mixture.table) + gap_tolerance(programme, mixture.table)
         self.leader, self._score = mixture.columns[0], (np.inf, np.inf)
@@ -66,7 +65,7 @@ class _Contest:
             score = excess, self._cost(column.table)
             if np.isnan(score[1]) or score >= self._score:
                 continue
-            if excess or all(holds(side, column.table, self._uniform) for side in self._sides):
+            if excess or meets_constraints(self._programme, column.table):
                 self.leader, self._score = column, score
 
     def _cost(self, table: np.ndarray) -> float:

@@ -7,14 +7,14 @@ import highspy
 import numpy as np
 
 # The tightest that HiGHS allows. With its defaults it drops the masses of tail cells in silence.
-OPTIONS = {
+OPTIONS: dict[str, Any] = {
     "presolve": "off",
     "small_matrix_value": 1e-12,
     "primal_feasibility_tolerance": 1e-10,
     "dual_feasibility_tolerance": 1e-10,
 }
 # Settings to try in turn, when nearly equal columns have defeated the last ones.
-_REMEDIES = (
+_REMEDIES: tuple[dict[str, Any], ...] = (
     {"simplex_strategy": 4},
     {"simplex_strategy": 1, "simplex_scale_strategy": 0},
     {"simplex_scale_strategy": 2, "dual_feasibility_tolerance": 1e-8},

@@ -44,9 +44,8 @@ class Master:
         """The optimum, from the last basis. Some mixture must meet the constraints."""
         if not highs.solved(self._model):
             # Bounds at the very edge of what is attainable leave no room for rounding.
-            constraints = self._rows[self._lp.pieces : -1]
-            lower, upper = np.full((len(constraints), 2), [-np.inf, 4 * FEASIBILITY]).T.copy()
-            self._model.changeRowsBounds(len(constraints), constraints, lower, upper)
+            for row in range(self._lp.pieces, len(self._lp)):
+                self._model.changeRowBounds(row, -np.inf, 4 * FEASIBILITY)
             if not highs.solved_afresh(self._model):
                 if self._last is not None:  # It still stands; its gap will show what it lacks.
                     unused = len(self.columns) - len(self._last.weights)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from cpmlc.decision.mixture import Mixture
-from cpmlc.decision.programme import ONE, Programme, forms_of, sides
-from cpmlc.decision.readings import gap_tolerance, holds
+from cpmlc.decision.programme import ONE, Programme, forms_of
+from cpmlc.decision.readings import gap_tolerance, meets_constraints
 from cpmlc.decision.solving.decomposition import Decomposition
 from cpmlc.decision.solving.linear import FEASIBILITY, LinearProgramme
 from cpmlc.errors import InputError, SolverError
@@ -50,7 +50,7 @@ def _accurate(programme: Programme, solver: Decomposition, mixture: Mixture) -> 
         )
         if gap > gap_tolerance(programme, mixture.table):
             return False
-    return all(holds(side, mixture.table, solver.uniform) for side in sides(programme.constraints))
+    return meets_constraints(programme, mixture.table)
 
 
 def _in_current_units(
