@@ -19,10 +19,12 @@ _BITS_PER_CHUNK = 1 << 24
 # Truth values, packed. The first axis is (surely true, possibly true), or a single plane where
 # no cell is unknown; the last two are rules and rows.
 _Bits = NDArray[np.uint8]
+# A label's name, and whether it is negated.
+_Literal = tuple[str, bool]
 
 
 class _Shape(NamedTuple):
-    """A formula with numbered slots in place of its labels."""
+    """A formula with numbered slots in place of its labels and negated labels."""
 
     kind: str
     number: int
@@ -37,11 +39,14 @@ class Evaluator:
         column = {name: position for position, name in enumerate(labels)}
         alike = defaultdict(list)
         for position, formula in enumerate(formulas):
-            slots: list[str] = []
+            slots: list[_Literal] = []
             shape = _shape(formula, labels, slots)
-            alike[shape].append([position, *(column[name] for name in slots)])
-        # Each table has the rules' positions in its first row, then their columns slot by slot.
+            numbers = (column[name] + len(labels) * negated for name, negated in slots)
+            alike[shape].append([position, *numbers])
+        # Each table has the rules' positions in its first row, then their literals slot by slot:
+        # the labels are numbered first, and then their negations.
         self._tables = {shape: np.array(rows).T.copy() for shape, rows in alike.items()}
+        self._negates = any((table[1:] >= len(labels)).any() for table in self._tables.values())
         width = max([self._labels, 1, *(table.size for table in self._tables.values())])
         self._chunk = max(_BITS_PER_CHUNK // width // 64, 2) * 64
 
@@ -73,6 +78,8 @@ class Evaluator:
         return sparse.csr_array((np.ones(len(row), bool), (row, rule)), shape=shape)
 
     def _truths(self, bits: _Bits) -> Iterator[tuple[NDArray[np.int64], _Bits]]:
+        if self._negates:
+            bits = np.concatenate([bits, _not(bits)], axis=1)
         for shape, table in self._tables.items():
             yield table[0], _truth(shape, bits.take(table[1:], axis=1))[-1]
 
@@ -92,7 +99,7 @@ class Evaluator:
 
 def _all_of(truth: _Bits) -> _Bits:
     """The conjunction down the first axis. Halving keeps numpy's loops long where rows are few."""
-    while len(truth) > 64:
+    while len(truth) > 64 and truth.shape[1] > 1:
         half = -(-len(truth) // 2)
         truth = truth[:half] & truth[-half:]
     return np.bitwise_and.reduce(truth, axis=0)
@@ -122,20 +129,20 @@ def _packed(matrix: Any, rows: slice, labels: int) -> _Bits:
     return bits
 
 
-def _shape(formula: Formula, labels: Sequence[str], slots: list[str]) -> _Shape:
-    """The shape of a formula; its labels are appended to ``slots``."""
+def _shape(formula: Formula, labels: Sequence[str], slots: list[_Literal]) -> _Shape:
+    """The shape of a formula; its literals are appended to ``slots``."""
 
     def of(kind: str, parts: Sequence[Formula], number: int = 0) -> _Shape:
-        names = [part.name for part in parts if isinstance(part, Label)]
-        if len(names) < len(parts):
+        literals = [literal for part in parts if (literal := _literal(part))]
+        if len(literals) < len(parts):
             return _Shape(kind, number, tuple(_shape(part, labels, slots) for part in parts))
-        slots.extend(names)
-        return _Shape(kind, number, range(len(slots) - len(names), len(slots)))
+        slots.extend(literals)
+        return _Shape(kind, number, range(len(slots) - len(literals), len(slots)))
 
+    if literal := _literal(formula):
+        slots.append(literal)
+        return _Shape("literal", len(slots) - 1)
     match formula:
-        case Label(name):
-            slots.append(name)
-            return _Shape("label", len(slots) - 1)
         case Not() | And() | Or() | Xor() | Implies() | Iff():
             return of(type(formula).__name__, formula.parts)
         case Excludes():
@@ -145,9 +152,14 @@ def _shape(formula: Formula, labels: Sequence[str], slots: list[str]) -> _Shape:
     raise TypeError(f"not a formula: {formula!r}")
 
 
+def _literal(formula: Formula) -> _Literal | None:
+    inner = formula.parts[0] if (negated := isinstance(formula, Not)) else formula
+    return (inner.name, negated) if isinstance(inner, Label) else None
+
+
 def _truth(shape: _Shape, slots: _Bits) -> _Bits:
     """The truth of all rules of one shape, given that of their slots along the second axis."""
-    if shape.kind == "label":
+    if shape.kind == "literal":
         return slots[:, shape.number]
     if isinstance(shape.parts, range):
         parts = slots[:, shape.parts.start : shape.parts.stop]

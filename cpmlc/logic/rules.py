@@ -72,7 +72,7 @@ class RuleSet(Sequence[Rule]):
         self.derived = frozenset(derived)
         self.labels = tuple(dict.fromkeys((*columns, *derived, *self.mentioned)))
         self.notes = tuple(notes)
-        self._bindings: dict[Hashable, BoundRules] = {}
+        self._bindings: tuple[tuple[tuple[Hashable, ...], bool, BoundRules], ...] = ()
 
     @classmethod
     def parse(cls, text: str, file: str | None = None) -> RuleSet:
@@ -120,14 +120,25 @@ class RuleSet(Sequence[Rule]):
 
         With ``derive``, every label that has no column is derived instead of refused.
         """
-        key = (None if columns is None else tuple(columns), derive)
-        if (bound := self._bindings.get(key)) is None:
-            names = self.labels if key[0] is None else distinct_names(key[0])
-            derivable = frozenset(self.mentioned) if derive else self.derived
-            bound = BoundRules(self.rules, names, self.mentioned, derivable, self.aliases)
-            # Replaced, not changed in place, so that threads may share a rule set.
-            self._bindings = dict([*self._bindings.items(), (key, bound)][-_CACHED_BINDINGS:])
+        given = self.labels if columns is None else tuple(columns)
+        if bound := self._bound_to(given, derive):
+            return bound
+        names = distinct_names(given)
+        if bound := self._bound_to(names, derive):
+            return bound
+        derivable = frozenset(self.mentioned) if derive else self.derived
+        bound = BoundRules(self.rules, names, self.mentioned, derivable, self.aliases)
+        # Replaced, not changed in place, so that threads may share a rule set.
+        latest = given if given == names else names, derive, bound
+        self._bindings = (latest, *self._bindings)[:_CACHED_BINDINGS]
         return bound
+
+    def _bound_to(self, names: tuple[Hashable, ...], derive: bool) -> BoundRules | None:
+        # Not a dict: hashing the names of an ontology takes longer than repairing a row.
+        for known, derives, bound in self._bindings:
+            if derives == derive and (known is names or known == names):
+                return bound
+        return None
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the rules in the rule language."""
@@ -166,7 +177,7 @@ class RuleSet(Sequence[Rule]):
         return hash(self.rules)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_bindings": {}}
+        return self.__dict__ | {"_bindings": ()}
 
     def __str__(self) -> str:
         return "\n".join(

@@ -13,10 +13,10 @@ from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet
 from cpmlc.pages import Page, Reported
-from cpmlc.repairing.batch import with_data
 from cpmlc.repairing.predictions import is_sparse
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import run
+from cpmlc.repairing.sparse import with_data
 from cpmlc.repairing.task import Task, pose
 from cpmlc.repairing.wording import counted, rows_by_rule, rule_table
 

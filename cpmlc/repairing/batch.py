@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.compiled import thread_count
+from cpmlc.repairing.sparse import row_sums, stores
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -59,13 +60,9 @@ class Batch:
 
     def cost_of(self, sets: NDArray[np.bool_]) -> NDArray[np.float64]:
         """What it costs each row to become the given set."""
-        return self.cost_of_changing(sets != self.start)
-
-    def cost_of_changing(self, changed: NDArray[np.bool_]) -> NDArray[np.float64]:
-        """What it costs each row to change the marked cells."""
         # Summed in label order, so that not even the last bit depends on the other rows.
-        cells = np.flatnonzero(changed)
-        sums = np.bincount(cells // changed.shape[1], self.costs.take(cells), len(self))
+        cells = np.flatnonzero(sets != self.start)
+        sums = np.bincount(cells // sets.shape[1], self.costs.take(cells), len(self))
         return sums.astype(float, copy=False)
 
 
@@ -93,15 +90,15 @@ class SparseBatch:
         return self.start.shape[0]
 
     def cost_of(self, sets: "csr_array") -> NDArray[np.float64]:
-        """What it costs each row to become the given set."""
-        return self.cost_of_changing(sets != self.start)
-
-    def cost_of_changing(self, changed: "csr_array") -> NDArray[np.float64]:
-        """What it costs each row to change the marked cells."""
-        listed = self.costs.multiply(changed) @ np.ones(len(self.absent_costs))
-        if not self.absent_costs.any():
-            return listed
-        return listed + (changed > with_data(self.start, True)) @ self.absent_costs
+        """What it costs each row to become the given set, which stores just its true cells."""
+        changed = np.flatnonzero(stores(sets, self.start) != self.start.data)
+        cost = row_sums(changed.searchsorted(self.start.indptr), self.costs.data[changed])
+        if self.absent_costs.any():
+            added = np.flatnonzero(~stores(self.start, sets))
+            cost += row_sums(
+                added.searchsorted(sets.indptr), self.absent_costs[sets.indices[added]]
+            )
+        return cost
 
 
 class Answers(NamedTuple):
@@ -131,9 +128,3 @@ def row_counts(cells: Any) -> NDArray[Any]:
     if isinstance(cells, np.ndarray):
         return np.bincount(np.flatnonzero(cells) // max(cells.shape[1], 1), minlength=len(cells))
     return np.diff(cells.indptr)
-
-
-def with_data(matrix: "csr_array", data: Any) -> "csr_array":
-    """A matrix that stores the same cells with other values."""
-    values = np.full(matrix.nnz, data) if np.ndim(data) == 0 else data
-    return type(matrix)((values, matrix.indices, matrix.indptr), shape=matrix.shape)

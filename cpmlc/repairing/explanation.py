@@ -101,7 +101,7 @@ def explain(task: Task, outcome: Outcome, row: int) -> Explanation:
     """Explain one row of an outcome."""
     bound, rows, status = task.bound, np.array([row]), Status(outcome.status[row])
     start, end = dense(outcome.start[rows]), dense(outcome.sets[rows])
-    missing = task.scores.unscored(rows, start != end)[0]
+    missing = task.scores.unscored(rows)[0]
     changes = []
     for label, forcing in _reasons(bound, start[0], end[0]).items():
         given = {bound.labels[other]: on for other, on in forcing.premises.items()}

@@ -16,9 +16,10 @@ from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.repairing.arguments import one_of
 from cpmlc.repairing.batch import chunks
 from cpmlc.repairing.hierarchies.graph import Floats, Graph, Indices, graph_of
-from cpmlc.repairing.hierarchies.parts import Parts, parts_of, sparse_from_cells
+from cpmlc.repairing.hierarchies.parts import Parts, parts_of
 from cpmlc.repairing.hierarchies.regression import isotonic
 from cpmlc.repairing.predictions import Predictions, read_table
+from cpmlc.repairing.sparse import from_cells
 from cpmlc.repairing.task import default_names
 
 # So that no sum of scores overflows.
@@ -125,7 +126,7 @@ def _listed(values: Any) -> csr_array:
     if not isinstance(values, np.ndarray):
         return values.astype(float)
     rows, width = values.shape
-    return sparse_from_cells(np.arange(rows * width), values.astype(float).ravel(), (rows, width))
+    return from_cells(np.arange(rows * width), values.astype(float).ravel(), (rows, width))
 
 
 def _assembled(found: list[tuple[Indices, Floats]], table: Predictions) -> Any:
@@ -138,7 +139,7 @@ def _assembled(found: list[tuple[Indices, Floats]], table: Predictions) -> Any:
     cells = np.concatenate([np.empty(0, np.int64), *(cells for cells, _ in found)])
     values = np.concatenate([np.empty(0), *(values for _, values in found)])
     order = cells.argsort()
-    return sparse_from_cells(cells[order], values[order], shape)
+    return from_cells(cells[order], values[order], shape)
 
 
 def _check_range(table: Predictions, zeros_unlisted: bool) -> None:

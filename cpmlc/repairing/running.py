@@ -23,6 +23,7 @@ from cpmlc.repairing.batch import (
     row_counts,
 )
 from cpmlc.repairing.predictions import dense, is_sparse
+from cpmlc.repairing.sparse import stacked
 from cpmlc.repairing.task import Task
 
 if TYPE_CHECKING:
@@ -74,20 +75,20 @@ class Outcome:
             repaired = _swap(task, rows)
             self.swapped.append((rows, repaired))
             answers = Answers(repaired.sets, repaired.status)
-            changed, cost = answers.sets != task.start(rows), repaired.cost.astype(float)
+            cost = repaired.cost.astype(float)
         else:
             batch = task.sparse_batch(rows) if task.works_sparse else task.batch(rows)
             answers = _solve_sets(task.bound.encoding, batch, task.solver)
-            changed = answers.sets != batch.start
-            cost = batch.cost_of_changing(changed)
-        _check(task, rows, changed, answers)
+            cost = batch.cost_of(answers.sets)
+        _check(task, rows, answers)
         self.cost[rows], self.status[rows] = cost, answers.status
         if task.has_gaps:
-            self.changes_on_missing[rows] = row_counts(task.scores.unscored(rows, changed))
-        if task.derived:
+            # A label with no score starts off, so it has changed if it is on.
+            self.changes_on_missing[rows] = task.scores.count_unscored(rows, answers.sets)
+        if task.derived and (free := (cost == 0) & (answers.status <= Status.FEASIBLE)).any():
             # Filling in free derived labels is no repair.
-            same = (row_counts(changed[:, : task.bound.columns]) == 0) & (cost == 0)
-            self.status[rows[same & (answers.status <= Status.FEASIBLE)]] = Status.VALID
+            changed = (answers.sets != task.start(rows))[:, : task.bound.columns]
+            self.status[rows[free & (row_counts(changed) == 0)]] = Status.VALID
         return answers.sets
 
 
@@ -102,9 +103,7 @@ def run(task: Task) -> Outcome:
     parts += in_threads(outcome.fill, task.chunks(first=len(parts)), task.n_jobs)
     _settle_satisfiability(task.bound, outcome.status)
     if parts[0] is not None:
-        from scipy.sparse import vstack
-
-        outcome.start, outcome.sets = (vstack(side, "csr") for side in zip(*parts, strict=True))
+        outcome.start, outcome.sets = map(stacked, zip(*parts, strict=True))
     return outcome
 
 
@@ -152,19 +151,17 @@ def _with_rows(sets: Any, rows: NDArray[np.intp], others: Any) -> Any:
         sets = sets.copy()
         sets[rows] = others
         return sets
-    from scipy.sparse import vstack
-
     source = np.arange(sets.shape[0])
     source[rows] = sets.shape[0] + np.arange(len(rows))
-    return vstack([sets, others], "csr")[source]
+    return stacked([sets, others])[source]
 
 
-def _check(task: Task, rows: NDArray[np.intp], changed: Any, answers: Answers) -> None:
+def _check(task: Task, rows: NDArray[np.intp], answers: Answers) -> None:
     """Check a solver's sets against the formulas themselves, and against the fixed cells."""
     solved = answers.status <= Status.FEASIBLE
     wrong = solved & ~task.bound.valid(answers.sets)
     if task.fixed is not None:
-        wrong |= task.breaks_fixed(rows, changed)
+        wrong |= task.breaks_fixed(rows, answers.sets)
     if wrong.any():
         raise SolverError(
             f"The repair of row {rows[wrong][0]} failed its independent check. This is a fault "

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.repairing.batch import with_data
+from cpmlc.repairing.batch import row_counts
 from cpmlc.repairing.predictions import Predictions, is_sparse
+from cpmlc.repairing.sparse import cells_of, csr, row_sums, rows_of, stores
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,41 +57,34 @@ class Scores:
 
     def listed(self, rows: Any) -> Any:
         """Some rows as a CSR array. It stores zeros too, and of a dense table all but NaN."""
+        if self.predictions.is_sparse:
+            values = rows_of(self.predictions.values, rows)
+            return csr(values.data, values.indices, values.indptr, self.labels)
         values = self.predictions.values[rows]
-        if is_sparse(values):
-            return self._csr(values.data, values.indices, values.indptr)
         # scipy has no half precision; rounding a threshold to it is left to `Pricing`.
         kind = np.float32 if values.dtype == np.float16 else values.dtype
         known = ~np.isnan(values)
-        return self._csr(values[known].astype(kind, copy=False), *_cells_of(known))
+        return csr(values[known].astype(kind, copy=False), *cells_of(known), self.labels)
 
     def sparse(self, sets: Any) -> Any:
         """Sets over the columns or over all labels, as a CSR array that stores the true cells."""
         if not is_sparse(sets):
-            indices, starts = _cells_of(sets)
+            indices, starts = cells_of(sets)
         elif sets.data.all():
             indices, starts = sets.indices, sets.indptr
         else:
             true = np.flatnonzero(sets.data)
             indices, starts = sets.indices[true], np.searchsorted(true, sets.indptr)
-        return self._csr(np.ones(len(indices), bool), indices, starts)
+        return csr(np.ones(len(indices), bool), indices, starts, self.labels)
 
-    def unscored(self, rows: Any, cells: Any) -> Any:
-        """Those of some rows' marked cells that have no score."""
-        if is_sparse(cells):
-            scores = self.listed(rows)
-            return cells > with_data(scores, ~np.isnan(scores.data))
-        return cells & self.widened(np.isnan(replace(self, absent=np.nan).columns(rows)), True)
+    def unscored(self, rows: Any) -> NDArray[np.bool_]:
+        """The cells of some rows that have no score."""
+        return self.widened(np.isnan(replace(self, absent=np.nan).columns(rows)), True)
 
-    def _csr(self, data: NDArray[Any], indices: NDArray[Any], starts: NDArray[Any]) -> Any:
-        from scipy.sparse import csr_array
-
-        kind = np.int32 if max(len(indices), self.labels) < 2**31 else np.int64
-        indices, starts = indices.astype(kind, copy=False), starts.astype(kind, copy=False)
-        return csr_array((data, indices, starts), shape=(len(starts) - 1, self.labels))
-
-
-def _cells_of(mask: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The columns of a mask's true cells, and where each row's begin."""
-    cells, width = np.flatnonzero(mask), mask.shape[1]
-    return cells % width, np.searchsorted(cells, np.arange(len(mask) + 1) * width)
+    def count_unscored(self, rows: Any, sets: Any) -> NDArray[Any]:
+        """How many labels of each set have no score in its row."""
+        if not is_sparse(sets):
+            return row_counts(sets & self.unscored(rows))
+        listed = self.listed(rows)
+        scored = stores(sets, listed) & ~np.isnan(listed.data)
+        return row_counts(sets) - row_sums(listed.indptr, scored, int)

@@ -14,10 +14,11 @@ from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import arguments
-from cpmlc.repairing.batch import FEW_LABELS, Batch, SparseBatch, chunks, with_data
+from cpmlc.repairing.batch import FEW_LABELS, Batch, SparseBatch, chunks
 from cpmlc.repairing.predictions import Predictions, dense, is_sparse, read_predictions
 from cpmlc.repairing.pricing import Pricing
 from cpmlc.repairing.scores import Scores
+from cpmlc.repairing.sparse import with_data
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +86,9 @@ class Task:
         """The fixed cells of some rows, as a dense array over the columns."""
         return None if self.fixed is None else dense(self.fixed[rows])
 
-    def breaks_fixed(self, rows: Any, changed: Any) -> NDArray[np.bool_]:
-        """Which of some rows have a fixed cell among their changed ones."""
+    def breaks_fixed(self, rows: Any, sets: Any) -> NDArray[np.bool_]:
+        """Which of some rows would have to change a fixed cell to become the given sets."""
+        changed = sets != self.start(rows)
         if is_sparse(changed):
             return np.diff((changed * self.scores.sparse(self.fixed[rows])).indptr) > 0
         return (changed[:, : self.bound.columns] & self.fixed_in(rows)).any(axis=1)
@@ -170,12 +172,8 @@ def pose(
     """Check the arguments of `repair`."""
     rules = as_rule_set(rules)
     table = read_predictions(predictions, labels, logits)
-    if table.names is None or (labels is None and _takes_order_of(rules, table)):
-        table = replace(table, names=default_names(table, rules.column_order))
-    names = table.names or ()
-    if not names:
-        raise InputError("The predictions have no columns; give one per label.")
-    bound = rules.bind(names, derive)
+    table = named_for(rules, table, labels)
+    bound = rules.bind(table.names, derive)
     objective = arguments.objective_for(table.kind, objective)
     if weights is not None and objective in arguments.SWAPS:
         raise InputError(
@@ -210,13 +208,22 @@ def pose(
     )
 
 
+def named_for(rules: RuleSet, table: Predictions, labels: Any) -> Predictions:
+    """The table under the rules' own names, unless it or ``labels`` names its columns."""
+    if not table.values.shape[1]:
+        raise InputError("The predictions have no columns; give one per label.")
+    if table.names is None or (labels is None and _takes_order_of(rules, table)):
+        return replace(table, names=default_names(table, rules.column_order))
+    return table
+
+
 def _takes_order_of(rules: RuleSet, table: Predictions) -> bool:
     """Whether the columns of a DataFrame are only numbered, and the rules have names for them."""
     numbers = range(table.values.shape[1])
+    if table.names != (*numbers,):
+        return False
     order = set(rules.column_order or ())
-    return (
-        table.names == (*numbers,) and len(order) == len(numbers) and order != {*map(str, numbers)}
-    )
+    return len(order) == len(numbers) and order != {*map(str, numbers)}
 
 
 def default_names(table: Predictions, column_order: tuple[str, ...] | None) -> tuple[str, ...]:

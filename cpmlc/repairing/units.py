@@ -11,8 +11,7 @@ from cpmlc.repairing.batch import Answers, Batch, Status
 # A row's units sum to about 2**52 at most, because CP-SAT reports its bounds as floats.
 _TOTAL_BITS = 52
 # Each change pays this on top. It outweighs rounding, so equal costs go to the fewest changes.
-_SURCHARGE = 32
-# A repair that is cheaper than this share of its row's total was measured too coarsely.
+SURCHARGE = 32
 _COARSE = 2.0**-16
 # Costs that differ by less than this share of their size count as equal.
 _TOLERANCE = 1e-9
@@ -21,12 +20,22 @@ Solver = Callable[[Batch, NDArray[np.int64]], Answers]
 
 
 def in_units(costs: NDArray[np.float64]) -> NDArray[np.int64]:
-    """Rows of costs as positive integers. Each row has its own scale, a power of two."""
-    _, exponents = np.frexp(_totals(costs) + 2.0**-900)
+    """Rows of costs as positive integers. Each row has its own scale."""
     units = np.empty(costs.shape, np.int64)
-    np.multiply(costs, np.ldexp(1.0, _TOTAL_BITS - exponents)[:, None], units, casting="unsafe")
-    units += _SURCHARGE
+    np.multiply(costs, scales(_totals(costs))[:, None], units, casting="unsafe")
+    units += SURCHARGE
     return units
+
+
+def scales(totals: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The units in a cost of 1, a power of two, for rows whose costs have these totals."""
+    _, exponents = np.frexp(totals + 2.0**-900)
+    return np.ldexp(1.0, _TOTAL_BITS - exponents)
+
+
+def are_coarse(spent: NDArray[np.float64], totals: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which repairs cost too small a share of their rows' totals for the units to measure it."""
+    return (spent > 0) & (spent < _COARSE * totals)
 
 
 def _totals(costs: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -41,8 +50,7 @@ def solve_in_units(solver: Solver, batch: Batch) -> Answers:
     """
     sets, status = solver(batch, in_units(batch.costs))
     spent = batch.cost_of(sets)
-    coarse = (spent > 0) & (spent < _COARSE * _totals(batch.costs))
-    rows = np.flatnonzero(coarse & (status == Status.OPTIMAL))
+    rows = np.flatnonzero(are_coarse(spent, _totals(batch.costs)) & (status == Status.OPTIMAL))
     rows = rows[batch.costs[rows].max(axis=1, initial=0) > 4 * spent[rows]]
     if rows.size:
         part = batch.take(rows)

@@ -196,7 +196,7 @@ def _judge(task: Task, candidate: Predictions) -> tuple[NDArray[np.bool_], NDArr
         part = task.scores.sparse(sets[rows]) if task.works_sparse else dense(sets[rows])
         cost[rows] = task.cost_of(rows, candidate.source[rows] if ranked else part)
         if task.fixed is not None:
-            valid[rows] &= ~task.breaks_fixed(rows, part != task.start(rows))
+            valid[rows] &= ~task.breaks_fixed(rows, part)
     return valid, cost
 
 

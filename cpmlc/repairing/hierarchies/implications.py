@@ -6,7 +6,7 @@ row has on, and their ancestors, need a decision.
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,15 +16,12 @@ from cpmlc.logic.encoding import Encoding
 from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status
 from cpmlc.repairing.hierarchies.cuts import best_closures
 from cpmlc.repairing.hierarchies.graph import Flags, Floats, Graph, graph_of
-from cpmlc.repairing.hierarchies.parts import Parts, parts_of, seeds_of, sparse_sets
+from cpmlc.repairing.hierarchies.parts import Parts, parts_of
 from cpmlc.repairing.hierarchies.settling import settle
 from cpmlc.repairing.hierarchies.trees import Forest, cheapest_subtrees, forest_of
+from cpmlc.repairing.sparse import cells_of, row_sums, sets_from_cells
+from cpmlc.repairing.units import SURCHARGE, are_coarse, scales
 
-# As in `cpmlc.repairing.units`: a row's costs sum to this many bits, and each change pays a
-# surcharge that outweighs rounding, so that equal costs go to the fewest changes.
-_TOTAL_BITS, _SURCHARGE = 52, 32
-# A repair that is cheaper than this share of its row's total was measured too coarsely.
-_COARSE = 2.0**-16
 _CELLS_AT_ONCE = 1 << 18
 
 # From the parts, which nodes start on and what changing each costs, to the nodes that are on and
@@ -54,7 +51,8 @@ def solve(encoding: Encoding, batch: Batch | SparseBatch) -> Answers:
     if forest and forest.needs_children:
         slices = _whole(graph, len(batch))
     elif isinstance(batch, Batch):
-        slices = parts_of(graph, *seeds_of(batch.start))
+        seeds, seed_starts = cells_of(batch.start)
+        slices = parts_of(graph, seed_starts, seeds)
     else:
         unsettled = batch.start.data
         if batch.fixed is None and not (forest and graph.others.size):
@@ -75,7 +73,7 @@ def solve(encoding: Encoding, batch: Batch | SparseBatch) -> Answers:
         on, feasible = _cheapest(method, parts, _cells(batch, parts, rows))
         status[parts.span] = np.where(feasible, Status.OPTIMAL.value, Status.INFEASIBLE.value)
         found.append((rows * width + parts.labels).compress(on & open_))
-    sets = sparse_sets(found, batch.start.shape)
+    sets = sets_from_cells(found, batch.start.shape)
     return Answers(sets.toarray() if isinstance(batch, Batch) else sets, status)
 
 
@@ -112,26 +110,17 @@ def _cheapest(method: Method, parts: Parts, cells: Cells) -> tuple[Flags, Flags]
     """
     costs = cells.costs
     while True:
-        totals = _row_sums(parts, costs)
-        _, exponents = np.frexp(totals + 2.0**-900)
-        units = np.floor(np.ldexp(costs, parts.per_node(_TOTAL_BITS - exponents))) + _SURCHARGE
+        totals = row_sums(parts.bounds, costs)
+        units = np.floor(costs * parts.per_node(scales(totals))) + SURCHARGE
         if cells.fixed is not None:
             units[cells.fixed] = np.inf
         on, feasible = method(parts, cells.start, units)
         changed = (on != cells.start) & parts.per_node(feasible)
-        spent = _row_sums(parts, costs * changed)
-        coarse = (spent > 0) & (spent < _COARSE * totals)
-        if not coarse.any():
+        spent = row_sums(parts.bounds, costs * changed)
+        if not (coarse := are_coarse(spent, totals)).any():
             break
         costs = np.minimum(costs, parts.per_node(np.where(coarse, 2 * spent, np.inf)))
     return cells.start ^ changed, feasible
-
-
-def _row_sums(parts: Parts, values: NDArray[Any]) -> NDArray[Any]:
-    filled = parts.bounds[:-1] < parts.bounds[1:]
-    sums = np.zeros(len(filled), values.dtype)
-    sums[filled] = np.add.reduceat(values, parts.bounds[:-1][filled], dtype=values.dtype)
-    return sums
 
 
 def _by_cut(parts: Parts, start: Flags, costs: Floats) -> tuple[Flags, Flags]:

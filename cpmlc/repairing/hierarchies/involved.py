@@ -17,8 +17,9 @@ from cpmlc.logic.encoding import Encoding
 from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status
 from cpmlc.repairing.hierarchies import implications
 from cpmlc.repairing.hierarchies.graph import Flags, Indices, graph_of
-from cpmlc.repairing.hierarchies.parts import parts_of, sparse_sets
+from cpmlc.repairing.hierarchies.parts import parts_of
 from cpmlc.repairing.hierarchies.restriction import Restrictor
+from cpmlc.repairing.sparse import sets_from_cells
 
 # Where the rules mention no more labels than this, all rows share one model over them.
 FEW_LABELS = 1_000
@@ -53,7 +54,7 @@ def solve(
         cells, status = _together(shared_model, restrictor.mentioned, batch, solver)
     else:
         cells, status = _one_by_one(encoding, batch, solver, cuts)
-    sets = sparse_sets([cells], batch.start.shape)
+    sets = sets_from_cells([cells], batch.start.shape)
     return Answers(sets.toarray() if isinstance(batch, Batch) else sets, status)
 
 

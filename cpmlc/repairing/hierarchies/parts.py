@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cpmlc.compiled import kernel
 from cpmlc.repairing.hierarchies.graph import Compact, Graph, Indices
+from cpmlc.repairing.sparse import places_in
 
 # A slice of rows ends once it has this many nodes or edges, so that it stays in the cache.
 _SLICE = 1 << 15
@@ -44,9 +45,7 @@ class Parts(NamedTuple):
 
     def stored_at(self, matrix: Any) -> Indices:
         """Where a CSR matrix stores the cell of each node, or -1."""
-        pointers = matrix.indptr[self.span.start : self.span.stop + 1].astype(np.int64)
-        stored = matrix.indices[pointers[0] : pointers[-1]].astype(np.int64)
-        return _positions(self.bounds, self.labels, pointers, stored, matrix.shape[1])
+        return places_in(matrix, self.bounds, self.labels, self.span.start)
 
 
 def parts_of(graph: Graph, seed_starts: Indices, seeds: Indices) -> Iterator[Parts]:
@@ -57,29 +56,6 @@ def parts_of(graph: Graph, seed_starts: Indices, seeds: Indices) -> Iterator[Par
         bounds, *rest = _grow(graph.starts, graph.parents, seed_starts[first:], seeds)
         yield Parts(slice(first, first + len(bounds) - 1), bounds, *rest)
         first += len(bounds) - 1
-
-
-def seeds_of(mask: NDArray[np.bool_]) -> tuple[Indices, Indices]:
-    """The true cells of a dense matrix, as `parts_of` takes them."""
-    rows, columns = np.nonzero(mask)
-    return np.searchsorted(rows, np.arange(len(mask) + 1)), columns.copy()
-
-
-def sparse_from_cells(cells: NDArray[Any], values: NDArray[Any], shape: tuple[int, int]) -> Any:
-    """A CSR array from sorted cell numbers, which count along the rows."""
-    from scipy.sparse import csr_array
-
-    firsts = np.arange(shape[0] + 1, dtype=cells.dtype) * shape[1]
-    pointers = np.searchsorted(cells, firsts).astype(cells.dtype)
-    return csr_array((values, cells - firsts[:-1].repeat(np.diff(pointers)), pointers), shape=shape)
-
-
-def sparse_sets(found: list[NDArray[Any]], shape: tuple[int, int]) -> Any:
-    """A boolean CSR array from lists of distinct cell numbers, in any order."""
-    kind = np.int32 if shape[0] * shape[1] < 2**31 else np.int64
-    cells = np.concatenate([np.empty(0, kind), *found], dtype=kind)
-    cells.sort()
-    return sparse_from_cells(cells, np.ones(len(cells), bool), shape)
 
 
 @kernel
@@ -111,20 +87,3 @@ def _grow(
         row += 1
         bounds[row] = nodes
     return bounds[: row + 1], labels[:nodes], children[:edges], parents[:edges]
-
-
-@kernel
-def _positions(
-    bounds: Indices, labels: Indices, pointers: Indices, stored: Indices, width: int
-) -> Indices:
-    place_of = np.zeros(width, np.int32)  # Counts from 1; earlier rows leave lower numbers.
-    positions = np.empty(len(labels), np.int64)
-    offset = pointers[0]
-    for row in range(len(bounds) - 1):
-        first = pointers[row] - offset
-        for place in range(first, pointers[row + 1] - offset):
-            place_of[stored[place]] = place + 1
-        for node in range(bounds[row], bounds[row + 1]):
-            found = place_of[labels[node]] if labels[node] < width else 0
-            positions[node] = offset + found - 1 if found > first else -1
-    return positions

@@ -12,10 +12,11 @@ from scipy.sparse import csr_array
 from cpmlc.compiled import kernel
 from cpmlc.repairing.batch import SparseBatch
 from cpmlc.repairing.hierarchies.graph import Compact, Flags, Floats, Graph, Indices
+from cpmlc.repairing.sparse import csr
 
 # Walks that fail are wasted, so each is kept short. What a walk leaves open goes to the cut.
 _LONGEST_WALK = 256
-_CELLS_AT_ONCE = 1 << 20
+_CELLS_AT_ONCE = 1 << 17
 _FREE, _COSTLY, _SURE = range(3)
 
 
@@ -30,7 +31,7 @@ def settle(graph: Graph, batch: SparseBatch) -> Settled:
     """What is settled in a batch with no fixed cells."""
     pointers, columns = batch.start.indptr.astype(np.int64), batch.start.indices.astype(np.uint32)
     gains = np.copysign(batch.costs.data, batch.start.data - 0.5)
-    absent = (batch.absent_costs > 0).astype(np.int8)
+    absent = (batch.absent_costs > 0).view(np.int8)
     stored, counts = np.empty(len(gains), bool), np.zeros(len(batch) + 1, np.int64)
     found, row = [np.empty(0, np.uint32)], 0
     while row < len(batch):
@@ -39,8 +40,7 @@ def settle(graph: Graph, batch: SparseBatch) -> Settled:
         row, count = _walk(graph.starts, graph.parents, cells, row, sure, counts[1:], stored)
         found.append(sure[:count])
     labels = np.concatenate(found).view(np.int32)
-    parts = np.ones(len(labels), bool), labels, counts.cumsum(dtype=np.int32)
-    return Settled(csr_array(parts, shape=batch.start.shape), stored)
+    return Settled(csr(np.ones(len(labels), bool), labels, counts.cumsum(), graph.labels), stored)
 
 
 @kernel

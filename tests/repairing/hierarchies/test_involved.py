@@ -5,8 +5,9 @@ import pytest
 from scipy.sparse import csr_array
 
 from cpmlc.repairing import auto
-from cpmlc.repairing.batch import Batch, SparseBatch, Status, with_data
+from cpmlc.repairing.batch import Batch, SparseBatch, Status
 from cpmlc.repairing.hierarchies import implications, involved, settling
+from cpmlc.repairing.sparse import with_data
 from tests.logic.oracles import all_sets, random_formula
 from tests.repairing.hierarchies.graphs import SHAPES, random_edges, rules_of
 
@@ -64,7 +65,7 @@ def test_what_a_short_walk_leaves_open_goes_to_the_cut():
     labels = 3 * settling._LONGEST_WALK
     chain = rules_of([(label, label + 1) for label in range(labels - 1)], labels)
     start = csr_array(([True], [0], [0, 1]), shape=(1, labels))
-    batch = SparseBatch(start, with_data(start, 1.0), np.zeros(labels))
+    batch = SparseBatch(start, with_data(start, np.ones(start.nnz)), np.zeros(labels))
     assert implications.solve(chain.bind().encoding, batch).sets.sum() == labels
 
 
