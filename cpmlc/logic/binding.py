@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -69,11 +70,17 @@ class BoundRules:
         return self._evaluator.broken(sets, unknown)
 
 
+def in_column_order(labels: Any) -> tuple[Any, ...]:
+    """Labels as they were listed. A set has no order, and that of a mapping may mislead."""
+    is_list = isinstance(labels, Iterable) and getattr(labels, "ndim", 1) == 1
+    if not is_list or isinstance(labels, str | set | frozenset | Mapping):
+        raise InputError(f"labels must be a list of names in column order; got {labels!r:.200}.")
+    return tuple(labels)
+
+
 def distinct_names(labels: Iterable[Hashable]) -> tuple[str, ...]:
     """Labels as text, which is how rules name them."""
-    if isinstance(labels, str) or not isinstance(labels, Iterable):
-        raise InputError(f"labels must be a list of names, one per column; got {labels!r}.")
-    names = tuple(map(str, labels))
+    names = tuple(map(str, in_column_order(labels)))
     if len(set(names)) < len(names):
         name, times = Counter(names).most_common(1)[0]
         raise InputError(f"The label {name!r} occurs {times} times; give each its own name.")
@@ -98,6 +105,8 @@ def _unknown_label(
     rule = next(rule for rule in rules if name in labels_in(rule.formula))
     place = f" ({rule.source})" if rule.source else ""
     remedy = "" if opening else " If it has no scores on purpose, ask for derived labels."
+    if name == rule.name and rule.file is None and Path(name).suffix[1:].isalpha():
+        remedy = " If it is a file of rules, use RuleSet.read."
     return InputError(
         f"{opening}The rule {rule.name[:80]!r}{place} names {name!r}, which is not a column."
         f"{suggestion(name, columns)}{remedy}"

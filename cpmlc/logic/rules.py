@@ -108,6 +108,8 @@ class RuleSet(Sequence[Rule]):
         ``[-1, 2]`` says that the first label is off or the second is on. ``file`` and ``lines``
         say where the clauses were written.
         """
+        if not isinstance(clauses, Iterable):
+            raise InputError(f"clauses must be lists of label numbers; got {clauses!r}.")
         names = distinct_names(labels)
         rules = [
             Rule(_disjunction(clause, at + 1, names), file=file, line=lines[at] if lines else None)
@@ -220,13 +222,17 @@ def _as_rules(given: object) -> Iterator[Rule]:
             if len(rules) != 1:
                 raise InputError(f"{name!r} must name one rule, not {len(rules)}.")
             yield Rule(rules[0].formula, str(name), typed=rules[0].typed)
-    elif isinstance(given, Iterable):
+    elif (
+        isinstance(given, Iterable)
+        and not isinstance(given, bytes)
+        and getattr(given, "ndim", 1) == 1  # A DataFrame would give its headings.
+    ):
         for part in given:
             yield from _as_rules(part)
     else:
         raise InputError(
-            f"Rules are text or formulas; got {given!r}. Use RuleSet.read for a file, "
-            "and RuleSet.from_clauses for lists of numbers."
+            f"Rules are text or formulas; got {given!r:.200}. Use RuleSet.read for a file, "
+            "RuleSet.from_edges for a hierarchy, and RuleSet.from_clauses for lists of numbers."
         )
 
 

@@ -1,7 +1,7 @@
 """Checks of the arrays and names that rankings, preferences and losses are given."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -61,11 +61,18 @@ def booleans(values: Any, name: str, columns: str) -> NDArray[np.bool_]:
     return array.astype(bool, order="C")
 
 
+def headings(frame: Any) -> Any:
+    """The column names of what must be a DataFrame."""
+    if not hasattr(frame, "iloc") or frame.ndim != 2:
+        raise InputError(f"frame must be a DataFrame; got {type(frame).__name__}.")
+    return frame.columns
+
+
 def label_names(labels: Iterable[Any] | None, count: int | None = None) -> tuple[Any, ...] | None:
     """Names that differ in their text, one per label."""
     if labels is None:
         return None
-    if not isinstance(labels, Iterable) or isinstance(labels, set | frozenset):
+    if not isinstance(labels, Iterable) or isinstance(labels, set | frozenset | Mapping):
         raise InputError(f"labels must be a list of names in column order; got {labels!r}.")
     names = tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels)
     if count is not None and len(names) != count:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cpmlc.errors import InputError
-from cpmlc.ranking.arguments import booleans, label_names
+from cpmlc.ranking.arguments import booleans, headings, label_names
 from cpmlc.ranking.notation import shown_names
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.ranking.tables import PairColumns, pair_headings
@@ -73,7 +73,7 @@ class Preferences:
         ``|`` is the calibration label. A pair may be written either way round, and columns that
         name no pair are ignored. Without ``labels``, labels are indexed as they first appear.
         """
-        if (pairs := PairColumns.find(frame.columns, labels)) is None:
+        if (pairs := PairColumns.find(headings(frame), labels)) is None:
             raise InputError("A table of preferences needs columns such as 'A>B' and 'A>|'.")
         return cls(pairs.wins(frame.iloc[:, pairs.places]), pairs.labels)
 
@@ -81,8 +81,8 @@ class Preferences:
         """The table form, in zeros and ones."""
         import pandas as pd
 
-        headings = pair_headings(shown_names(self.labels, self.label_count))
-        return pd.DataFrame(self.wins.astype(np.int8), columns=headings)
+        columns = pair_headings(shown_names(self.labels, self.label_count))
+        return pd.DataFrame(self.wins.astype(np.int8), columns=columns)
 
     def named(self, labels: Iterable[Any] | None) -> "Preferences":
         """The same preferences with other names for the labels."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cpmlc.errors import InputError, suggestion
 from cpmlc.ranking import notation
-from cpmlc.ranking.arguments import label_names, matrix, numbers, whole
+from cpmlc.ranking.arguments import headings, label_names, matrix, numbers, whole
 from cpmlc.ranking.tables import RANKING, ranking_column
 
 if TYPE_CHECKING:
@@ -79,20 +79,24 @@ class Rankings:
 
     @classmethod
     def from_scores(
-        cls, scores: Any, threshold: ArrayLike = 0.5, labels: Iterable[Any] | None = None
+        cls, scores: Any, threshold: Any = 0.5, labels: Iterable[Any] | None = None
     ) -> "Rankings":
         """Sort labels by score. Those strictly above the threshold are relevant.
 
         Equal scores keep column order. With one threshold, scores may be any real numbers. With
         one per label they are probabilities, and rank by logit(score) − logit(threshold).
-        A DataFrame's columns name the labels.
+        A DataFrame's columns name the labels, and a mapping or a Series of thresholds goes by name.
         """
-        values = matrix(scores, "scores", "labels").astype(float, copy=False)
-        cuts = numbers(threshold, "threshold")
-        split = np.count_nonzero(values > _one_or_each(cuts, values.shape[1]), axis=1)
+        values = matrix(scores, "scores", "labels")
+        own = getattr(scores, "columns", None)
+        names = label_names(own if labels is None else labels, values.shape[1])
+        cuts = _one_or_each(numbers(_in_order(threshold, names), "threshold"), values.shape[1])
+        if values.dtype.kind == "f":
+            cuts = cuts.astype(values.dtype)  # As ``scores > 0.3`` would compare them.
+        values, cuts = values.astype(float, copy=False), cuts.astype(float)
+        split = np.count_nonzero(values > cuts, axis=1)
         if cuts.ndim:
             values = _logit_margins(values, cuts)
-        names = getattr(scores, "columns", None) if labels is None else labels
         return cls._unchecked(np.argsort(-values, axis=1, kind="stable"), split, names)
 
     @classmethod
@@ -125,7 +129,7 @@ class Rankings:
     @classmethod
     def from_frame(cls, frame: "pd.DataFrame", labels: Iterable[Any] | None = None) -> "Rankings":
         """Read the table form: a column ``ranking`` of text. Other columns are ignored."""
-        if (place := ranking_column(frame.columns)) is None:
+        if (place := ranking_column(headings(frame))) is None:
             raise InputError(
                 f"A table of rankings needs a column {RANKING!r} with text such as 'AB|CD'."
                 + suggestion(RANKING, frame.columns)
@@ -192,6 +196,21 @@ class Rankings:
     def __repr__(self) -> str:
         rest = [f"... {len(self):,} rows in all"] * (len(self) > _ROWS_SHOWN)
         return f"Rankings({', '.join([*map(repr, self[:_ROWS_SHOWN].notation()), *rest])})"
+
+
+def _in_order(threshold: Any, labels: tuple[Any, ...] | None) -> Any:
+    """Thresholds by name, as a list. A Series that names no label goes by position."""
+    if labels is None or not hasattr(threshold, "items"):
+        return threshold
+    given = {str(name): value for name, value in threshold.items()}
+    if hasattr(threshold, "iloc") and given.keys().isdisjoint(map(str, labels)):
+        return threshold
+    known = list(map(str, labels))
+    if unknown := sorted(given.keys() - set(known)):
+        raise InputError(
+            f"threshold names the unknown label {unknown[0]!r}.{suggestion(unknown[0], known)}"
+        )
+    return [given.get(name, 0.5) for name in known]
 
 
 def _one_or_each(cuts: NDArray[Any], count: int) -> NDArray[Any]:

@@ -13,6 +13,7 @@ from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet
 from cpmlc.pages import Page, Reported
+from cpmlc.repairing.arguments import position
 from cpmlc.repairing.predictions import is_sparse
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import run
@@ -71,7 +72,8 @@ class LabelReport(Reported):
 
     def rules_broken(self, row: int) -> list[Rule]:
         """The rules that the row at this position breaks outright."""
-        return [self.rules[rule] for rule in np.sort(self.violations[[row]].indices)]
+        broken = self.violations[[position(row, len(self))]].indices
+        return [self.rules[rule] for rule in np.sort(broken)]
 
     def _page(self) -> Page:
         broken = self.broken

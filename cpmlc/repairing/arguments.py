@@ -77,6 +77,15 @@ def count(given: Any, name: str) -> int:
     return int(given)
 
 
+def position(row: Any, rows: int) -> int:
+    """The position of one row, where a negative one counts from the end."""
+    if not isinstance(row, Integral) or not -rows <= int(row) < rows:
+        raise InputError(
+            f"row must be a position among the {rows:,} rows, counted from 0; got {row!r}."
+        )
+    return int(row) % rows
+
+
 def seed(given: Any) -> int:
     """One seed for all rows, drawn afresh for None and from a numpy generator."""
     if given is None:
@@ -138,7 +147,7 @@ def _per_label(
         )
     try:
         numbers = np.asarray(given, float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be a number, or one per label; got {given!r}.") from error
     if numbers.ndim == 0:
         return numbers.reshape(1)
@@ -166,7 +175,7 @@ def _is_numbered(index: Any) -> bool:
 def _places(wanted: Any, name: str, names: Sequence[Any], bound: BoundRules) -> list[int]:
     """The positions of labels, which may go by their columns' names or by those in the rules."""
     known = {str(label): at for own in (bound.labels, names) for at, label in enumerate(own)}
-    wanted = distinct_names(wanted)
+    wanted = distinct_names(list(wanted))
     for label in wanted:
         if label not in known:
             raise InputError(f"{name} names the unknown label {label!r}.{suggestion(label, known)}")
@@ -178,13 +187,13 @@ def fixed_cells(given: Any, predictions: Predictions, bound: BoundRules) -> Any:
     if given is None:
         return None
     given = [given] if isinstance(given, str) else given
-    if hasattr(given, "iloc") and not is_frame(given):
-        given = given.to_frame().T.reset_index(drop=True)
-    elif _is_flat(given) and all(isinstance(one, str) for one in given):
+    if _is_flat(given) and all(isinstance(one, str) for one in given):
         places = _places(given, "fixed", predictions.names or (), bound)
         if derived := [bound.labels[at] for at in places if at >= bound.columns]:
             raise InputError(f"fixed names {derived[0]!r}, which has no column to keep.")
         given = np.isin(np.arange(bound.columns), places)[None]
+    elif _is_flat(given) and hasattr(given, "iloc"):
+        given = given.to_frame().T.reset_index(drop=True)
     elif _is_flat(given):
         given = [list(given)]
     mask = aligned(read_sets(given, "fixed"), "fixed", predictions, bound)
@@ -198,7 +207,7 @@ def fixed_cells(given: Any, predictions: Predictions, bound: BoundRules) -> Any:
 
 def _is_flat(given: Any) -> bool:
     if isinstance(given, list | tuple | set):
-        return all(np.ndim(one) == 0 for one in islice(given, 1))
+        return all(np.isscalar(one) for one in islice(given, 1))
     return getattr(given, "ndim", 0) == 1
 
 
@@ -210,13 +219,19 @@ def aligned(table: Predictions, name: str, predictions: Predictions, bound: Boun
     values, frame = table.values, table.source
     if is_frame(frame) and is_frame(predictions.source) and len(frame) == len(predictions):
         values = values[_matching_rows(frame.index, predictions.source.index, name)]
-    if table.names is None or (is_frame(frame) and _is_numbered(frame.columns)):
+    if not goes_by_name(table):
         return values
-    places = _places(table.names, name, predictions.names or (), bound)
+    places = _places(table.names or (), name, predictions.names or (), bound)
     width = bound.columns if max(places, default=0) < bound.columns else len(bound.labels)
     spread = np.zeros((len(values), width), bool)
     spread[:, places] = values
     return spread
+
+
+def goes_by_name(table: Predictions) -> bool:
+    """Whether the columns of a table have names, and not just the numbers that pandas gives."""
+    numbered = is_frame(table.source) and _is_numbered(table.source.columns)
+    return table.names is not None and not numbered
 
 
 def _matching_rows(own: Any, wanted: Any, name: str) -> Any:

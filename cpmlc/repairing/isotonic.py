@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from cpmlc.repairing.hierarchies.parts import Parts, parts_of
 from cpmlc.repairing.hierarchies.regression import isotonic
 from cpmlc.repairing.predictions import Predictions, read_table
 from cpmlc.repairing.sparse import from_cells
-from cpmlc.repairing.task import default_names
+from cpmlc.repairing.task import named_for
 
 # So that no sum of scores overflows.
 MAX_SCORE = 1e100
@@ -71,8 +70,7 @@ def consistent_scores(
     array([[0.5  , 0.5  , 0.125]])
     """
     rules = as_rule_set(rules)
-    table = read_table(scores, "scores", labels)
-    table = replace(table, names=table.names or default_names(table, rules.column_order))
+    table = named_for(rules, read_table(scores, "scores", labels), labels)
     if missing is not None:
         one_of(("free", "zero"), missing, "missing")
     bound = rules.bind(table.names, derive)

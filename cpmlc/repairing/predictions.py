@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, suggestion
-from cpmlc.logic.binding import distinct_names
+from cpmlc.logic.binding import distinct_names, in_column_order
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 
@@ -19,6 +19,10 @@ _SHAPE_ADVICE = {
     1: " Put a single row in a list of its own.",
     3: " From scikit-learn's list of one array per label, stack each array's second column.",
 }
+# What pandas may find in a column of objects, and a type that holds it with its gaps.
+_NUMBER_TYPES = {"boolean": "boolean", "integer": "Int64"} | dict.fromkeys(
+    ["floating", "decimal", "mixed-integer-float", "empty"], "Float64"
+)
 
 Kind = Literal["probabilities", "label sets", "rankings", "preferences"]
 
@@ -141,7 +145,7 @@ def read_sets(given: Any, name: str, labels: Iterable[Any] | None = None) -> Pre
 
 def read_table(given: Any, name: str, labels: Iterable[Any] | None = None) -> Predictions:
     """Read any container. ``labels`` names its columns, or chooses among those of a DataFrame."""
-    names = None if labels is None else _listed(labels)
+    names = None if labels is None else in_column_order(labels)
     if isinstance(given, Rankings | Preferences):
         ranked = isinstance(given, Rankings)
         values = (given if isinstance(given, Rankings) else given.rankings).relevant
@@ -150,8 +154,11 @@ def read_table(given: Any, name: str, labels: Iterable[Any] | None = None) -> Pr
         table = _from_frame(given, name, names)
     else:
         values = _csr(given, name) if is_sparse(given) else _array(given, name)
-        kind: Kind = "probabilities" if values.dtype.kind == "f" else "label sets"
-        own = tuple(given.columns) if hasattr(given, "columns") else None
+        # Masked cells turn booleans into floats, but not into scores.
+        dtype = given.dtype if isinstance(given, np.ma.MaskedArray) else values.dtype
+        kind: Kind = "label sets" if dtype.kind in "biu" else "probabilities"
+        headings = getattr(given, "column_names", getattr(given, "columns", None))
+        own = None if headings is None else tuple(headings)
         table = Predictions(
             kind, _floats(values) if kind == "probabilities" else values, own, given
         )
@@ -176,12 +183,6 @@ def _no_column(label: str, columns: list[str]) -> InputError:
     return InputError(f"labels names {label!r}, which is no column.{suggestion(label, columns)}")
 
 
-def _listed(labels: Any) -> tuple[Any, ...]:
-    if isinstance(labels, str | set | frozenset) or not isinstance(labels, Iterable):
-        raise InputError(f"labels must be a list of names in column order; got {labels!r}.")
-    return tuple(labels)
-
-
 def _from_frame(frame: Any, name: str, labels: tuple[Any, ...] | None) -> Predictions:
     if labels is not None and len(labels) != frame.shape[1]:
         columns = list(map(str, frame.columns))
@@ -189,28 +190,39 @@ def _from_frame(frame: Any, name: str, labels: tuple[Any, ...] | None) -> Predic
         if unknown := sorted(wanted.keys() - set(columns)):
             raise _no_column(unknown[0], columns)
         frame = frame.loc[:, [column in wanted for column in columns]]
-    typed = frame.infer_objects() if _has_objects(frame) else frame
-    typed = typed.convert_dtypes() if _has_objects(typed) else typed
-    for column, dtype in typed.dtypes.items():
-        if dtype.kind not in "biuf" and not typed[column].isna().to_numpy().all():
-            raise InputError(
-                f"The column {column!r} of {name} holds {dtype} values, not numbers. If it is no "
-                "label, make it the index, or choose the label columns with labels=."
-            )
-    dtypes = set(typed.dtypes)
-    if len(dtypes) == 1 and isinstance(dtype := next(iter(dtypes)), np.dtype) and dtype.kind != "O":
+    typed = frame if set(_kinds(frame)) <= set("biuf") else _as_numbers(frame, name)
+    dtypes = set(typed.dtypes.tolist())
+    if len(dtypes) == 1 and isinstance(dtype := next(iter(dtypes)), np.dtype):
         values = typed.to_numpy()
     else:
         values = typed.to_numpy(dtype=float, na_value=np.nan)
     # A blank column is read as floats, which says nothing about the others.
-    floats = np.array([dtype.kind == "f" for dtype in typed.dtypes], bool)
+    floats, names = np.array([kind == "f" for kind in _kinds(typed)], bool), frame.columns.tolist()
     if floats.all() or not np.isnan(values[:, floats]).all():
-        return Predictions("probabilities", _floats(values), tuple(frame.columns), frame)
-    return Predictions("label sets", values, tuple(frame.columns), frame)
+        return Predictions("probabilities", _floats(values), tuple(names), frame)
+    return Predictions("label sets", values, tuple(names), frame)
 
 
-def _has_objects(frame: Any) -> bool:
-    return any(dtype.kind == "O" for dtype in set(frame.dtypes))
+def _kinds(frame: Any) -> list[str]:
+    return [dtype.kind for dtype in frame.dtypes.tolist()]
+
+
+def _as_numbers(frame: Any, name: str) -> Any:
+    """A DataFrame with its categories and its objects, such as a database's decimals, converted."""
+    from pandas.api.types import infer_dtype
+
+    typed = frame.copy(deep=False)
+    for place, (heading, column) in enumerate(frame.items()):
+        if column.dtype.kind in "biuf":
+            continue
+        held = infer_dtype(column.dropna().astype(object))
+        if held not in _NUMBER_TYPES:
+            raise InputError(
+                f"The column {heading!r} of {name} holds {held} values, not numbers. If it is no "
+                "label, make it the index, or choose the label columns with labels=."
+            )
+        typed.isetitem(place, column.astype(object).astype(_NUMBER_TYPES[held]))
+    return typed
 
 
 def _array(given: Any, name: str) -> NDArray[Any]:

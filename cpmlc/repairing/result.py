@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from cpmlc.errors import InputError, listing
 from cpmlc.pages import Page, Reported, Table
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.repairing.arguments import count
+from cpmlc.repairing.arguments import count, position
 from cpmlc.repairing.batch import Status, row_counts
 from cpmlc.repairing.predictions import dense
 from cpmlc.repairing.running import Outcome
@@ -123,7 +122,7 @@ class RepairResult(Reported):
 
     def rankings_at(self, row: int) -> tuple[Rankings, Rankings]:
         """The ranking of the row at this position, before and after."""
-        row = self._position(row)
+        row = position(row, len(self))
         if (before := self._task.rankings(slice(row, row + 1))) is None:
             raise InputError("These predictions are label sets, which have no ranking.")
         return before, self._reordered(before, row)
@@ -154,7 +153,7 @@ class RepairResult(Reported):
         """What changed in the row at this position, and the chains of rules that forced it."""
         from cpmlc.repairing.explanation import explain
 
-        return explain(self._task, self._outcome, self._position(row))
+        return explain(self._task, self._outcome, position(row, len(self)))
 
     def optima(self, row: int, limit: int = 100) -> Any:
         """The repairs of one row that cost the least, at most ``limit`` of them.
@@ -165,20 +164,13 @@ class RepairResult(Reported):
         """
         from cpmlc.repairing.open_model import optima
 
-        return optima(self._task, self._position(row), count(limit, "limit"))
+        return optima(self._task, position(row, len(self)), count(limit, "limit"))
 
     def model(self, row: int) -> "RowModel":
         """The CP-SAT model of the row at this position, to extend and to solve."""
         from cpmlc.repairing.open_model import row_model
 
-        return row_model(self._task, self._position(row))
-
-    def _position(self, row: Any) -> int:
-        if not isinstance(row, Integral) or not -len(self) <= int(row) < len(self):
-            raise InputError(
-                f"row must be a position among the {len(self):,} rows, counted from 0; got {row!r}."
-            )
-        return int(row) % len(self)
+        return row_model(self._task, position(row, len(self)))
 
     def _caveats(self) -> list[str]:
         """A sentence for each kind of row that was left as it came."""

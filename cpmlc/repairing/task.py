@@ -213,7 +213,7 @@ def named_for(rules: RuleSet, table: Predictions, labels: Any) -> Predictions:
     if not table.values.shape[1]:
         raise InputError("The predictions have no columns; give one per label.")
     if table.names is None or (labels is None and _takes_order_of(rules, table)):
-        return replace(table, names=default_names(table, rules.column_order))
+        return replace(table, names=_default_names(table, rules.column_order))
     return table
 
 
@@ -226,7 +226,7 @@ def _takes_order_of(rules: RuleSet, table: Predictions) -> bool:
     return len(order) == len(numbers) and order != {*map(str, numbers)}
 
 
-def default_names(table: Predictions, column_order: tuple[str, ...] | None) -> tuple[str, ...]:
+def _default_names(table: Predictions, column_order: tuple[str, ...] | None) -> tuple[str, ...]:
     """The names for a table that has none: the rules' own column order, if they state one."""
     if column_order is None:
         raise InputError(

@@ -14,7 +14,8 @@ from cpmlc.logic.rules import RuleSet
 from cpmlc.pages import Page, Reported, Table, number
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.repairing.arguments import SWAPS, aligned
+from cpmlc.repairing import arguments
+from cpmlc.repairing.arguments import SWAPS, aligned, goes_by_name
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.predictions import Predictions, dense, is_frame, read_sets
 from cpmlc.repairing.result import RepairResult
@@ -70,7 +71,7 @@ class Verification(Reported):
     def worst(self, count: int = 5) -> NDArray[np.intp]:
         """The positions of the rows with the largest gaps, invalid ones first."""
         rows = np.flatnonzero(self.gap > 0)
-        return rows[np.argsort(-self.gap[rows], stable=True)][:count]
+        return rows[np.argsort(-self.gap[rows], stable=True)][: arguments.count(count, "count")]
 
     def to_frame(self) -> "pd.DataFrame":
         """A table with a line per row, under the predictions' own index."""
@@ -174,9 +175,11 @@ def _read_candidate(task: Task, candidate: Any) -> Predictions:
         candidate = candidate.loc[:, [str(column) in labels for column in candidate.columns]]
     given = read_sets(candidate, "candidate")
     values = aligned(given, "candidate", task.predictions, task.bound)
-    if given.names is not None and len(given.names) < len(names) == values.shape[1]:
-        present = set(map(str, given.names))
-        raise InputError(f"candidate lacks {listing(n for n in names if n not in present)}.")
+    if goes_by_name(given):
+        present = set(map(str, given.names or ()))
+        spellings = zip(names, task.bound.labels, strict=False)
+        if lacking := [both[0] for both in spellings if present.isdisjoint(both)]:
+            raise InputError(f"candidate lacks {listing(lacking)}.")
     if values.shape not in ((len(task), len(names)), (len(task), len(task.bound.labels))):
         raise InputError(
             f"candidate must have the predictions' shape {(len(task), len(names))}; "
