@@ -52,7 +52,7 @@ def guaranteed_fit(sample: Sample, claims: Sequence[Claim], risk: float, randomi
     """The cheapest rule that is proved, but for a chance of ``risk``, to meet every claim."""
     single, common, spent = False, None, 0.0
     if isinstance(sample, ClassSample):
-        if sample.is_binary and (found := order_statistics_fit(sample, claims, risk, randomize)):
+        if found := order_statistics_fit(sample, claims, risk, randomize):
             return found
         single = sample.is_binary and len(claims) == sample.shape[0] == 1
         common, spent = common_threshold_fit(sample, claims, risk)

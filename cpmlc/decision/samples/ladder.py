@@ -45,6 +45,8 @@ def cut_below(spans: np.ndarray, level: int) -> float:
 def interval_costs(order: Sequence[int], cuts: Sequence[float]) -> np.ndarray:
     """Options × 2: costs on two raw scores under which options follow one another at these keys."""
     edges = np.array([-np.inf, *cuts, np.inf])
+    # No finite cut lies beyond a score of exactly 0 or 1.
+    edges[abs(edges) > _LOG_LIMIT] *= np.inf
     used = edges[:-1] < edges[1:]
     first = np.cumsum(np.exp(edges[:-1][used]))
     lines = np.column_stack([first, np.arange(len(first))[::-1]])

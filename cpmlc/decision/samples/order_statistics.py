@@ -1,128 +1,144 @@
-"""Two classes, and in each group at most one bound on a rate that a threshold moves one way.
+"""Two classes, and for each threshold at most one bound, on a rate that it alone moves one way.
 
-The thresholds on the raw score are then a sequence from safest to cheapest that depends on no
-row, so every row can test. The last that passes is an order statistic of the rows that it can
-make fail. The groups share the risk equally.
+A group has one threshold between its classes, or two around ``reject``. The values of one are a
+sequence from safest to boldest that depends on no row, so every row can test. The last that passes
+is an order statistic of the rows that it can make fail, and is a fence: all thresholds on its safe
+side are covered, so these rows may choose among them. The bounds share the risk equally.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from cpmlc.decision.mixture import Column
-from cpmlc.decision.programme import Programme
+from cpmlc.decision.optimiser import Search
 from cpmlc.decision.samples.claims import Claim
 from cpmlc.decision.samples.class_sample import RAW, ClassSample
 from cpmlc.decision.samples.common_threshold import counted_fit
 from cpmlc.decision.samples.counting import Count
-from cpmlc.decision.samples.ladder import TIED, Ladder
+from cpmlc.decision.samples.fences import Fence, FencedAxis
+from cpmlc.decision.samples.ladder import TIED, interval_costs
 from cpmlc.decision.samples.plain import Fit, plain_fit
-from cpmlc.decision.samples.shortage import shortage
-
-
-class _Cut(NamedTuple):
-    """One group's threshold: a case takes ``bold`` with probability ``chance``, else ``safe``."""
-
-    safe: Column
-    bold: Column
-    chance: float = 0.0
-    failures: int = 0
+from cpmlc.decision.samples.shortage import shortage, too_few_rows
+from cpmlc.decision.samples.thresholds import Axis, group_axes, score_order
 
 
 class _Test(NamedTuple):
-    """A count in one group. Its ``exposed`` rows fail above the threshold only if ``rising``."""
+    """A count in one group, whose rows at ``levels`` fail above a cut if ``rising``, else below."""
 
     binomial: Count
     group: int
-    exposed: np.ndarray
+    cut: int
+    levels: np.ndarray
     rising: bool
 
     @classmethod
-    def of(cls, sample: ClassSample, claim: Claim, risk: float) -> "_Test | None":
-        if (count := Count.of(sample, claim, risk)) is None:
+    def of(
+        cls, sample: ClassSample, count: Count, order: np.ndarray, axes: Sequence[Axis]
+    ) -> "_Test | None":
+        group, *others = np.flatnonzero(count.claim.estimand.rates[0].values.any(axis=(0, 2)))
+        fails = count.fails[group, order]
+        cuts = np.flatnonzero((fails[1:] != fails[:-1]).any(axis=1))
+        if others or len(cuts) != 1 or fails.all(axis=0).any():
             return None
-        below, above = sample.options.alone.argmax(axis=0)
-        group, *others = np.flatnonzero(claim.estimand.rates[0].values.any(axis=(0, 2)))
-        fails, direction = count.fails[group], count.direction(below, [above])
-        if others or not direction or fails.all(axis=0).any():
+        if not (direction := count.direction(order[0], order[-1:])):
             return None
-        exposed = np.flatnonzero(fails.any(axis=0)[sample.truth[sample.blocks == group]])
-        return cls(count, int(group), exposed, direction > 0)
+        exposed = fails.any(axis=0)[sample.truth[sample.blocks == group]]
+        return cls(count, int(group), int(cuts[0]), axes[group].levels[exposed], direction > 0)
+
+    def fence(self, axis: Axis, generator: np.random.Generator, randomize: bool) -> Fence:
+        """The boldest position of the cut that passes."""
+        levels, rising, count = self.levels, self.rising, self.binomial
+        if count.allowed >= len(levels):
+            return Fence(self.cut, 0 if rising else len(axis.spans), rising)
+        # A random number for each row puts tied rows in order; a new tied case draws its own.
+        draws = generator.random(len(levels))
+        first_too_many = np.lexsort((draws, -levels if rising else levels))[count.allowed]
+        level = levels[first_too_many]
+        safe, bold = (level + 1, level) if rising else (level, level + 1)
+        if (axis.levels == level).sum() == 1:
+            key = axis.spans[level, 1] + TIED / 2 if rising else axis.spans[level, 0] - TIED / 2
+            return Fence(self.cut, safe, rising, key)
+        # The second limit keeps the bound on these rows too, however their draws fell.
+        low, high = (count.value(self.failures(position)) for position in (safe, bold))
+        chance = min(draws[first_too_many], (count.claim.bound - low) / (high - low))
+        return Fence(self.cut, safe + randomize * chance * (bold - safe), rising)
+
+    def failures(self, position: float) -> int:
+        """The rows that fail with the cut at a position, counting all of a level that it splits."""
+        failing = self.levels + 1 > position if self.rising else self.levels < position
+        return int(failing.sum())
+
+    def proved(self, positions: np.ndarray) -> float:
+        """The confidence bound of the boldest of some rules, given as rules × groups × cuts."""
+        failures = max(map(self.failures, positions[:, self.group, self.cut]))
+        return self.binomial.proved(min(failures, self.binomial.allowed))
+
+
+class _Covered(NamedTuple):
+    """The oracle over the thresholds that are within their fences."""
+
+    order: np.ndarray
+    axes: Sequence[FencedAxis]
+
+    def __call__(self, costs: np.ndarray) -> np.ndarray:
+        return self._table(self.positions(costs))
+
+    def positions(self, costs: np.ndarray) -> np.ndarray:
+        """Groups × cuts."""
+        parts = zip(self.axes, costs, strict=True)
+        return np.array([axis.positions(own[self.order]) for axis, own in parts])
+
+    def columns(self, positions: np.ndarray) -> tuple[list[Column], np.ndarray]:
+        """Plain thresholds and their weights, under which one lot settles every split level."""
+        edges, columns = np.union1d([0, 1], positions % 1), []
+        for lot in edges[:-1]:
+            parts = zip(self.axes, positions, strict=True)
+            keys = ([axis.key(position, lot) for position in own] for axis, own in parts)
+            costs = np.array([interval_costs(self.order.tolist(), own) for own in keys])
+            columns.append(Column(costs, self._table(positions // 1 + (lot < positions % 1)), RAW))
+        return columns, np.diff(edges)
+
+    def _table(self, positions: np.ndarray) -> np.ndarray:
+        masses = [axis.masses(own) for axis, own in zip(self.axes, positions, strict=True)]
+        return np.array(masses)[:, np.argsort(self.order)]
 
 
 def order_statistics_fit(
     sample: ClassSample, claims: Sequence[Claim], risk: float, randomize: bool
 ) -> Fit | None:
-    """The best thresholds that are proved to meet the claims; None if they are not of this kind."""
-    programme, groups = sample.programme, sample.shape[0]
-    found = (_Test.of(sample, claim, risk / len(claims)) for claim in claims)
-    tests = {test.group: test for test in found if test is not None}
-    first, *others = programme.objective.pieces
-    if len(tests) < len(claims) or (groups > 1 and (others or first.denominator is not None)):
+    """The best thresholds that are proved to meet the claims; None if they are not of this kind.
+
+    Whether they are depends on no row, so that None leaves all of the risk to other methods.
+    """
+    counts = [count for claim in claims if (count := Count.of(sample, claim, risk / len(claims)))]
+    if len(counts) < len(claims) or (order := score_order(sample.options)) is None:
         return None
-    counts = [test.binomial for test in tests.values()]
+    axes = group_axes(sample.scores, sample.masses()[:, 0], sample.blocks[:, 0], sample.shape[0])
+    tests = [test for count in counts if (test := _Test.of(sample, count, order, axes))]
+    if len({(test.group, test.cut) for test in tests}) < len(claims):
+        return None
     if short := [count for count in counts if count.allowed < 0]:
         plain_fit(sample, randomize)  # More rows would not mend a problem that these rows refute.
         needed = len(sample) * max(count.shortfall for count in short)
         raise shortage(len(sample), needed, risk, [(x.claim, x.proved(0)) for x in short])
 
-    generator, masses, cuts = sample.generator(), sample.masses()[:, 0], []
-    for group in range(groups):
-        ladder = sample.ladder(masses, np.flatnonzero(sample.blocks == group))
-        assert ladder is not None
-        cuts.append(_best_cut(ladder, programme, tests.get(group), generator, randomize))
-    proved = [test.binomial.proved(cuts[group].failures) for group, test in tests.items()]
-    return counted_fit(sample, counts, *_joined(cuts), proved)
-
-
-def _best_cut(
-    ladder: Ladder,
-    programme: Programme,
-    test: _Test | None,
-    generator: np.random.Generator,
-    randomize: bool,
-) -> _Cut:
-    """The best of the thresholds that pass. They are all covered, so these rows may choose."""
-    objectives = ladder.objectives(programme)
-    levels = ladder.levels[test.exposed] if test else np.zeros(0)
-
-    def column(rung: int, key: float | None = None) -> Column:
-        costs = ladder.costs(rung) if key is None else ladder.costs_at(key)
-        return Column(costs, ladder.table(rung), RAW)
-
-    def alone(rung: int, key: float | None = None) -> _Cut:
-        failures = ((levels >= rung) == (test is not None and test.rising)).sum()
-        return _Cut(only := column(rung, key), only, failures=int(failures))
-
-    if test is None or test.binomial.allowed >= len(levels):
-        return alone(int(objectives.argmin()))
-    # A random number for each row puts tied rows in order; a new tied case draws its own.
-    draws = generator.random(len(levels))
-    first_too_many = np.lexsort((draws, -levels if test.rising else levels))[test.binomial.allowed]
-    level = levels[first_too_many]
-    least, greatest = ladder.spans[level]
-    ends = [(level + 1, greatest + TIED / 2), (level, least - TIED / 2)]
-    (safe, safe_key), (bold, bold_key) = ends if test.rising else ends[::-1]
-    rungs = np.arange(safe, len(objectives)) if test.rising else np.arange(safe, -1, -1)
-    best = rungs[objectives[rungs].argmin()]
-    if (ladder.levels == level).sum() == 1:
-        return alone(best, safe_key if best == safe else None)
-    # The second limit keeps the bound on these rows too, however their draws fell.
-    claim = test.binomial.claim
-    excess = ladder.along(claim.row.quantity.excess(claim.sign * claim.bound))
-    chance = min(draws[first_too_many], excess[safe] / (excess[safe] - excess[bold]))
-    reached = objectives[safe] + chance * (objectives[bold] - objectives[safe])
-    if randomize and reached < objectives[best]:
-        return _Cut(column(safe), column(bold, bold_key), chance, test.binomial.allowed)
-    return alone(best)
-
-
-def _joined(cuts: Sequence[_Cut]) -> tuple[list[Column], np.ndarray]:
-    """Columns for all groups and their weights, under which one lot settles every group's tie."""
-    edges, columns = np.unique([0, 1, *(cut.chance for cut in cuts)]), []
-    for lot in edges[:-1]:
-        own = [cut.bold if lot < cut.chance else cut.safe for cut in cuts]
-        costs = np.array([column.costs[group] for group, column in enumerate(own)])
-        columns.append(Column(costs, np.sum([column.table for column in own], axis=0), RAW))
-    return columns, np.diff(edges)
+    generator, fenced = sample.generator(), []
+    for group, axis in enumerate(axes):
+        fences = [test.fence(axis, generator, randomize) for test in tests if test.group == group]
+        fenced.append(FencedAxis(axis, len(order) - 1, fences))
+    if not all(axis.is_open for axis in fenced):
+        plain_fit(sample, randomize)
+        raise too_few_rows(sample, claims, risk / len(claims), planning_share=0)
+    covered, free = _Covered(order, fenced), replace(sample.programme, constraints=())
+    best = Search(covered).optimise(free, randomize=randomize)
+    positions = np.array([covered.positions(column.costs) for column in best.columns])
+    columns, weights = [], []
+    for own, weight in zip(positions, best.weights, strict=True):
+        plain, shares = covered.columns(own)
+        columns.extend(plain)
+        weights.extend(weight * shares)
+    proved = [test.proved(positions) for test in tests]
+    return counted_fit(sample, counts, columns, np.array(weights), proved)

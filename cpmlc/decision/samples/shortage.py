@@ -23,7 +23,7 @@ def too_few_rows(
     test_share = 1 - planning_share
     test_rows = max(int(test_share * len(sample)), 1)
     # To pass more often than not, a rule needs room for the luck of both parts of the rows.
-    headroom = 1 + 0.3 / sqrt(planning_share)
+    headroom = 1 + 0.3 / sqrt(planning_share or 1)
     # The truth of a few rows flatters a rule, and their calibrated scores tend to undersell it.
     plans = [Plan(sample, test_rows, risk, soften=soften) for soften in (True, False)]
     tables = [[mixture.table for mixture in plan.rules.values()] for plan in plans]

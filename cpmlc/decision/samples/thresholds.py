@@ -35,11 +35,8 @@ class Thresholds:
         blocks: np.ndarray,
         count: int,
     ) -> None:
-        leanings = options.alone @ np.array([-1, 1])
-        self._order = None if None in options.members else np.argsort(leanings)
-        keys, counted = log_odds(scores[:, 1], scores[:, 0]), masses.any(axis=1)
-        members = (counted & (blocks == block) for block in range(count))
-        self._axes = [_Axis(keys[rows], masses[rows]) for rows in members]
+        self._order = None if None in options.members else score_order(options)
+        self._axes = group_axes(scores, masses, blocks, count)
 
     def __call__(self, costs: np.ndarray) -> np.ndarray:
         table = np.empty(costs.shape)
@@ -76,14 +73,14 @@ class Thresholds:
         return self._order
 
 
-class _Axis:
+class Axis:
     """One group's distinct scores in order. ``below[k]`` holds the masses of the k lowest."""
 
     def __init__(self, keys: np.ndarray, masses: np.ndarray) -> None:
         from scipy.optimize import isotonic_regression
 
-        levels, self.spans = levels_of(keys)
-        pooled = np.column_stack([np.bincount(levels, column) for column in masses.T])
+        self.levels, self.spans = levels_of(keys)
+        pooled = np.column_stack([np.bincount(self.levels, column) for column in masses.T])
         self.below = np.vstack([np.zeros(2), np.cumsum(pooled, axis=0)])
         self._corners = self._all = np.arange(len(self.below))
         if len(keys):
@@ -95,11 +92,39 @@ class _Axis:
         steps = costs[:-1] - costs[1:]
         # Unless the costs reward mistakes, a best cut is a corner of the ROC curve's convex hull.
         places = self._corners if (steps[:, 1] >= steps[:, 0]).all() else self._all
-        # totals[i, t] becomes the least cost of the first i + 1 cuts, with the last at place t.
-        totals = steps @ self.below[places].T
-        for earlier, later in pairwise(totals):
-            later += np.minimum.accumulate(earlier)
-        chosen = [len(places) - 1]
-        for row in totals[::-1]:
-            chosen.append(int(row[: chosen[-1] + 1].argmin()))
-        return places[[0, *chosen[::-1]]]
+        chosen = cheapest_places(steps @ self.below[places].T, np.zeros(len(steps), bool))
+        return places[[0, *chosen, -1]]
+
+
+def score_order(options: Options) -> np.ndarray | None:
+    """Two classes' options as the score rises; None where they have no such order."""
+    if len(options.classes) != 2:
+        return None
+    leanings = options.alone @ np.array([-1, 1])
+    if None in options.members and sorted(leanings) != [-1, 0, 1]:
+        return None
+    return np.argsort(leanings)
+
+
+def group_axes(
+    scores: np.ndarray, masses: np.ndarray, blocks: np.ndarray, count: int
+) -> list[Axis]:
+    """The axis of each group, from its rows that have any mass."""
+    keys, counted = log_odds(scores[:, 1], scores[:, 0]), masses.any(axis=1)
+    members = (counted & (blocks == block) for block in range(count))
+    return [Axis(keys[rows], masses[rows]) for rows in members]
+
+
+def cheapest_places(totals: np.ndarray, latest: np.ndarray) -> list[int]:
+    """Places in order, one for each cut, of the least sum in a table of cuts × places.
+
+    The table is overwritten. Ties go to the first place or, for a cut that says so, the ``latest``.
+    """
+    # totals[i, t] becomes the least cost of the first i + 1 cuts, with the last at place t.
+    for earlier, later in pairwise(totals):
+        later += np.minimum.accumulate(earlier)
+    chosen = [totals.shape[1] - 1]
+    for row, late in zip(totals[::-1], latest[::-1], strict=True):
+        within = row[: chosen[-1] + 1]
+        chosen.append(int(chosen[-1] - within[::-1].argmin() if late else within.argmin()))
+    return chosen[:0:-1]

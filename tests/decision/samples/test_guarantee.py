@@ -215,3 +215,47 @@ def test_a_plan_knows_only_the_class_masses_of_its_own_rows(draw, monkeypatch):
     problem.solve(Cells.from_scores(*draw(2000)[:2]), confidence=0.9)
     missed, found = plans[0].rules[0.0].table[0, :, 1]
     assert found / (found + missed) == pytest.approx(0.97)
+
+
+def triage(*constraints, minimize="error + 0.3 * reject", options="reject"):
+    return DecisionProblem([0, 1], options, minimize, subject_to=constraints)
+
+
+@pytest.mark.parametrize("options", ["reject", ["refer", 1, 0]])
+@pytest.mark.parametrize("bounded", [[1], [0, 1]])
+def test_thresholds_around_a_third_option_are_order_statistics(bounded, options, draw):
+    """The answer is the best of all pairs of thresholds that pass a binomial test on all rows."""
+    scores, y, _ = draw(300)
+    third = "reject" if options == "reject" else "rate(refer)"
+    bounds = [f"miss({label}) <= 0.05" for label in bounded]
+    problem = triage(*bounds, minimize=f"error + 0.3 * {third}", options=options)
+    solution = problem.solve(Cells.from_scores(scores, y), confidence=0.95)
+    below = np.cumsum(np.vstack([[0, 0], np.eye(2)[y[scores[:, 1].argsort()]]]), axis=0)
+    low, high = np.triu_indices(301)
+    misses = [below[-1, 0] - below[high, 0], below[low, 1]]
+    passes = [binom.cdf(misses[c], below[-1, c], 0.05) <= 0.05 / len(bounded) for c in bounded]
+    costs = (sum(misses) + 0.3 * (high - low)) / 300
+    assert solution.objective == pytest.approx(costs[np.all(passes, axis=0)].min())
+    assert solution.randomized_share == 0
+
+
+def test_tied_scores_around_reject_break_a_bound_about_as_often_as_allowed():
+    problem, broken = triage("miss(1) <= 0.1", "miss(0) <= 0.06", minimize="reject"), 0
+    for seed in range(100):
+        cells, y = np.divmod(np.random.default_rng(seed).choice(8, 600, p=MASSES.ravel()), 2)
+        rule = problem.solve(Cells.from_scores(LEVELS[cells], y), confidence=0.7).rule
+        rates = rule.distribution(LEVELS).T @ MASSES / MASSES.sum(axis=0)
+        broken += rates[0, 1] > 0.1 or rates[1, 0] > 0.06
+    assert 12 < broken <= binom.ppf(0.995, 100, 0.3)
+
+
+def test_thresholds_that_would_have_to_cross_need_more_rows(draw):
+    cells = Cells.from_scores(*draw(300)[:2])
+    with pytest.raises(NoRuleFoundError, match="Too few rows"):
+        triage("recall(*) >= 0.9").solve(cells, confidence=0.95)
+
+
+def test_an_order_statistic_of_exactly_1_is_itself_excluded():
+    scores, y = np.r_[np.linspace(0.1, 0.9, 99), 1], np.r_[np.arange(99) >= 60, 0].astype(int)
+    solution = screening("fpr(1) <= 0.05").solve(Cells.from_scores(scores, y), confidence=0.95)
+    assert solution.values["fpr(1) <= 0.05"] == 0
