@@ -13,7 +13,7 @@ import typer
 
 import cpmlc
 from cpmlc.cli.commands import COMMANDS
-from cpmlc.cli.report import Report, failure, show
+from cpmlc.cli.report import Report, failure, in_flags, show
 from cpmlc.errors import CpmlcWarning
 
 _JSON = inspect.Parameter(
@@ -33,16 +33,17 @@ def run(arguments: list[str]) -> int:
     app.callback()(_root)
     for command in COMMANDS:
         app.command(command.__name__.replace("_", "-"))(_declared(command, reports))
-    status = 0
+    status, cause = 0, None
     try:
         with _unwinding_when_terminated():
             typer.main.get_command(app).main(arguments, prog_name="cpmlc")
     except SystemExit as ending:
-        status = int(ending.code or 0)
+        status, cause = int(ending.code or 0), ending.__context__
     if status == 130:
         raise KeyboardInterrupt
     if status == 2 and "--json" in arguments:
-        facts = {"status": "error", "error": "The command line is wrong; see standard error."}
+        message = getattr(cause, "format_message", lambda: "The command line is wrong.")()
+        facts = {"status": "error", "error": message}
         reports.append((Report([], facts, status=2), True))
     return show(*reports[0]) if reports else status
 
@@ -84,7 +85,7 @@ def _declared(
                 report = command(**options)
             except Exception as error:
                 report = failure(error)
-        report.warnings += dict.fromkeys(str(warning.message) for warning in caught)
+        report.warnings += dict.fromkeys(in_flags(str(warning.message)) for warning in caught)
         reports.append((report, as_json))
 
     spread = [

@@ -91,8 +91,8 @@ def lazy_rows(scored: "Scored") -> "Rows":
             parts = zip((task[field] for task in tasks), shapes, strict=True)
             return da.concatenate([da.from_delayed(*part, dtype=like.dtype) for part in parts])
 
-        fields = [like if like is None else lazy(at, like) for at, like in enumerate(example)]
-        return example._make(fields)
+        fields: Any = [like if like is None else lazy(at, like) for at, like in enumerate(example)]
+        return type(example)(*fields)
     rows = scored.whole()[1]
     return rows._replace(scores=da.from_array(rows.scores, ("auto", -1)))
 

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cpmlc.cli.options import CaseOptions, TableOptions
 from cpmlc.cli.problems import load_rule
 from cpmlc.cli.report import Report
-from cpmlc.cli.scored import RowReader, Rows, files_of, open_scored
+from cpmlc.cli.scored import RowReader, Rows, ScoreFile
 from cpmlc.cli.streaming import each_block, keep_apart, optional
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.rule import DecisionRule
@@ -78,29 +77,27 @@ def written(option: Any) -> str:
 
 def run(
     path: Path,
-    scores: Path,
-    cases: CaseOptions,
-    reading: TableOptions,
+    scores: ScoreFile,
     output: Path | None,
     seed: int | None,
     distribution: bool,
     confidence: float,
-    logits: bool,
     scheduler: str | None,
 ) -> Report:
     """Decide each row of a table, and write the decisions."""
-    keep_apart([output], [path, scores, *files_of(cases)])
-    rule = load_rule(path)
+    keep_apart([output], [path, *scores.files])
+    rule, cases = load_rule(path), scores.cases
     if rule.needs_groups and cases.groups is None:
         raise InputError(
             f"{path} depends on each row's group ({listing(rule.groups or ())}). Name their "
             "column or file with --groups."
         )
+    groups = rule.groups if rule.needs_groups else None
     if isinstance(rule, DecisionRule):
-        scored = open_scored(scores, cases, reading, logits, rule.classes)
+        scored = scores.of_classes(rule.classes, groups)
         opener: Any = partial(write_table, like=scored.source.table)
     else:
-        scored = open_scored(scores, cases, reading, logits, rule.labels, rule.rules)
+        scored = scores.of_labels(rule.rules, rule.labels, groups)
         opener = scored.source.writing
     work = Decider(rule, scored.read, secrets.randbits(63) if seed is None else seed, distribution)
     judge = None if cases.truth is None else _Judge(rule, confidence)
@@ -119,7 +116,13 @@ def run(
                 judge.add(block.labelled)
         evaluation = judge and judge.tally.result()
     lines = [f"{scored.source.table.name}: decided {rows:,} rows.", *_shares(counts, rows)]
-    lines += [f"\n{evaluation}"] * bool(evaluation) + [f"Wrote {output}."] * bool(output)
+    if evaluation:
+        lines.append(f"\n{evaluation}")
+    if evaluation and len(rule.weights) > 1 and not distribution:
+        lines.append(
+            "\nThese figures are means over the rule's lots; one draw may differ a little."
+        )
+    lines += [f"Wrote {output}."] * bool(output)
     facts = {"rows": rows, "counts": counts, "output": output}
     return Report(lines, facts | (evaluation.to_dict() if evaluation else {}), notes=scored.notes)
 

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from cpmlc.cli.options import RuleOptions, TableOptions
-from cpmlc.cli.ranked import read_ranked
+from cpmlc.cli.ranked import RANKED, read_ranked
 from cpmlc.cli.report import progress
 from cpmlc.errors import InputError, listing, suggestion
 from cpmlc.files.tables.classes import read_classes
+from cpmlc.files.tables.columns import ColumnTable
 from cpmlc.files.tables.formats import open_table
 from cpmlc.files.tables.labelled import Block, LabelTable, Request
-from cpmlc.files.tables.matching import ColumnTable, rearranged
+from cpmlc.files.tables.matching import rearranged
 from cpmlc.files.tables.names import Vocabulary
 from cpmlc.files.tables.shapes import read_shape
 from cpmlc.files.tables.table import Table
@@ -75,8 +76,7 @@ def open_ruled(
         try:
             rules.bind(labels, options.derive)
         except InputError as error:
-            message = str(error).replace("ask for derived labels", "add --derive")
-            raise InputError(f"{path}: {message}") from None
+            raise InputError(f"{path}: {error}") from None
     return Ruled(source, rules, tuple(labels or rules.labels), options.derive)
 
 
@@ -110,14 +110,25 @@ def open_labels(
         return _labelled(_open(path, reading, request.known, values, xml), request)
 
 
-def open_sets(path: Path, main: LabelTable, rules: RuleSet) -> LabelTable:
-    """A second table, of 0 and 1 or of rankings, over the labels of the main one."""
+def open_sets(
+    path: Path | None, main: LabelTable, rules: RuleSet, column: str | None = None
+) -> LabelTable:
+    """A second table, of 0 and 1 or of rankings, over the labels of the main one.
+
+    ``column`` holds the sets. Without a ``path`` it is the main table's: a column of lists or, in
+    the long shape, of 0 and 1.
+    """
     known = Vocabulary(dict.fromkeys([*main.labels, *rules.labels]), rules.aliases)
-    with progress(f"Reading {path}"):
-        table = _open(path, TableOptions(), known)
+    with progress(f"Reading {path or column}"):
+        table = main.table if path is None else _open(path, TableOptions(), known, "sets")
         ids = [name for name in main.request.ids if table.find(name) is not None]
         request = Request(known, "sets", only_known=True, order=main.labels, ids=ids)
-        if main.request.columns and main.shape == "wide" and table.names == main.table.names:
+        alike = table.names == main.table.names
+        if column is not None and alike and main.shape == "long":
+            request = replace(request, columns=[table.names[main.columns[0]], column], shape="long")
+        elif column is not None:
+            request = replace(request, columns=[column], shape="lists")
+        elif alike and main.request.columns and main.shape == "wide":
             request = replace(request, columns=main.request.columns, labels=main.labels)
         return _labelled(table, request)
 
@@ -135,16 +146,54 @@ def open_classes(
         return read_classes(_open(path, reading, Vocabulary(classes)), request, classes)
 
 
+def open_column_each(
+    path: Path, names: Iterable[object], unless: Sequence[str]
+) -> LabelTable | None:
+    """A second table with a column for each name; None if it has not, or has one of ``unless``."""
+    known = Vocabulary(names)
+    table = _open(path, TableOptions(), known)
+    named = table.dialect.header and None not in map(table.find, known.labels)
+    by_position = table.dialect.format == "npy" and len(table.names) == len(known.labels)
+    if by_position or (named and all(table.find(heading) is None for heading in unless)):
+        return read_classes(table, Request(shape="wide"), known.labels)
+    return None
+
+
 def open_column(
-    path: Path, headings: Sequence[str] = (), known: Iterable[object] = ()
+    path: Path,
+    column: str | None,
+    main: LabelTable,
+    headings: Sequence[str],
+    known: Iterable[object],
 ) -> LabelTable:
-    """A table with one text for each row. The ``known`` texts tell a first row from a header."""
-    return ColumnTable(_open(path, TableOptions(), Vocabulary(known)), Request(), headings)
+    """A second table with one text for each row; see `ColumnTable`."""
+    request = Request(Vocabulary(known), columns=[] if column is None else [column])
+    return ColumnTable(_open(path, TableOptions(), request.known), request, main.table, headings)
+
+
+def require_labels(source: LabelTable, labels: Sequence[object]) -> None:
+    """Refuse a table that lacks a column for some label, or that seems to misspell one."""
+    wanted, present = list(map(str, labels)), set(source.labels)
+    absent = [label for label in wanted if label not in present]
+    if source.shape in RANKED:
+        raise InputError(f"{source.table.name} holds {source.shape}, and not a value per label.")
+    if source.unlisted is None and absent:
+        nearest = suggestion(absent[0], set(source.table.names) - present - {""})
+        raise InputError(f"{source.table.name} has no column for {listing(absent)}.{nearest}")
+    if source.unlisted and (strangers := sorted(present - set(wanted))):
+        if len(absent) == len(wanted):
+            raise InputError(
+                f"{source.table.name}: {source.table.title(source.columns[0])} should list labels "
+                f"such as {wanted[0]!r}, but has {listing(strangers, 3)}."
+            )
+        _refuse_typing_errors(source, absent, strangers)
+        source.table.note(f"Labels that the model lacks, taken as off: {listing(strangers)}.")
 
 
 def notes_of(*sources: LabelTable) -> list[str]:
     """The tables' notes, each behind the name of its file."""
-    return [f"{each.table.name}: {note}" for each in sources for note in each.table.notes]
+    notes = (f"{each.table.name}: {note}" for each in sources for note in each.table.notes)
+    return list(dict.fromkeys(notes))
 
 
 def names_in(given: Iterable[str] | None) -> list[str]:
@@ -239,11 +288,15 @@ def _unlisted(source: LabelTable, rules: RuleSet, derive: bool) -> list[str]:
         return []
     if strangers and len(strangers) == len(listed):
         return []  # Binding the rules says what is wrong.
+    _refuse_typing_errors(source, absent, strangers)
+    source.table.note(f"Labels of the rules that it never lists: {listing(absent)}.")
+    return absent
+
+
+def _refuse_typing_errors(source: LabelTable, absent: list[str], strangers: list[str]) -> None:
     for name in absent[:100]:
         if get_close_matches(name, strangers[:1000], 1, _SIMILARITY):
             raise InputError(
-                f"{source.table.name} never lists {name!r}, which the rules name."
+                f"{source.table.name} never lists the label {name!r}."
                 f"{suggestion(name, strangers)} If both are right, name both with --labels."
             )
-    source.table.note(f"Labels of the rules that it never lists: {listing(absent)}.")
-    return absent

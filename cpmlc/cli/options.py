@@ -110,7 +110,9 @@ class RuleOptions:
 
 
 def _per_row(help: str, *names: str) -> Any:
-    return option(_CASES, f"{help}: a column of SCORES, or a file.", *names, metavar="COLUMN|FILE")
+    return option(
+        _CASES, f"{help}: a column, a file, or FILE:COLUMN.", *names, metavar="COLUMN|FILE"
+    )
 
 
 @dataclass(frozen=True)

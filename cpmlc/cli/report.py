@@ -13,6 +13,20 @@ from typing import Any
 from cpmlc.errors import CpmlcError, InfeasibleError, NoRuleFoundError
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# The library's messages name Python arguments. Each pattern has what a command line says instead.
+_FLAGS = {
+    r"\w+=(?:True|False) \((--[\w-]+)\)": r"\1",
+    r"\b(groups|labels|xml|logits)=(?:True|\[\.\.\.\])?(?=[ .,;])": r"--\1",
+    r"\b(solver|missing)='(\w+)'": r"--\1 \2",
+    r"\b(min|max|time|node)_(support|confidence|body|limit)\b=?": r"--\1-\2",
+    r"^(confidence|tolerance|threshold|weights)(?= (?:must|are|cannot|needs|has|refines))": r"--\1",
+    r"^n_jobs\b": "--jobs",
+    r"^random_state\b": "--seed",
+    r"^sample_weight\b": "--sample-weight",
+    r", or None(?=; got)": "",
+    r"ask for derived labels": "add --derive",
+    r"ask for minimal rules only": "drop --all",
+}
 
 
 @dataclass
@@ -41,7 +55,7 @@ class Report:
 
 def failure(error: Exception) -> Report:
     """The report for an exception."""
-    message = str(error)
+    message = in_flags(str(error))
     facts: dict[str, Any]
     if isinstance(error, InfeasibleError):
         facts = {"conflict": error.conflict, "attainable": error.attainable, "message": message}
@@ -51,6 +65,8 @@ def failure(error: Exception) -> Report:
         return Report([message], {"status": "no rule", "attainable": error.attainable} | facts, 1)
     if isinstance(error, MemoryError):
         message = "There is not enough memory for this input."
+    elif isinstance(error, OSError) and error.filename and error.strerror:
+        message = f"{error.filename}: {error.strerror.lower()}."
     elif not isinstance(error, CpmlcError | OSError):
         if os.environ.get("CPMLC_TRACEBACK"):
             raise error
@@ -59,6 +75,13 @@ def failure(error: Exception) -> Report:
             "Set CPMLC_TRACEBACK=1 to see where it happened."
         )
     return Report([], {"status": "error", "error": message}, status=2, error=message)
+
+
+def in_flags(message: str) -> str:
+    """A message of the library, with options in place of Python arguments."""
+    for pattern, flag in _FLAGS.items():
+        message = re.sub(pattern, flag, message)
+    return message
 
 
 def show(report: Report, as_json: bool) -> int:

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cpmlc.cli.cluster import connected, lazy_rows
-from cpmlc.cli.options import CaseOptions, TableOptions
 from cpmlc.cli.problems import open_multilabel
 from cpmlc.cli.report import Report, progress
-from cpmlc.cli.scored import files_of, open_scored
+from cpmlc.cli.scored import ScoreFile
 from cpmlc.cli.streaming import keep_apart
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.model_file import Model, read_model
@@ -28,14 +27,11 @@ class Settings(NamedTuple):
     resolution: int | None
     tolerance: float | None
     derive: bool
-    logits: bool
 
 
 def run(
     path: Path,
-    scores: Path | None,
-    cases: CaseOptions,
-    reading: TableOptions,
+    scores: ScoreFile | None,
     settings: Settings,
     output: Path | None,
     plot: Path | None,
@@ -43,12 +39,12 @@ def run(
 ) -> Report:
     """Solve a model file, and write its rule and its picture."""
     model = read_model(path)
-    keep_apart([output, plot], [path, scores, *model.rules, *files_of(cases)])
-    _check_usage(model, scores, cases, settings, plot, scheduler)
+    keep_apart([output, plot], [path, *model.rules, *(scores.files if scores else ())])
+    _check_usage(model, scores, settings, plot, scheduler)
     # The picture's file is opened first and closed last, so that a failure leaves neither file.
     with nullcontext() if plot is None else whole_file(plot, "wb") as picture:
         with connected(scheduler), progress("Solving"):
-            solution, notes = _solved(model, scores, cases, reading, settings, bool(scheduler))
+            solution, notes = _solved(model, scores, settings, bool(scheduler))
         if plot is not None:
             from cpmlc.plots import plot_solution
 
@@ -62,47 +58,47 @@ def run(
 
 def _solved(
     model: Model,
-    scores: Path | None,
-    cases: CaseOptions,
-    reading: TableOptions,
+    scores: ScoreFile | None,
     settings: Settings,
     on_cluster: bool,
 ) -> tuple[Solution, list[str]]:
-    solver, confidence, randomize, resolution, tolerance, derive, logits = settings
+    solver, confidence, randomize, resolution, tolerance, derive = settings
     if scores is None:
         cells = model.cells(resolution)
+        if cells.discretisation is None and (resolution, tolerance) != (None, None):
+            raise InputError("--resolution and --tolerance are for densities, not for masses.")
         if tolerance is None and resolution is None:
             tolerance = model.tolerance
         return model.problem().solve(cells, solver, None, randomize, tolerance=tolerance), []
     if model.multilabel:
-        joint, scored = open_multilabel(model, scores, cases, reading, logits, derive)
+        joint, scored = open_multilabel(model, scores, derive)
         solution = joint.solve(*scored.whole()[1], confidence, randomize)
         return solution, [*joint.rules.notes, *scored.notes]
     problem = model.problem()
-    scored = open_scored(scores, cases, reading, logits, problem.classes)
+    scored = scores.of_classes(problem.classes)
     cells = Cells.from_scores(*(lazy_rows(scored) if on_cluster else scored.whole()[1]))
     return problem.solve(cells, solver, confidence, randomize), scored.notes
 
 
 def _check_usage(
     model: Model,
-    scores: Path | None,
-    cases: CaseOptions,
+    scores: ScoreFile | None,
     settings: Settings,
     plot: Path | None,
     scheduler: str | None,
 ) -> None:
+    labelled = scores is not None and scores.cases.truth is not None
     if scores is None and not model.has_cells:
         raise InputError(f"{model.path} states no densities, so name a file of scores after it.")
-    if scores is None and (cases != CaseOptions() or settings.logits):
-        raise InputError("--truth, --groups, --sample-weight and --logits need a file of scores.")
     if scores is not None and (settings.resolution, settings.tolerance) != (None, None):
         raise InputError("--resolution and --tolerance are for densities, not for scores.")
-    if settings.confidence is not None and cases.truth is None:
+    if settings.confidence is not None and not labelled:
         raise InputError("--confidence needs rows whose truth is known: give SCORES and --truth.")
+    if settings.derive and not model.multilabel:
+        raise InputError(f"--derive is for label rules, and {model.path} names none.")
     if model.multilabel and settings.solver == "lp":
         raise InputError("A model with label rules is solved by decomposition; drop --solver.")
-    if scheduler and (scores is None or cases.truth or model.multilabel):
+    if scheduler and (scores is None or labelled or model.multilabel):
         raise InputError(
             "A cluster solves on trusted scores of classes. Densities, --truth and label rules "
             "are solved on one machine: drop --scheduler."

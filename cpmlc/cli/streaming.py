@@ -52,11 +52,13 @@ def optional(path: Path | None, opener: Callable[..., Any], *arguments: Any) -> 
 
 
 def keep_apart(outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:
-    """Refuse an output that would replace an input or another output."""
+    """Refuse an output that would replace an input or another output, or that has no folder."""
     taken = {Path(path).resolve(): "an input" for path in inputs if path}
     for path in filter(None, outputs):
         if str(path) == "-":
             raise InputError("Standard output carries the report. Name a file to write.")
+        if not path.parent.is_dir():  # Say so before the work, which may be long.
+            raise InputError(f"{path}: cannot be written: there is no folder {str(path.parent)!r}.")
         if path.exists() and not path.is_file() and not path.is_dir():
             continue
         if (other := taken.get(path.resolve())) is not None:

@@ -11,12 +11,13 @@ import pyarrow as pa
 from cpmlc.cli.controls import Controls, files_in, read_controls, repaired_table
 from cpmlc.cli.inputs import Ruled, notes_of, open_ruled, open_sets
 from cpmlc.cli.options import RepairOptions, RuleOptions, TableOptions
+from cpmlc.cli.ranked import RANKED
 from cpmlc.cli.report import Report
 from cpmlc.cli.rows import SHOWN, Place, described, table_facts, table_line
 from cpmlc.cli.streaming import each_block, keep_apart, optional
 from cpmlc.errors import InputError, listing, suggestion
 from cpmlc.files.tables.labelled import Block, LabelTable
-from cpmlc.files.tables.matching import Companion, rearranged
+from cpmlc.files.tables.matching import Companion, SetCompanion
 from cpmlc.files.tables.writing import write_table
 from cpmlc.repairing.verification import Verification, verify
 from cpmlc.repairing.wording import counted
@@ -45,9 +46,11 @@ def run(
     keep_apart([output, report], [scores, candidate, *(rules.rules or ()), *files_in(options)])
     ruled = open_ruled(scores, reading, rules, "numbers" if options.logits else "probabilities")
     source, (controls, fixed) = ruled.source, read_controls(ruled, options)
-    given = Companion(open_sets(candidate, source, ruled.rules), source)
-    labels = _judged_labels(ruled, given)
-    work = partial(verify_block, controls, given.source.labels, labels, bool(output))
+    answers = open_sets(candidate, source, ruled.rules)
+    labels = _judged_labels(ruled, answers)
+    ranked = answers.shape in RANKED
+    given = Companion(answers, source) if ranked else SetCompanion(answers, source, labels)
+    work = partial(verify_block, controls, bool(output))
     sums: Counter[str] = Counter()
     worst: list[Place] = []
     with (
@@ -70,17 +73,9 @@ def run(
 
 
 def verify_block(
-    controls: Controls,
-    given_labels: list[str],
-    labels: tuple[str, ...],
-    writes: bool,
-    block: Block,
-    candidate: Any,
-    fixed: Any,
+    controls: Controls, writes: bool, block: Block, candidate: Any, fixed: Any
 ) -> Judged:
     """Judge one block."""
-    if isinstance(candidate, np.ndarray) or hasattr(candidate, "tocsr"):
-        candidate = rearranged(candidate, given_labels, labels) == 1
     found = verify(controls.ruled.values(block), candidate, **controls.for_block(fixed))
     proved, broken = np.isfinite(found.gap), found.better.status != "valid"
     sums = {
@@ -106,9 +101,8 @@ def _verdicts(found: Verification, rows: Any) -> dict[str, Any]:
     return {name: getattr(found, name)[rows] for name in names}
 
 
-def _judged_labels(ruled: Ruled, given: Companion) -> tuple[str, ...]:
+def _judged_labels(ruled: Ruled, source: LabelTable) -> tuple[str, ...]:
     """The labels that the candidate answers for: the table's, or the derived ones too."""
-    source: LabelTable = given.source
     name, everything = source.table.name, ruled.rules.bind(ruled.labels, ruled.derive).labels
     has, known = set(source.labels), set(everything)
     if strangers := [label for label in source.labels if label not in known]:
@@ -117,14 +111,8 @@ def _judged_labels(ruled: Ruled, given: Companion) -> tuple[str, ...]:
             f"the rules have.{suggestion(strangers[0], everything)}"
         )
     derived = has.intersection(everything[len(ruled.labels) :])
-    if source.unlisted:
-        return everything if derived else ruled.labels
-    if absent := [label for label in ruled.source.labels if label not in has]:
+    if not source.unlisted and (absent := [x for x in ruled.source.labels if x not in has]):
         raise InputError(f"{name} lacks the labels {listing(absent)}.")
-    if source.shape == "wide":
-        for row, place in np.argwhere(np.isnan(given.whole.values))[:1]:
-            cause = "the cell is blank, but a candidate must answer 0 or 1."
-            raise given.whole.rows.error(row, source.columns[place], cause)
     return everything if derived else ruled.labels
 
 

@@ -148,16 +148,19 @@ def test_an_impossible_model_exits_with_1_and_writes_nothing(cli, problem):
         ("solve m.toml", "name a file of scores"),
         ("solve m.toml s.csv --confidence 0.9", "--truth"),
         ("solve m.toml s.csv --truth truht", "Did you mean 'truth'"),
-        ("solve m.toml s.csv --truth site", "s.csv, line 2, column 'site': its true class"),
+        ("solve m.toml s.csv --truth site", "s.csv, line 2, column 'site': '.' is no known class"),
         ("solve m.toml s.csv --truth absent.csv", "no such file"),
-        ("solve m.toml s.csv --sample-weight site", "line 2, column 'site': its weight"),
+        ("solve m.toml s.csv --sample-weight site", "line 2, column 'site': the weight"),
         ("solve m.toml s.csv --plot p.doc", "must end in"),
         ("solve m.toml s.csv -o s.csv", "would be lost"),
         ("solve m.toml gap.csv", "gap.csv, line 3, column 'dog': a score is blank"),
-        ("solve j.toml l.csv --truth dog", "must be a file of label sets"),
+        ("solve j.toml l.csv --truth dog", "should list labels"),
         ("decide m.toml s.csv", "not valid JSON"),
         ("verify s.csv s.csv", "--rules, or a model"),
         ("verify s.csv bad.csv --model m.toml", "bad.csv, line 2.*Did you mean 'dog'"),
+        ("solve m.toml s.csv --truth truth --confidence 95", "^Error: --confidence must"),
+        ("mine y.csv --max-body 0", "--max-body must be a whole number from 1; got"),
+        ("models --copy s.csv", "s.csv: file exists"),
         ("models chowder", "Did you mean 'chow'"),
     ],
 )
@@ -166,6 +169,12 @@ def test_bad_input_is_named(cli, problem, command, message):
     run = cli(*command.split(), files=files)
     assert run.status == 2
     assert pd.Series(run.err).str.contains(message).all(), run.err
+
+
+def test_a_usage_error_is_told_in_json_too(cli):
+    run = cli("solve", "m.toml", "--truht", "y", "--json")
+    assert (run.status, run.facts["status"]) == (2, "error")
+    assert "--truht" in run.facts["error"]
 
 
 def test_the_ready_models_can_be_listed_and_copied(cli, root):
@@ -182,5 +191,5 @@ def test_the_demo_runs_both_jobs(cli):
     run = cli("demo")
     assert run.status == 0
     assert "Optimal: minimize error + reject = 0.439" in run.out
-    assert "Rows that break the rules: 0 of" in run.out
+    assert "Rows that break a rule: 0 of" in run.out
     assert Path("cpmlc-demo/gaussians.png").read_bytes().startswith(b"\x89PNG")

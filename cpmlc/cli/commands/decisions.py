@@ -7,6 +7,7 @@ from typer import Option
 
 from cpmlc.cli.options import CaseOptions, Logits, Scheduler, TableOptions, argument, output_option
 from cpmlc.cli.report import Report
+from cpmlc.errors import InputError
 
 
 def solve(
@@ -14,7 +15,7 @@ def solve(
     cases: CaseOptions,
     reading: TableOptions,
     scores: Annotated[
-        Path | None, argument("A classifier's scores, unless the model has densities.", "[SCORES]")
+        Path | None, argument("A classifier's scores, unless the model has densities.", "SCORES")
     ] = None,
     output: Annotated[Path | None, output_option("Write the rule, as JSON.")] = None,
     plot: Annotated[
@@ -44,10 +45,14 @@ def solve(
 
     Exits with 1 if the constraints cannot be met, and says which conflict.
     """
+    from cpmlc.cli.scored import ScoreFile
     from cpmlc.cli.solve import Settings, run
 
-    settings = Settings(solver, confidence, randomize, resolution, tolerance, derive, logits)
-    return run(model, scores, cases, reading, settings, output, plot, scheduler)
+    if scores is None and (cases, reading, logits) != (CaseOptions(), TableOptions(), False):
+        raise InputError("The options for rows and tables, such as --truth, need a file of scores.")
+    table = None if scores is None else ScoreFile(scores, cases, reading, logits)
+    settings = Settings(solver, confidence, randomize, resolution, tolerance, derive)
+    return run(model, table, settings, output, plot, scheduler)
 
 
 def decide(
@@ -71,7 +76,7 @@ def decide(
 ) -> Report:
     """Apply a saved rule to scores. With --truth, also report how it does."""
     from cpmlc.cli.decide import run
+    from cpmlc.cli.scored import ScoreFile
 
-    return run(
-        rule, scores, cases, reading, output, seed, distribution, confidence, logits, scheduler
-    )
+    table = ScoreFile(scores, cases, reading, logits)
+    return run(rule, table, output, seed, distribution, confidence, scheduler)

@@ -11,7 +11,7 @@ from cpmlc.cli.report import Report
 
 def models(
     names: Annotated[
-        Names, argument("The files to print or copy; by default all.", "[NAME]...")
+        Names, argument("The files to print or copy; by default all.", "NAME...")
     ] = None,
     copy: Annotated[
         Path | None, Option("--copy", "-o", help="Copy them into a folder.", metavar="FOLDER")
@@ -24,7 +24,7 @@ def models(
 
 
 def demo(
-    folder: Annotated[Path, argument("Where the files go.", "[FOLDER]")] = Path("cpmlc-demo"),
+    folder: Annotated[Path, argument("Where the files go.", "FOLDER")] = Path("cpmlc-demo"),
 ) -> Report:
     """Run both jobs on the first paper's example and on handwritten digits."""
     from cpmlc.cli.demo import run

@@ -51,9 +51,7 @@ def repair(
 def check(
     rules: RuleOptions,
     reading: TableOptions,
-    table: Annotated[
-        Path | None, argument("Labels: 0, 1, or blank for unknown.", "[LABELS]")
-    ] = None,
+    table: Annotated[Path | None, argument("Labels: 0, 1, or blank for unknown.", "LABELS")] = None,
     output: Annotated[Path | None, output_option("Write the labels with the cheapest fix.")] = None,
     report: Annotated[
         Path | None, Option(help="Write a table of the rows that break a rule.", metavar="FILE")
@@ -75,7 +73,9 @@ def check(
 
 def verify(
     scores: Annotated[Path, argument("What the other program was given.", "SCORES")],
-    candidate: Annotated[Path, argument("What it answered.", "CANDIDATE")],
+    candidate: Annotated[
+        Path, argument("Its answers; with --model also a column or a saved rule.", "CANDIDATE")
+    ],
     rules: RuleOptions,
     options: RepairOptions,
     cases: CaseOptions,
@@ -96,14 +96,15 @@ def verify(
     """
     if model is not None:
         from cpmlc.cli import verify_decisions
+        from cpmlc.cli.scored import ScoreFile
 
         given = replace(rules, derive=False), replace(options, logits=False), output, report
         if given != (RuleOptions(), RepairOptions(), None, None) or scheduler:
             raise InputError(
                 "--model takes no --rules, --output, --report, --scheduler or options of repair."
             )
-        arguments = cases, reading, options.logits, rules.derive
-        return verify_decisions.run(model, scores, candidate, *arguments)
+        table = ScoreFile(scores, cases, reading, options.logits)
+        return verify_decisions.run(model, table, candidate, rules.derive)
     if not rules.rules:
         raise InputError("Name the rules with --rules, or a model file with --model.")
     if cases != CaseOptions():

@@ -103,7 +103,8 @@ def write_array(file: IO[bytes], dialect: Dialect, path: FilePath) -> Iterator[W
         if not answers:
             raise InputError(f"{path}: a .npy file cannot hold this table. Write .csv or .parquet.")
         if len(answers) < data.num_columns and not header and not texts:
-            others = listing(name for at, name in enumerate(data.column_names) if at not in answers)
+            names = enumerate(data.column_names)
+            others = listing(name or "(unnamed)" for at, name in names if at not in answers)
             warnings.warn(f"{path} has no room for the columns {others}.", CpmlcWarning, 2)
         columns = [data.column(at) for at in answers]
         block = np.column_stack([column.to_numpy() for column in columns])

@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cpmlc.errors import InputError
 from cpmlc.files.tables.names import Vocabulary, is_identifier, is_index
@@ -19,6 +18,8 @@ from cpmlc.files.text import FilePath
 
 # Real probabilities may lie this far outside [0, 1] through rounding.
 ROUNDING_NOISE = 1e-3
+# An answer whose name a column of the input has taken gets this in front.
+ANSWER_PREFIX = "cpmlc_"
 
 
 @dataclass(frozen=True)
@@ -94,21 +95,34 @@ class Block:
         values[cells.row, cells.col] = cells.data
         return values
 
+    def per_row(self, column: int) -> Chunk:
+        """`rows`, to read a column from. All lines of a row must agree on it."""
+        if len(self.lines) > len(self.rows):
+            ids = self.source.ids_of(self.lines).dictionary_encode().indices.to_numpy()
+            expected = self.rows.words(column)[ids]
+            for line in np.flatnonzero(self.lines.words(column) != expected)[:1]:
+                cause = f"an earlier line of this row has {expected[line]!r}; all must agree."
+                raise self.lines.error(line, column, cause)
+        return self.rows
+
+    def error(self, row: int | np.integer, place: int | np.integer, cause: str) -> InputError:
+        """An error that names the cell of a row and a label, or else the row and the label."""
+        if self.source.shape == "wide":
+            return self.rows.error(row, self.source.columns[place], cause)
+        return self.rows.error(row, None, f"for {self.source.labels[place]!r} in this row, {cause}")
+
     def place(self, row: int) -> dict[str, Any]:
         """Where a row is: its position from 0, its line or row in the file, and its identifier."""
         place: dict[str, Any] = {"row": self.start + int(row), "line": int(self.rows.lines[row])}
         return place if self.ids is None else place | {"id": self.ids[row].as_py()}
 
     def beside(self, answers: Mapping[str, Any]) -> pa.Table:
-        """A line for each row: the columns that pass through, and then a column for each answer.
-
-        An answer whose name is taken gets ``cpmlc_`` in front.
-        """
+        """A line for each row: the columns that pass through, and then a column for each answer."""
         data = self.rows.data.select(self.source.passed_columns)
         for name, cells in answers.items():
             column = cells if isinstance(cells, pa.Array) else pa.array(cells)
             while name in data.column_names:
-                name = f"cpmlc_{name}"
+                name = ANSWER_PREFIX + name
             data = data.append_column(answer_field(name, column.type), column)
         return data
 
@@ -125,10 +139,13 @@ class LabelTable(ABC):
     unlisted
         None where every row has a cell for every label. Otherwise what the table means by leaving
         a pair out: ``"zero"`` or ``"free"``.
+    in_order
+        Whether the blocks keep the order in which the file first has the rows.
     """
 
     shape: str
     unlisted: Literal["zero", "free"] | None = None
+    in_order = True
 
     def __init__(self, table: Table, request: Request, columns: Sequence[int]) -> None:
         self.table, self.request, self.columns = table, request, list(columns)
@@ -175,8 +192,7 @@ class LabelTable(ABC):
 
     def ids_of(self, chunk: Chunk) -> pa.Array:
         """The identifier of each line, as text."""
-        parts = [pc.utf8_trim_whitespace(chunk.texts(column)) for column in self.id_columns]
-        return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, ", ")
+        return chunk.joined_texts(self.id_columns)
 
     def _chunks(self) -> Iterator[Chunk]:
         return self.table.chunks()

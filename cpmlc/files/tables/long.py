@@ -129,10 +129,11 @@ class LongTable(LabelTable):
         (starts := np.concatenate(runs)).sort()
         scattered = (starts[1:] == starts[:-1]).any()
         self._piles = -(-lines // self.table.chunk_rows) if scattered else 0
+        self.in_order = self._piles <= 1
 
     def _pairs(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         """For each line, its row within the chunk and the position of its label."""
-        ids, names = self.ids_of(chunk), pc.utf8_trim_whitespace(chunk.texts(self._label))
+        ids, names = self.ids_of(chunk), chunk.joined_texts([self._label])
         for column, texts in ((self.id_columns[0], ids), (self._label, names)):
             if (line := pc.index(texts, "").as_py()) >= 0:
                 cause = "the cell is blank, but every line needs an identifier and a label."

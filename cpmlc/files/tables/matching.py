@@ -1,6 +1,6 @@
 """Match the rows of a second table, such as true labels, to those of the main one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from cpmlc.errors import InputError, listing
-from cpmlc.files.tables.labelled import Block, LabelTable, Request
-from cpmlc.files.tables.names import folded, is_identifier, is_index
-from cpmlc.files.tables.table import Chunk, Table
+from cpmlc.files.tables.columns import ReadColumn
+from cpmlc.files.tables.keys import shared_key
+from cpmlc.files.tables.labelled import Block, LabelTable
 
 
 class Companion:
@@ -22,18 +22,20 @@ class Companion:
     def __init__(self, source: LabelTable, main: LabelTable) -> None:
         self.source, self.whole = source, source.whole()
         self._main, self._used = main, np.zeros(len(self.whole), bool)
-        ids = self.whole.ids if main.id_columns else None
-        self._ids = None if ids is None else pd.Index(ids.to_pylist(), dtype=object)
-        if self._ids is not None and not self._share_ids():
-            self._ids = None
+        self._key = key = shared_key(source, self.whole.rows, main)
+        self._ids = key and _index(self.whole.rows.joined_texts(key.own))
+        if key is None:
+            self._check_positions()
 
     def rows_for(self, block: Block) -> np.ndarray:
         """The position here of each row of a block; -1 where a long table has no line for it."""
         rows = np.arange(block.start, block.start + len(block))
-        if self._ids is not None and block.ids is not None:
-            ids = pd.Index(block.ids.to_pylist(), dtype=object)
+        if self._key is not None and self._ids is not None:
+            ids = _index(block.rows.joined_texts(self._key.main))
             if not self._ids[block.start : block.start + len(block)].equals(ids):
                 rows = self._looked_up(block, self._ids, ids)
+                title = listing(map(self.source.table.title, self._key.own))
+                self.source.table.note(f"Its rows were matched by {title}, not by position.")
         elif len(rows) and rows[-1] >= len(self.whole):
             raise self._unequal("fewer")
         self._used[rows[rows >= 0]] = True
@@ -41,12 +43,13 @@ class Companion:
 
     def values_for(self, block: Block) -> Any:
         """The values of the rows that match a block's, over the labels of `source`."""
-        rows, values = self.rows_for(block), self.whole.values
-        if (rows < 0).any():
-            from scipy.sparse import csr_array, vstack
+        return self._values(self.rows_for(block))
 
-            values = vstack([values, csr_array((1, values.shape[1]))], "csr")
-        return values[rows]
+    def all_values_for(self, whole: Block) -> Any:
+        """`values_for` and `finish`, for a main table that is one block."""
+        values = self.values_for(whole)
+        self.finish()
+        return values
 
     def finish(self) -> None:
         """Refuse rows that are left over, unless their identifiers tell them from the others."""
@@ -64,14 +67,24 @@ class Companion:
             f"{unused.size:,} of its rows are not in {main} and were left out, such as {example!r}."
         )
 
-    def _share_ids(self) -> bool:
-        """Whether the identifiers of the two tables are meant to be the same."""
-        sides = (self.source, self._main)
-        names = {folded(side.table.names[side.id_columns[0]]) for side in sides}
-        if any(side.shape == "long" or side.request.ids for side in sides):
-            return True
-        found = pd.Index(self._main.ids_of(self._main.table.head).to_pylist()).isin(self._ids)
-        return bool(found.all()) or (len(names) == 1 and not is_index(*names))
+    def _values(self, rows: np.ndarray) -> Any:
+        values = self.whole.values
+        if (rows < 0).any():
+            from scipy.sparse import csr_array, vstack
+
+            values = vstack([values, csr_array((1, values.shape[1]))], "csr")
+        return values[rows]
+
+    def _check_positions(self) -> None:
+        """Refuse to match by position where lines come in any order, and else say that we do."""
+        own, main = self.source.table, self._main.table
+        if self.source.shape == "long" or not self._main.in_order:
+            raise InputError(
+                f"{own.name} and {main.name} share no identifier, and a long table's rows cannot "
+                "be matched by position. Give both a column of identifiers, and name it with --id."
+            )
+        if (self.source.passed_columns or self._main.shape == "long") and own is not main:
+            own.note(f"Its rows were matched by position, as {main.name} shares no identifier.")
 
     def _looked_up(self, block: Block, own: pd.Index, ids: pd.Index) -> np.ndarray:
         name = self.source.table.name
@@ -97,6 +110,47 @@ class Companion:
         )
 
 
+class ColumnCompanion(Companion):
+    """A second table with one value for each row. ``read`` sees only the rows that match."""
+
+    def __init__(self, source: LabelTable, main: LabelTable, read: ReadColumn) -> None:
+        super().__init__(source, main)
+        self._read = read
+
+    def _values(self, rows: np.ndarray) -> np.ndarray:
+        return self._read(self.whole.rows.take(rows), self.source.columns[0])
+
+
+class OneHotCompanion(Companion):
+    """A second table with a column for each of ``names``, of which every row has one on."""
+
+    def __init__(self, source: LabelTable, main: LabelTable, names: Sequence[Hashable]) -> None:
+        super().__init__(source, main)
+        self._names = np.fromiter(names, object)
+
+    def _values(self, rows: np.ndarray) -> np.ndarray:
+        flags = super()._values(rows)
+        for row in np.flatnonzero(((flags == 1).sum(axis=1) != 1) | (flags.sum(axis=1) != 1))[:1]:
+            raise self.whole.rows.error(rows[row], None, "one class must have 1, and the others 0.")
+        return self._names[flags.argmax(axis=1)]
+
+
+class SetCompanion(Companion):
+    """A second table that says of each of ``labels`` whether it is on. It gives booleans."""
+
+    def __init__(self, source: LabelTable, main: LabelTable, labels: Sequence[str]) -> None:
+        super().__init__(source, main)
+        self._labels = list(labels)
+
+    def _values(self, rows: np.ndarray) -> Any:
+        sets = rearranged(super()._values(rows), self.source.labels, self._labels)
+        if np.isnan(sets if isinstance(sets, np.ndarray) else sets.data).any():
+            row, at = (positions[0] for positions in (sets != sets).nonzero())
+            place = self.source.labels.index(self._labels[at])
+            raise self.whole.error(rows[row], place, "the cell is blank, but must be 0 or 1.")
+        return sets == 1
+
+
 def blocks_with(
     main: LabelTable, companions: Sequence[Companion | None]
 ) -> Iterator[tuple[Any, ...]]:
@@ -105,37 +159,6 @@ def blocks_with(
         yield block, *(other and other.values_for(block) for other in companions)
     for other in filter(None, companions):
         other.finish()
-
-
-class ColumnTable(LabelTable):
-    """A table with one text for each row, such as its true class. The values are a vector.
-
-    The column is the one that the request names, the first of ``headings`` that the table has, or
-    the only one that is no identifier.
-    """
-
-    shape = "column"
-
-    def __init__(self, table: Table, request: Request, headings: Sequence[str] = ()) -> None:
-        names, columns = table.names, [table.index(name) for name in request.columns]
-        columns = columns or [at for at in map(table.find, headings) if at is not None][:1]
-        if not columns:
-            columns = request.candidates(table)
-            columns = [c for c in columns if not is_identifier(names[c]) and not is_index(names[c])]
-            columns = columns[1:] if len(columns) == 2 and not table.dialect.header else columns
-        if len(columns) != 1:
-            called = f", or one called {headings[0]!r}" if headings else ""
-            raise InputError(
-                f"{table.name}: expected one column beside any identifier{called}; "
-                f"there are {listing(names)}."
-            )
-        super().__init__(table, request, columns)
-
-    def block(self, chunk: Chunk, start: int) -> Block:
-        return Block(self, start, chunk.words(self.columns[0]), chunk, chunk)
-
-    def answered(self, block: Block, answers: Any, labels: Sequence[str]) -> pa.Table:
-        return block.beside({self.table.names[self.columns[0]]: answers})
 
 
 def rearranged(values: Any, labels: Sequence[str], wanted: Sequence[str], fill: float = 0) -> Any:
@@ -152,3 +175,7 @@ def rearranged(values: Any, labels: Sequence[str], wanted: Sequence[str], fill: 
     values = values[:, kept]
     parts = values.data, targets[kept][values.indices], values.indptr
     return type(values)(parts, shape).sorted_indices()
+
+
+def _index(texts: pa.Array) -> pd.Index:
+    return pd.Index(texts.to_pylist(), dtype=object)

@@ -34,7 +34,7 @@ def read_shape(table: Table, request: Request) -> LabelTable:
     if column is None or len(chosen) > (1 if request.shape == "lists" else 2):
         raise InputError(
             f"{table.name}: name the column of labels with --columns, and in a long table that of "
-            f"scores after it. The columns are {listing(table.names)}."
+            f"scores after it. The columns are {table.listed()}."
         )
     style = style_of(_sample(table, column), request.known)
     # These two load scipy and pandas, which a wide table does not need.

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cpmlc.errors import InputError, LimitError, suggestion
+from cpmlc.errors import InputError, LimitError, listing, suggestion
 from cpmlc.files.tables import cells
 from cpmlc.files.tables.names import folded
 
@@ -91,9 +91,13 @@ class Table(ABC):
     def index(self, name: str) -> int:
         """The position of a column that must be there."""
         if (column := self.find(name)) is None:
-            advice = suggestion(name, self.names)
+            advice = suggestion(name, filter(None, self.names))
             raise InputError(f"{self.name}: there is no column {name!r}.{advice}")
         return column
+
+    def listed(self) -> str:
+        """The columns as messages list them."""
+        return listing(name or "(unnamed)" for name in self.names)
 
     def title(self, column: int) -> str:
         """A column as messages name it."""
@@ -166,8 +170,13 @@ class Chunk:
 
     def words(self, column: int) -> np.ndarray:
         """A column as an array of strings without padding, empty where blank."""
-        codes = pc.utf8_trim_whitespace(self.texts(column)).dictionary_encode()
+        codes = self.joined_texts([column]).dictionary_encode()
         return np.array(codes.dictionary.to_pylist(), object)[codes.indices.to_numpy()]
+
+    def joined_texts(self, columns: Sequence[int]) -> pa.Array:
+        """Some columns as one text for each row, without padding."""
+        parts = [pc.utf8_trim_whitespace(self.texts(column)) for column in columns]
+        return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, ", ")
 
     def texts(self, column: int) -> pa.Array:
         """A column as text, empty where blank."""

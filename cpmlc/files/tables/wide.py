@@ -143,7 +143,7 @@ def _named_columns(table: Table, request: Request, candidates: list[int]) -> lis
     if not known and not guessed:
         raise InputError(
             f"{table.name}: no column looks like a label{_wanted(request)}. The columns are "
-            f"{listing(table.names)}. Choose with --labels, or name the shape with --shape."
+            f"{table.listed()}. Choose with --labels, or name the shape with --shape."
         )
     left = sorted(set(others) - set(guessed))
     numeric = (~np.isnan(table.head.try_numbers(left)[0])).any(axis=0)

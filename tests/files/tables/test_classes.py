@@ -4,9 +4,10 @@ import pytest
 
 from cpmlc.errors import InputError
 from cpmlc.files.tables.classes import read_classes
+from cpmlc.files.tables.columns import ColumnTable
 from cpmlc.files.tables.formats import open_table
 from cpmlc.files.tables.labelled import Request
-from cpmlc.files.tables.matching import ColumnTable, Companion
+from cpmlc.files.tables.matching import Companion
 from cpmlc.files.tables.names import Vocabulary
 
 PETS = ["cat", "dog", "fish"]
@@ -22,6 +23,7 @@ def read(tmp_path, text, classes, **request):
     [
         ("id,fish,Cat ,dog,label,x\n1,.7,.1,.2,dog,.5\n", PETS),
         ("p_dog,p_fish,p_cat\n.2,.7,.1\n", PETS),
+        ("is_cat,is_dog,is_fish,P(cat),P(dog),P(fish)\n0,1,0,.1,.2,.7\n", PETS),
         (".1,.2,.7\n", PETS),
         ("a,.1,.2,.7\n", PETS),
         (",0,1,2\n0,.1,.2,.7\n", PETS),
@@ -45,6 +47,9 @@ def test_scores_come_in_class_order(tmp_path, text, classes):
         (",label,group,prediction\n0,1.0,1.0,0.3\n1,0.0,1.0,0.6\n", "1"),
         ("id,age,risk\n1,40,0.3\n2,50,0.6\n", "1"),
         ("0.3\n0.6\n", "1"),
+        ("0.3,1\n0.6,0\n", "1"),
+        ("prediction,risk\n0,0.3\n1,0.6\n", "1"),
+        ("id,prob_0\na,0.3\nb,0.6\n", "0"),
         ("id,0\na,0.3\nb,0.6\n", "0"),
     ],
 )
@@ -58,6 +63,7 @@ def test_two_classes_need_only_one_column(tmp_path, text, label):
     [
         ("cat,dgo,fish\n.1,.2,.7\n", "'dog' has no column. Did you mean 'dgo'"),
         ("a,b,c\n.1,.2,.7\n", "--columns"),
+        ("a_cat,a_dog,a_fish,b_cat,b_dog,b_fish\n.1,.2,.7,.3,.3,.4\n", "'a_cat' or in .*'b_cat'"),
         (".1,.9\n.2,.8\n", "each of the 3 classes"),
         ("id,class,score\n1,fish,.7\n1,cat,.1\n1,dgo,.2\n", "'dgo' is no class"),
     ],
@@ -78,5 +84,5 @@ def test_chosen_columns_are_in_class_order(tmp_path):
 def test_true_classes_match_by_identifier_or_position(tmp_path, text):
     main = read(tmp_path, "id,cat,dog,fish\n1,.1,.2,.7\n2,.1,.2,.7\n", PETS)
     (path := tmp_path / "y.csv").write_text(text)
-    column = ColumnTable(open_table(path, known=Vocabulary(PETS)), Request(), ["truth"])
+    column = ColumnTable(open_table(path, known=Vocabulary(PETS)), Request(), main.table, ["truth"])
     assert Companion(column, main).values_for(main.whole()).tolist() == ["cat", "dog"]
