@@ -114,9 +114,10 @@ def _packed(matrix: Any, rows: slice, labels: int) -> _Bits:
             matrix = matrix.tocoo().tocsr()
         starts = matrix.indptr[rows.start : rows.stop + 1]
         stored = slice(starts[0], starts[-1])
-        bit, byte = np.divmod(np.arange(len(starts) - 1), width)
-        values = (128 >> bit).astype(np.uint8).repeat(np.diff(starts)) * (matrix.data[stored] != 0)
-        places = matrix.indices[stored] * np.intp(width) + byte.repeat(np.diff(starts))
+        sizes = starts[1:] - starts[:-1]
+        eighths, bytes_ = np.divmod(np.arange(len(sizes)), width)
+        values = (128 >> eighths).astype(np.uint8).repeat(sizes) * (matrix.data[stored] != 0)
+        places = matrix.indices[stored] * np.intp(width) + bytes_.repeat(sizes)
         # No cell is stored twice, so adding sets the bits, and numpy has a fast path for that.
         np.add.at(bits.ravel(), places, values)
         return bits

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from cpmlc.errors import InputError, LimitError
 from cpmlc.logic.formula import (
@@ -26,7 +26,7 @@ from cpmlc.syntax import MAX_NESTING, Token, Tokens
 _MAX_COUNT_DIGITS = 9
 _SPELLINGS = {"&": "and", "|": "or", "~": "not", "!": "not", "^": "xor", "implies": "->"}
 _SPELLINGS |= {"=": "->", ">": "->", "exclude": "excludes", "iff": "<->", "==": "<->"}
-_OPERATORS = {kind.word: kind for kind in (Iff, Implies, Xor, Or, And)}
+_OPERATORS: dict[str, Any] = {kind.word: kind for kind in (Iff, Implies, Xor, Or, And)}
 _BINDINGS = {word: kind.binding for word, kind in _OPERATORS.items()} | {
     "excludes": Excludes.binding
 }
@@ -103,7 +103,7 @@ def _joined(tokens: Tokens, operator: Token, operands: list[Formula | _List]) ->
         return _built(tokens, operator, lambda: Excludes(left, right))
     parts = tuple(_single(tokens, operand) for operand in operands)
     kind = _OPERATORS[operator.text]
-    if issubclass(kind, And | Or):
+    if kind in (And, Or):
         return kind(parts)
     return reduce(lambda right, left: kind(left, right), reversed(parts))
 

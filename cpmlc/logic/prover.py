@@ -85,9 +85,9 @@ class Prover:
             enabled[rules] = True
         with self._lock:
             state = self._true, self._pinned
-            scratch = self._agenda, self._waiting, self._trail, self._reasons
+            agenda, scratch = (self._agenda, self._waiting), (self._trail, self._reasons)
             outcome, pins = search.search(
-                self._statements, enabled, *state, *scratch, search.coded(literals), used
+                self._statements, enabled, *state, *agenda, *scratch, search.coded(literals), used
             )
             trail = self._trail[:pins]
             search.undo(*state, trail)

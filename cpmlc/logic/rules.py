@@ -258,7 +258,7 @@ def _parsed(text: str, file: str | None) -> Iterator[Rule]:
 def _disjunction(clause: Iterable[int], number: int, names: tuple[str, ...]) -> Formula:
     if not isinstance(clause, Iterable):
         raise InputError(f"Clause {number} must be a list of label numbers; got {clause!r}.")
-    literals = []
+    literals: list[Formula] = []
     for literal in clause:
         if not isinstance(literal, Integral) or not 1 <= abs(literal) <= len(names):
             raise InputError(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.compiled import thread_count
-from cpmlc.repairing.sparse import row_sums, stores
+from cpmlc.repairing.sparse import stores
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -60,10 +60,8 @@ class Batch:
 
     def cost_of(self, sets: NDArray[np.bool_]) -> NDArray[np.float64]:
         """What it costs each row to become the given set."""
-        # Summed in label order, so that not even the last bit depends on the other rows.
         cells = np.flatnonzero(sets != self.start)
-        sums = np.bincount(cells // sets.shape[1], self.costs.take(cells), len(self))
-        return sums.astype(float, copy=False)
+        return _summed(cells // sets.shape[1], self.costs.take(cells), len(self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,13 +90,22 @@ class SparseBatch:
     def cost_of(self, sets: "csr_array") -> NDArray[np.float64]:
         """What it costs each row to become the given set, which stores just its true cells."""
         changed = np.flatnonzero(stores(sets, self.start) != self.start.data)
-        cost = row_sums(changed.searchsorted(self.start.indptr), self.costs.data[changed])
+        cost = _summed(_rows_at(self.start, changed), self.costs.data[changed], len(self))
         if self.absent_costs.any():
             added = np.flatnonzero(~stores(self.start, sets))
-            cost += row_sums(
-                added.searchsorted(sets.indptr), self.absent_costs[sets.indices[added]]
+            cost += _summed(
+                _rows_at(sets, added), self.absent_costs[sets.indices[added]], len(self)
             )
         return cost
+
+
+def _rows_at(matrix: "csr_array", places: NDArray[np.intp]) -> NDArray[np.intp]:
+    return np.arange(matrix.shape[0]).repeat(np.diff(places.searchsorted(matrix.indptr)))
+
+
+def _summed(rows: NDArray[np.intp], costs: NDArray[np.float64], count: int) -> NDArray[np.float64]:
+    """Costs added up one by one, so that not even the last bit depends on the batch."""
+    return np.bincount(rows, costs, count).astype(float, copy=False)
 
 
 class Answers(NamedTuple):

@@ -192,7 +192,7 @@ def _from_frame(frame: Any, name: str, labels: tuple[Any, ...] | None) -> Predic
         frame = frame.loc[:, [column in wanted for column in columns]]
     typed = frame if set(_kinds(frame)) <= set("biuf") else _as_numbers(frame, name)
     dtypes = set(typed.dtypes.tolist())
-    if len(dtypes) == 1 and isinstance(dtype := next(iter(dtypes)), np.dtype):
+    if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
         values = typed.to_numpy()
     else:
         values = typed.to_numpy(dtype=float, na_value=np.nan)

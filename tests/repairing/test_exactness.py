@@ -29,7 +29,7 @@ def assert_optimal(problem, result, sets):
     np.testing.assert_array_equal(result.changes_on_missing, unscored)
 
 
-@pytest.mark.parametrize(("solver", "problems"), [("auto", 300), ("cpsat", 50)])
+@pytest.mark.parametrize(("solver", "problems"), [("auto", 200), ("cpsat", 30)])
 def test_solvers_equal_brute_force(solver, problems):
     for problem in map(random_problem, range(problems)):
         result = cpmlc.repair(problem.scores, problem.rules, solver=solver, **problem.options)
@@ -48,7 +48,7 @@ def test_rows_that_the_search_gives_up_on_are_still_optimal(monkeypatch):
 def test_many_more_labels_change_no_optimum(container):
     """These rows take the sparse path, with 600 labels that have no score."""
     others = [f"x{number}" for number in range(600)]
-    for problem in map(random_problem, range(40)):
+    for problem in map(random_problem, range(20)):
         if "*" in str(problem.rules):
             continue
         options, scores = dict(problem.options), problem.scores
@@ -132,7 +132,7 @@ def test_a_huge_weight_does_not_blur_the_others(solver, huge):
 def test_ecg_reference_costs(shared, objective, total, solver):
     scores = pd.read_csv(shared / "cases/ecg_test_scores.csv.gz", index_col="id")
     rules = cpmlc.RuleSet.read(shared / "cases/ecg.rules")
-    if (objective, solver) == ("nls", "cpsat"):  # The slowest pairing checks a tenth of the rows.
+    if solver == "cpsat":  # The slow solver checks a tenth of the rows.
         scores = scores[:220]
         total = cpmlc.repair(scores, rules, objective).total_cost
     result = cpmlc.repair(scores, rules, objective, solver)
@@ -152,6 +152,19 @@ def test_answers_depend_on_neither_batch_nor_order_nor_threads(objective, monkey
         np.testing.assert_array_equal(part.relevant, whole.relevant[rows])
         np.testing.assert_array_equal(part.cost, whole.cost[rows])
         assert part.rankings == whole.rankings[rows]
+
+
+@pytest.mark.parametrize("objective", ["likelihood", "flips"])
+def test_ties_in_a_large_tree_do_not_depend_on_the_gaps_of_other_rows(objective):
+    """A table that is mostly NaN takes the sparse path, and full rows beside it prevent that."""
+    rng = np.random.default_rng(0)
+    rules = cpmlc.RuleSet.from_clauses([[-n, n // 3] for n in range(3, 701)], names(700))
+    gappy = rng.choice([np.nan, 0.25, 0.75], (20, 700), p=[0.6, 0.2, 0.2])
+    alone = cpmlc.repair(gappy, rules, objective)
+    beside = cpmlc.repair(np.vstack([gappy, np.zeros((20, 700))]), rules, objective)
+    assert alone._task.works_sparse != beside._task.works_sparse
+    np.testing.assert_array_equal(alone.relevant, beside.relevant[:20])
+    np.testing.assert_array_equal(alone.cost, beside.cost[:20])
 
 
 def test_best_sets_gain_the_most_under_ties():

@@ -119,8 +119,10 @@ def cheapest_subtrees(
             cost_on = if_on[node] + (some[node] if needy[node] else min(some[node], none[node]))
             on[node] = cost_on < cost_off and not single[parent]
             some[parent] += cost_on if on[node] else cost_off
-            if none[parent] + cost_on < some[parent]:
-                some[parent], pick[parent] = none[parent] + cost_on, node
+            # A child that is on anyway replaces a pick that only ties, whichever came first.
+            alone = none[parent] + cost_on
+            if alone < some[parent] or (on[node] and alone == some[parent]):
+                some[parent], pick[parent] = alone, node
             none[parent] += cost_off
             waiting[node] -= 1
             waiting[parent] -= 1
