@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 # Log-odds beyond which a score is 0 or 1 to all purposes, and the halvings that find a threshold.
 _LOWEST, _HIGHEST = -700.0, 36.0
 _HALVINGS = 46
+# Components that share a threshold differ by less than this in its log-odds, through rounding.
+_ROUNDING = 1e-9
 
 
 def threshold_table(rule: "DecisionRule") -> Table:
@@ -48,7 +50,10 @@ def steps(rule: "DecisionRule", group: int) -> tuple[np.ndarray, np.ndarray]:
         low, high = np.column_stack([low, middle]).ravel(), np.column_stack([middle, high]).ravel()
         changes = abs(shares_at(low) - shares_at(high)).max(axis=1, initial=0) > 1e-12
         low, high = low[changes], high[changes]
-    return _scores(high)[:, 1], shares_at(np.append(_LOWEST, high))
+    starts = np.append(_LOWEST, high[np.diff(high, append=np.inf) > _ROUNDING])
+    shares = shares_at(starts)
+    new = abs(np.diff(shares, axis=0)).max(axis=1, initial=0) > 1e-12
+    return _scores(starts[1:][new])[:, 1], shares[np.append(True, new)]
 
 
 def _scores(odds: np.ndarray) -> np.ndarray:
@@ -58,12 +63,18 @@ def _scores(odds: np.ndarray) -> np.ndarray:
 def _spans(edges: np.ndarray) -> list[str]:
     if not len(edges):
         return ["any"]
-    for digits in range(6, 17):
-        texts = [number(edge, digits) for edge in edges]
-        if len({*texts, "1"}) > len(texts):
-            break
+    ends = [0.0, *edges, 1.0]
+    texts = [_told_apart(*trio) for trio in zip(ends, edges, ends[2:], strict=False)]
     between = [f"{low} to {high}" for low, high in pairwise(texts)]
     return [f"below {texts[0]}", *between, f"above {texts[-1]}"]
+
+
+def _told_apart(before: float, edge: float, after: float) -> str:
+    """An edge in six digits, or in as many as it takes to tell it from its neighbours."""
+    for digits in range(6, 17):
+        if number(edge, digits) not in (number(before, digits), number(after, digits)):
+            break
+    return number(edge, digits)
 
 
 def _decision(rule: "DecisionRule", shares: np.ndarray) -> str:

@@ -72,6 +72,15 @@ def test_two_classes_print_as_thresholds(rule):
     assert lines[4].split() == ["above", "0.7500001", "ill"]
 
 
+def test_a_threshold_that_components_share_is_printed_once():
+    scores = np.r_[np.linspace(0.01, 0.99, 50), 0.7]
+    y = (np.arange(51) % 7 < 7 * scores).astype(int)
+    problem = DecisionProblem([0, 1], "reject", "error + 0.3 * reject")
+    rule = problem.solve(Cells.from_scores(scores, y)).rule
+    costs = np.array([rule.costs[0], rule.costs[0] * [1, 1 + 1e-11]])
+    assert str(DecisionRule(rule.options, costs, np.array([0.5, 0.5]))) == str(rule)
+
+
 def test_a_saved_rule_keeps_its_densities(tmp_path):
     rule = SCREENING.solve(Cells.from_densities([norm(), norm(2)], resolution=50)).rule
     rule.save(tmp_path / "rule.json")

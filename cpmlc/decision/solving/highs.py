@@ -23,6 +23,8 @@ _REMEDIES: tuple[dict[str, Any], ...] = (
     {"primal_feasibility_tolerance": 1e-7},
 )
 _SHORT_RUN_ENTRIES = 20_000
+# HiGHS turns away, without an error, columns that have a much larger entry.
+LARGEST_ENTRY = 1e14
 
 
 def new_model() -> highspy.Highs:
@@ -52,7 +54,8 @@ def add_columns(model: highspy.Highs, matrix: Any, cost: Any, lower: Any, upper:
     count = matrix.shape[1]
     cost, lower, upper = (np.full(count, part, dtype=float) for part in (cost, lower, upper))
     starts, rows = matrix.indptr[:-1].astype(np.int32), matrix.indices.astype(np.int32)
-    model.addCols(count, cost, lower, upper, matrix.nnz, starts, rows, matrix.data)
+    entries = np.clip(matrix.data, -LARGEST_ENTRY, LARGEST_ENTRY)
+    model.addCols(count, cost, lower, upper, matrix.nnz, starts, rows, entries)
 
 
 def solved(model: highspy.Highs) -> bool:

@@ -36,7 +36,8 @@ class Master:
 
     def add(self, column: Column, values: np.ndarray) -> None:
         """Offer one more column, whose rows have these values."""
-        entries = np.append(np.clip(values / self._lp.units, -1e14, 1e14), 1)
+        entries = np.append(values / self._lp.units, 1)
+        entries = entries.clip(-highs.LARGEST_ENTRY, highs.LARGEST_ENTRY)
         self._model.addCol(0, 0, np.inf, len(entries), self._rows, entries)
         self.columns.append(column)
 
