@@ -171,6 +171,14 @@ def test_a_repair_is_matched_by_a_column_that_both_tables_have(cli):
     assert "matched by column 'patient'" in run.out
 
 
+def test_a_key_that_repeats_stops_a_match_by_position(cli):
+    visits = SETS.assign(who=np.repeat(list("abcdef"), 10), visit=np.tile(range(2, 12), 6))
+    save({"s.csv": visits, "c.csv": shuffled(visits.astype({"visit": float}))})
+    command = "verify", "s.csv", "c.csv", "--rules", "pets.rules"
+    assert "occurs twice" in cli(*command, files=MODELS).err
+    assert cli(*command, "--id", "who,visit").status == 0
+
+
 def test_verify_reads_what_decide_added_beside_an_older_decision(cli):
     save({"s.csv": SCORES.assign(decision="eel")})
     cli("solve", "m.toml", "s.csv", "-o", "r.json", files={"m.toml": f"classes = {CLASSES}"})

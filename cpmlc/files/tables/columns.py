@@ -132,4 +132,7 @@ def _narrowed(table: Table, columns: list[int], known: Vocabulary, main: Table) 
     shared = set(map(folded, main.names))
     columns = [at for at in columns if folded(table.names[at]) not in shared] or columns
     sample = table.head.take(slice(1000))
-    return [at for at in columns if all(map(known.find, set(sample.words(at))))] or columns
+    columns = [at for at in columns if all(map(known.find, set(sample.words(at))))] or columns
+    names = set(sample.words(columns[0]))
+    keyed = len(names) == len(sample) and not any(map(cells.is_value, names))
+    return columns[1:] if len(columns) == 2 and keyed else columns

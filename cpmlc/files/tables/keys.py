@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from cpmlc.files.tables.labelled import LabelTable
@@ -11,6 +12,7 @@ from cpmlc.files.tables.table import Chunk
 
 # A key is looked for among this many of the columns that pass through.
 _MOST_COLUMNS = 20
+_POINT_ZERO = r"(^| )(\d+)[.,]0(,|$)"
 
 
 class Key(NamedTuple):
@@ -33,16 +35,27 @@ def shared_key(source: LabelTable, rows: Chunk, main: LabelTable) -> Key | None:
             return Key(own, main.id_columns)
         if source.id_columns and main.id_columns and not _is_counter(source, rows):
             return Key(source.id_columns, main.id_columns)
-    for own_at, main_at, same_name in _pairs(source, main):
-        if _agree(source, rows, main, key := Key([own_at], [main_at]), same_name):
-            return key
-    return None
+    pairs = list(_pairs(source, main))
+    agreeing = (key for key, same_name in pairs if _agree(source, rows, main, key, same_name))
+    # A key that repeats cannot match rows, but it shows that position would not do either.
+    reordered = (key for key, same_name in pairs if same_name and _is_reordered(rows, main, key))
+    return next(agreeing, None) or next(reordered, None)
+
+
+def key_texts(rows: Chunk, columns: Sequence[int]) -> pa.Array:
+    """Each row's key as text. A whole number that was saved as 7.0 is 7."""
+    return pc.replace_substring_regex(rows.joined_texts(columns), _POINT_ZERO, r"\1\2\3")
+
+
+def _is_reordered(rows: Chunk, main: LabelTable, key: Key) -> bool:
+    ours, theirs = key_texts(rows, key.own), key_texts(main.table.head, key.main)
+    return bool(ours != theirs and ours.sort() == theirs.sort())
 
 
 def _agree(source: LabelTable, rows: Chunk, main: LabelTable, key: Key, same_name: bool) -> bool:
     """Whether the values of two columns show that they identify the same rows."""
     head = main.table.head
-    ours, theirs = rows.joined_texts(key.own), head.joined_texts(key.main)
+    ours, theirs = key_texts(rows, key.own), key_texts(head, key.main)
     found = pc.mean(pc.is_in(theirs, ours)).as_py() or 0
     if key == (source.id_columns, main.id_columns):
         counted = _is_counter(source, rows) or _is_counter(main, head)
@@ -56,7 +69,7 @@ def _agree(source: LabelTable, rows: Chunk, main: LabelTable, key: Key, same_nam
     return found == 1 or (same_name and found > 0.5)
 
 
-def _pairs(source: LabelTable, main: LabelTable) -> Iterator[tuple[int, int, bool]]:
+def _pairs(source: LabelTable, main: LabelTable) -> Iterator[tuple[Key, bool]]:
     """Columns that might match, the likeliest first, and whether they have the same name."""
     pairs = []
     for own_at in source.passed_columns[:_MOST_COLUMNS]:
@@ -68,7 +81,7 @@ def _pairs(source: LabelTable, main: LabelTable) -> Iterator[tuple[int, int, boo
             if ids == 2 or (not index and (ids or (same_name and _have_headers(source, main)))):
                 pairs.append((index, not same_name, -ids, own_at, main_at))
     for _, renamed, _, own_at, main_at in sorted(pairs):
-        yield own_at, main_at, not renamed
+        yield Key([own_at], [main_at]), not renamed
 
 
 def _have_headers(*sides: LabelTable) -> bool:

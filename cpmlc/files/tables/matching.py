@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cpmlc.errors import InputError, listing
 from cpmlc.files.tables.columns import ReadColumn
-from cpmlc.files.tables.keys import shared_key
+from cpmlc.files.tables.keys import key_texts, shared_key
 from cpmlc.files.tables.labelled import Block, LabelTable
 
 
@@ -23,7 +23,7 @@ class Companion:
         self.source, self.whole = source, source.whole()
         self._main, self._used = main, np.zeros(len(self.whole), bool)
         self._key = key = shared_key(source, self.whole.rows, main)
-        self._ids = key and _index(self.whole.rows.joined_texts(key.own))
+        self._ids = key and _index(key_texts(self.whole.rows, key.own))
         if key is None:
             self._check_positions()
 
@@ -31,7 +31,7 @@ class Companion:
         """The position here of each row of a block; -1 where a long table has no line for it."""
         rows = np.arange(block.start, block.start + len(block))
         if self._key is not None and self._ids is not None:
-            ids = _index(block.rows.joined_texts(self._key.main))
+            ids = _index(key_texts(block.rows, self._key.main))
             if not self._ids[block.start : block.start + len(block)].equals(ids):
                 rows = self._looked_up(block, self._ids, ids)
                 title = listing(map(self.source.table.title, self._key.own))
