@@ -231,6 +231,30 @@ def test_ctrl_c_stops_a_search_that_would_take_hours(root, solver):
             child.kill()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
+@pytest.mark.parametrize("call", [cpmlc.repair, cpmlc.consistent_scores])
+def test_ctrl_c_during_a_minimum_cut_is_a_keyboard_interrupt(call):
+    """numba makes a SystemError of it where a kernel returns several arrays."""
+    edges = [[-n, n + step] for n in range(1, 999) for step in (1, 2)]
+    rules = cpmlc.RuleSet.from_clauses(edges, range(1000))
+    scores = np.linspace(0.99, 0.01, 1000)[None]
+    call(scores, rules)
+    handler = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+
+    def until_interrupted():
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+        while True:
+            call(scores, rules)
+
+    try:
+        for _ in range(5):
+            with pytest.raises(KeyboardInterrupt):
+                until_interrupted()
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, handler)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

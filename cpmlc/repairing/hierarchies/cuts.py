@@ -14,7 +14,6 @@ from cpmlc.repairing.hierarchies.graph import Flags, Floats, Indices
 Arcs = tuple[Indices, Indices, Indices, Floats]
 
 
-@kernel
 def best_closures(
     bounds: Indices, children: Indices, parents: Indices, gains: Floats
 ) -> tuple[Flags, Flags]:
@@ -23,12 +22,20 @@ def best_closures(
     Part i has the nodes from ``bounds[i]`` up to ``bounds[i + 1]``, and no edge leaves it. The
     flow is found by Dinic's method, serving demands at every distance in each phase.
     """
+    on, feasible = np.empty(len(gains), bool), np.empty(len(bounds) - 1, bool)
+    _cut(bounds, children, parents, gains, on, feasible)
+    return on, feasible
+
+
+@kernel
+def _cut(
+    bounds: Indices, children: Indices, parents: Indices, gains: Floats, on: Flags, feasible: Flags
+) -> None:
     nodes = len(gains)
     arcs = _arcs(nodes, children, parents)
     excess = gains.copy()
     level, current = np.empty(nodes, np.int64), np.empty(nodes, np.int64)
     queue, path = np.empty(nodes, np.int64), np.empty(nodes, np.int64)
-    on, feasible = np.empty(nodes, np.bool_), np.empty(len(bounds) - 1, np.bool_)
     for part in range(len(bounds) - 1):
         first, stop = bounds[part], bounds[part + 1]
         bounded = True
@@ -37,7 +44,6 @@ def best_closures(
         feasible[part] = bounded
         for node in range(first, stop):
             on[node] = level[node] >= 0
-    return on, feasible
 
 
 @kernel

@@ -53,20 +53,27 @@ def parts_of(graph: Graph, seed_starts: Indices, seeds: Indices) -> Iterator[Par
     seed_starts, seeds = np.asarray(seed_starts, np.int64), np.asarray(seeds, np.int64)
     first = 0
     while first < len(seed_starts) - 1:
-        bounds, *rest = _grow(graph.starts, graph.parents, seed_starts[first:], seeds)
-        yield Parts(slice(first, first + len(bounds) - 1), bounds, *rest)
-        first += len(bounds) - 1
+        bounds = np.empty(min(len(seed_starts) - first, _SLICE), np.int64)
+        labels = np.empty(_SLICE + graph.labels, np.int64)
+        children, parents = np.empty((2, _SLICE + len(graph.parents)), np.int64)
+        room = bounds, labels, children, parents
+        rows, nodes, edges = _grow(graph.starts, graph.parents, seed_starts[first:], seeds, room)
+        span = slice(first, first + rows)
+        yield Parts(span, bounds[: rows + 1], labels[:nodes], children[:edges], parents[:edges])
+        first += rows
 
 
 @kernel
 def _grow(
-    starts: Compact, above: Compact, seed_starts: Indices, seeds: Indices
-) -> tuple[Indices, Indices, Indices, Indices]:
+    starts: Compact,
+    above: Compact,
+    seed_starts: Indices,
+    seeds: Indices,
+    room: tuple[Indices, Indices, Indices, Indices],
+) -> tuple[int, int, int]:
+    """Fill in the arrays of a slice of `Parts`, and count its rows, nodes and edges."""
+    bounds, labels, children, parents = room
     node_of = np.zeros(len(starts), np.int32)  # Counts from 1; earlier rows leave lower numbers.
-    bounds = np.empty(min(len(seed_starts), _SLICE), np.int64)
-    labels = np.empty(_SLICE + len(starts), np.int64)
-    children = np.empty(_SLICE + len(above), np.int64)
-    parents = np.empty(_SLICE + len(above), np.int64)
     row = nodes = edges = bounds[0] = 0
     while row + 1 < len(bounds) and nodes < _SLICE and edges < _SLICE:
         node = first = nodes
@@ -86,4 +93,4 @@ def _grow(
             node += 1
         row += 1
         bounds[row] = nodes
-    return bounds[: row + 1], labels[:nodes], children[:edges], parents[:edges]
+    return row, nodes, edges

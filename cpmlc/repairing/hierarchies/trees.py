@@ -94,7 +94,6 @@ def _family_flags(
     return at_most_one, at_least_one
 
 
-@kernel
 def cheapest_subtrees(
     above: Indices, if_on: Floats, if_off: Floats, single: Flags, needy: Flags
 ) -> tuple[Flags, Flags]:
@@ -103,11 +102,26 @@ def cheapest_subtrees(
     ``above`` gives each node's parent. After the nodes comes a top node for each part; ``single``
     and ``needy`` say of both kinds whether they take at most, and at least, one child.
     """
+    on, feasible = np.empty(len(single), bool), np.empty(len(single) - len(above), bool)
+    _up_and_down(above, if_on, if_off, single, needy, on, feasible)
+    return on[: len(above)], feasible
+
+
+@kernel
+def _up_and_down(
+    above: Indices,
+    if_on: Floats,
+    if_off: Floats,
+    single: Flags,
+    needy: Flags,
+    on: Flags,
+    feasible: Flags,
+) -> None:
     nodes, total = len(above), len(single)
     # The least cost below a node with none of its children on, and with some, ``pick`` for one.
     none, some = np.zeros(total, np.float64), np.full(total, np.inf)
     pick, waiting = np.zeros(total, np.int64), np.zeros(total, np.int64)
-    order, on = np.empty(nodes, np.int64), np.empty(total, np.bool_)
+    order = np.empty(nodes, np.int64)
     for node in range(nodes):
         waiting[above[node]] += 1
     done = 0
@@ -128,7 +142,6 @@ def cheapest_subtrees(
             waiting[parent] -= 1
             order[done], node = node, parent
             done += 1
-    feasible = np.empty(total - nodes, np.bool_)
     for top in range(nodes, total):
         on[top] = True
         feasible[top - nodes] = some[top] < np.inf or (none[top] < np.inf and not needy[top])
@@ -137,4 +150,3 @@ def cheapest_subtrees(
         parent = above[node]
         picked = pick[parent] == node and (needy[parent] or some[parent] < none[parent])
         on[node] = on[parent] and (on[node] or picked)
-    return on[:nodes], feasible
