@@ -67,7 +67,10 @@ def answers_on(
     def finished(keep: int) -> Iterator[tuple[Any, float]]:
         while len(running) > keep:
             future, done = running.popleft()
-            yield from ((answer, done) for answer in future.result())
+            answers, notes = future.result()
+            for note in notes:
+                source.table.note(note)
+            yield from ((answer, done) for answer in answers)
 
     for function, arguments, done in jobs:
         # Pickled, the arguments are safe from Dask's own unpacking of containers.
@@ -84,7 +87,7 @@ def lazy_rows(scored: "Scored") -> "Rows":
     if pieces := _pieces(scored.source, scored.companions):
         read = dask.delayed(_piece_rows)
         tasks = [read(pickle.dumps((scored.read, scored.source, piece))) for piece in pieces]
-        example = scored.read(scored.source.block(scored.source.table.head.take(slice(1)), 0))
+        example = scored.read(scored.source.block(scored.source.table.head, 0))
 
         def lazy(field: int, like: np.ndarray) -> Any:
             shapes = [(piece.rows, *like.shape[1:]) for piece in pieces]
@@ -109,13 +112,15 @@ def _blocks(source: LabelTable, piece: Piece) -> Iterator[Block]:
         yield source.block(chunk, int(chunk.lines[0]) - 1)
 
 
-def _on_block(work: Callable[..., Any], arguments: bytes) -> list[Any]:
-    return [work(*pickle.loads(arguments))]
+def _on_block(work: Callable[..., Any], arguments: bytes) -> tuple[list[Any], list[str]]:
+    """The answers, and the notes of the worker's copy of the table."""
+    block, *others = pickle.loads(arguments)
+    return [work(block, *others)], block.source.table.notes
 
 
-def _on_piece(work: Callable[..., Any], arguments: bytes) -> list[Any]:
+def _on_piece(work: Callable[..., Any], arguments: bytes) -> tuple[list[Any], list[str]]:
     source, piece, absent = pickle.loads(arguments)
-    return [work(block, *absent) for block in _blocks(source, piece)]
+    return [work(block, *absent) for block in _blocks(source, piece)], source.table.notes
 
 
 def _piece_rows(arguments: bytes) -> list[np.ndarray | None]:
