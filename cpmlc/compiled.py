@@ -26,7 +26,8 @@ def kernel(function: Function) -> Function:
     """Compile a function on its first call, and keep the machine code for later runs.
 
     Kernels release the GIL and start no threads of their own, so any thread may call them.
-    A kernel may call those of other files that its own file imports by name.
+    A kernel may call those of other files that its own file imports by name. One that Python
+    calls must not return a tuple of arrays, or Ctrl-C during it becomes a `SystemError`.
     """
     return _compiled(function)
 

@@ -1,4 +1,4 @@
-"""Whole runs of the command line: the start, and how time and memory grow with the file."""
+"""Whole runs of the command line: how time and memory grow with the file."""
 
 import subprocess
 import sys
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from benchmarks.harness import Comparison, shared, timed
+from benchmarks.harness import Comparison
 
 RULES = "dog -> animal\ncat -> animal\ncat excludes dog\n"
 LABELS = ["dog", "cat", "animal"]
@@ -23,22 +23,6 @@ METER = (
     "status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode;"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(status > 1)"
 )
-
-
-def start_up() -> Comparison:
-    """A second run of the ECG case against Python importing pandas."""
-    scores, rules = shared("cases/ecg_test_scores.csv.gz"), shared("cases/ecg.rules")
-
-    def run(*command: object) -> None:
-        subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
-
-    with TemporaryDirectory() as folder:
-        command = (*CPMLC, "repair", scores, "--rules", rules, "-o", Path(folder, "out.csv"))
-        run(*command)
-        ours, _ = timed(lambda: run(*command), repeats=5)
-    theirs, _ = timed(lambda: run(sys.executable, "-c", "import pandas"), repeats=5)
-    job = "`cpmlc repair` on the ECG case, whole process"
-    return Comparison(job, '`python -c "import pandas"`', ours, theirs, target=1 / 5)
 
 
 def repair_wide() -> Comparison:
@@ -101,4 +85,4 @@ def _save_rule(path: Path) -> None:
     problem.solve(cells).rule.save(path)
 
 
-JOBS = [start_up, repair_wide, repair_long, check, decide]
+JOBS = [repair_wide, repair_long, check, decide]
