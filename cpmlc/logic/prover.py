@@ -4,25 +4,22 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from cpmlc.logic import search
 from cpmlc.logic.binding import BoundRules
+from cpmlc.logic.caching import built_once
 from cpmlc.logic.encoder import encode
 from cpmlc.logic.search import Booleans, Integers
 
 Literals = Sequence[int] | Integers
 
-_PROVERS: "WeakKeyDictionary[BoundRules, Prover]" = WeakKeyDictionary()
 
-
+@built_once
 def prover_for(bound: BoundRules) -> "Prover":
-    """The prover of these rules, which is built once."""
-    if bound not in _PROVERS:
-        _PROVERS[bound] = Prover(bound)
-    return _PROVERS[bound]
+    """The prover of these rules."""
+    return Prover(bound)
 
 
 class Prover:

@@ -16,13 +16,6 @@ from cpmlc.repairing.units import capped, equal_costs, in_units, solve_in_units
 # linear relaxation stops paying for its time.
 _TIGHT = 1 / 3
 
-_STATUSES = {
-    cp_model.OPTIMAL: Status.OPTIMAL,
-    cp_model.FEASIBLE: Status.FEASIBLE,
-    cp_model.UNKNOWN: Status.UNKNOWN,
-    cp_model.INFEASIBLE: Status.INFEASIBLE,
-}
-
 
 def build(encoding: Encoding, row: Batch) -> tuple[cp_model.CpModel, list[cp_model.IntVar]]:
     """The model of a batch of one row, and the variables of its labels."""
@@ -64,9 +57,9 @@ def solve_model(
 ) -> tuple[Status, NDArray[np.bool_] | None]:
     """How far CP-SAT gets with a model, and its label set if it finds one."""
     code, solver = sat.solve(model, time_limit, linearization_level=1 if tight else 2)
-    if _STATUSES[code] > Status.FEASIBLE:
-        return _STATUSES[code], None
-    return _STATUSES[code], np.array([solver.boolean_value(label) for label in chosen], bool)
+    if (status := Status[solver.status_name(code)]) > Status.FEASIBLE:
+        return status, None
+    return status, np.array([solver.boolean_value(label) for label in chosen], bool)
 
 
 def solve(encoding: Encoding, batch: Batch) -> Answers:

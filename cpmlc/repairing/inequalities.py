@@ -1,11 +1,11 @@
 """An encoding as inequalities, indexed for the compiled search."""
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.logic.caching import built_once
 from cpmlc.logic.encoding import Encoding
 
 
@@ -38,14 +38,10 @@ class Inequalities(NamedTuple):
     component: NDArray[np.int64]
 
 
-_KNOWN: WeakKeyDictionary[Encoding, Inequalities] = WeakKeyDictionary()
-
-
+@built_once
 def inequalities_of(encoding: Encoding) -> Inequalities:
     """The inequalities of an encoding. Number g says that gate g is on if its statement holds."""
-    if encoding not in _KNOWN:
-        _KNOWN[encoding] = _indexed(encoding.variables, *_terms(encoding))
-    return _KNOWN[encoding]
+    return _indexed(encoding.variables, *_terms(encoding))
 
 
 def _terms(encoding: Encoding) -> tuple[NDArray[np.int64], ...]:

@@ -190,21 +190,20 @@ def _from_frame(frame: Any, name: str, labels: tuple[Any, ...] | None) -> Predic
         if unknown := sorted(wanted.keys() - set(columns)):
             raise _no_column(unknown[0], columns)
         frame = frame.loc[:, [column in wanted for column in columns]]
-    typed = frame if set(_kinds(frame)) <= set("biuf") else _as_numbers(frame, name)
-    dtypes = set(typed.dtypes.tolist())
-    if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
+    typed, dtypes, names = frame, set(frame.dtypes.tolist()), tuple(frame.columns.tolist())
+    if any(dtype.kind not in "biuf" for dtype in dtypes):
+        typed = _as_numbers(frame, name)
+        dtypes = set(typed.dtypes.tolist())
+    if len(dtypes) == 1 and isinstance(next(iter(dtypes)), np.dtype):
         values = typed.to_numpy()
     else:
         values = typed.to_numpy(dtype=float, na_value=np.nan)
-    # A blank column is read as floats, which says nothing about the others.
-    floats, names = np.array([kind == "f" for kind in _kinds(typed)], bool), frame.columns.tolist()
-    if floats.all() or not np.isnan(values[:, floats]).all():
-        return Predictions("probabilities", _floats(values), tuple(names), frame)
-    return Predictions("label sets", values, tuple(names), frame)
-
-
-def _kinds(frame: Any) -> list[str]:
-    return [dtype.kind for dtype in frame.dtypes.tolist()]
+    if any(dtype.kind != "f" for dtype in dtypes):
+        # A blank column is read as floats, which says nothing about the others.
+        floats = np.array([dtype.kind == "f" for dtype in typed.dtypes.tolist()])
+        if np.isnan(values[:, floats]).all():
+            return Predictions("label sets", values, names, frame)
+    return Predictions("probabilities", _floats(values), names, frame)
 
 
 def _as_numbers(frame: Any, name: str) -> Any:

@@ -15,6 +15,7 @@ from cpmlc.repairing.arguments import count, position
 from cpmlc.repairing.batch import Status, row_counts
 from cpmlc.repairing.predictions import dense
 from cpmlc.repairing.running import Outcome
+from cpmlc.repairing.swaps.rows import partitioned
 from cpmlc.repairing.task import Task
 from cpmlc.repairing.wording import counted, rows_by_rule, rule_table
 
@@ -131,8 +132,7 @@ class RepairResult(Reported):
         """The repaired rankings of consecutive rows."""
         end = first + len(before)
         sets = dense(self.sets[first:end, : self._task.bound.columns])
-        moves = np.argsort(~np.take_along_axis(sets, before.order, 1), axis=1, stable=True)
-        order = np.take_along_axis(before.order, moves, 1)
+        order = partitioned(before.order, sets).order.copy()
         for rows, repaired in self._outcome.swapped:
             inside = (first <= rows) & (rows < end)
             order[rows[inside] - first] = repaired.rankings.order[inside]

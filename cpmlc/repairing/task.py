@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -220,7 +221,7 @@ def named_for(rules: RuleSet, table: Predictions, labels: Any) -> Predictions:
 def _takes_order_of(rules: RuleSet, table: Predictions) -> bool:
     """Whether the columns of a DataFrame are only numbered, and the rules have names for them."""
     numbers = range(table.values.shape[1])
-    if table.names != (*numbers,):
+    if not all(map(eq, table.names or (), numbers)):
         return False
     order = set(rules.column_order or ())
     return len(order) == len(numbers) and order != {*map(str, numbers)}

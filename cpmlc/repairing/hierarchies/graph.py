@@ -1,11 +1,11 @@
 """The implications among an encoding's rules, as a graph from children to parents."""
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.logic.caching import built_once
 from cpmlc.logic.encoding import Encoding
 
 Indices = NDArray[np.int64]
@@ -31,19 +31,15 @@ class Graph(NamedTuple):
         return len(self.starts) - 1
 
 
-_KNOWN: WeakKeyDictionary[Encoding, Graph] = WeakKeyDictionary()
-
-
+@built_once
 def graph_of(encoding: Encoding) -> Graph:
-    """The graph of an encoding, built once."""
-    if encoding not in _KNOWN:
-        count = len(encoding.labels)
-        positions, children, parents = edges_of(encoding)
-        children, parents = np.divmod(np.unique(children * count + parents), max(count, 1))
-        others = np.delete(np.arange(len(encoding.constraints)), positions)
-        starts = np.searchsorted(children, np.arange(count + 1))
-        _KNOWN[encoding] = Graph(starts.astype(np.uint32), parents.astype(np.uint32), others)
-    return _KNOWN[encoding]
+    """The graph of an encoding."""
+    count = len(encoding.labels)
+    positions, children, parents = edges_of(encoding)
+    children, parents = np.divmod(np.unique(children * count + parents), max(count, 1))
+    others = np.delete(np.arange(len(encoding.constraints)), positions)
+    starts = np.searchsorted(children, np.arange(count + 1))
+    return Graph(starts.astype(np.uint32), parents.astype(np.uint32), others)
 
 
 def edges_of(encoding: Encoding) -> tuple[Indices, Indices, Indices]:

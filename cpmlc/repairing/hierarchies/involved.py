@@ -8,11 +8,11 @@ it is the answer. If not, the labels that could mend the broken rules join, and 
 import time
 from collections.abc import Callable
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from cpmlc.logic.caching import built_once
 from cpmlc.logic.encoding import Encoding
 from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status
 from cpmlc.repairing.hierarchies import implications
@@ -22,7 +22,7 @@ from cpmlc.repairing.hierarchies.restriction import Restrictor
 from cpmlc.repairing.sparse import sets_from_cells
 
 # Where the rules mention no more labels than this, all rows share one model over them.
-FEW_LABELS = 1_000
+MOST_SHARED_LABELS = 1_000
 
 # A model that has grown this often takes in every label, which ends the growth.
 _MOST_ROUNDS = 12
@@ -34,9 +34,6 @@ Solver = Callable[[Encoding, Batch], Answers]
 class _Prepared(NamedTuple):
     restrictor: Restrictor
     shared_model: Encoding | None
-
-
-_KNOWN: WeakKeyDictionary[Encoding, _Prepared] = WeakKeyDictionary()
 
 
 def solve(
@@ -58,13 +55,12 @@ def solve(
     return Answers(sets.toarray() if isinstance(batch, Batch) else sets, status)
 
 
+@built_once
 def _prepared(encoding: Encoding) -> _Prepared:
-    if encoding not in _KNOWN:
-        restrictor = Restrictor(encoding)
-        few = len(restrictor.mentioned) <= FEW_LABELS
-        model = restrictor.relaxation(restrictor.mentioned) if few else None
-        _KNOWN[encoding] = _Prepared(restrictor, model)
-    return _KNOWN[encoding]
+    restrictor = Restrictor(encoding)
+    few = len(restrictor.mentioned) <= MOST_SHARED_LABELS
+    model = restrictor.relaxation(restrictor.mentioned) if few else None
+    return _Prepared(restrictor, model)
 
 
 def _together(

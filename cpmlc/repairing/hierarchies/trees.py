@@ -5,11 +5,11 @@ The top labels count as the children of one more node, which is always on.
 """
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from cpmlc.compiled import kernel
+from cpmlc.logic.caching import built_once
 from cpmlc.logic.encoding import Encoding, Thresholds
 from cpmlc.repairing.hierarchies.graph import Flags, Floats, Graph, Indices, edges_of
 
@@ -23,14 +23,10 @@ class Forest(NamedTuple):
     needs_children: bool
 
 
-_KNOWN: WeakKeyDictionary[Encoding, Forest | None] = WeakKeyDictionary()
-
-
+@built_once
 def forest_of(encoding: Encoding) -> Forest | None:
     """The forest that says all that an encoding says, if there is one."""
-    if encoding not in _KNOWN:
-        _KNOWN[encoding] = None if len(encoding.gates) else _recognised(encoding)
-    return _KNOWN[encoding]
+    return None if len(encoding.gates) else _recognised(encoding)
 
 
 def _recognised(encoding: Encoding) -> Forest | None:

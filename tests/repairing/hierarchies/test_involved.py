@@ -84,7 +84,7 @@ def test_a_forest_with_family_rules_takes_one_pass(exclusive, needs_child, extra
 
 @pytest.mark.parametrize(("few", "cuts"), [(0, True), (0, False), (1_000, True)])
 def test_any_rules_beside_a_hierarchy(few, cuts, monkeypatch):
-    monkeypatch.setattr(involved, "FEW_LABELS", few)
+    monkeypatch.setattr(involved, "MOST_SHARED_LABELS", few)
     for seed in range(24):
         rng = np.random.default_rng(seed)
         others = [random_formula(rng, NAMES, rng.integers(1, 3)) for _ in range(rng.integers(1, 3))]
