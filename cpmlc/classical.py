@@ -171,7 +171,8 @@ def _problem(
 ) -> DecisionProblem:
     if arguments.keys() & _OBJECTIVES:
         model = {key: value for key, value in model.items() if key not in _OBJECTIVES}
-    further = arguments.pop("subject_to", ())
+    if (further := arguments.pop("subject_to", None)) is None:
+        further = ()
     if isinstance(further, Mapping):
         subject_to: Any = {**{str(own): own for own in constraints}, **further}
     else:

@@ -11,6 +11,7 @@ from cpmlc.decision import scores as inputs
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.certificate import cell_sums, certify
 from cpmlc.decision.choices import chunks
+from cpmlc.decision.linearisation import MAX_MAGNITUDE
 from cpmlc.decision.names import Names
 from cpmlc.decision.options import Options
 from cpmlc.decision.programme import Programme, uniform_table
@@ -124,15 +125,15 @@ def _chosen(decisions: Any, options: Options, count: int) -> np.ndarray:
 
 def _multipliers(programme: Programme, multipliers: Any) -> np.ndarray:
     names = [constraint.name for constraint in programme.constraints]
-    if isinstance(multipliers, Mapping):
+    if _is_by_name(multipliers):
         known = Names(names, "constraint")
         by_position = {known.index(name): value for name, value in multipliers.items()}
         multipliers = [by_position.get(position, 0.0) for position in range(len(names))]
     given = np.atleast_1d(inputs.numbers(multipliers, "multipliers"))
-    if given.shape != (len(names),) or not np.isfinite(given).all():
+    if given.shape != (len(names),) or not (abs(given) <= MAX_MAGNITUDE).all():
         raise InputError(
-            f"multipliers must hold a finite number for each of the {len(names)} constraints, in "
-            f"order or in a dict by name; got {listing(given.ravel())}."
+            f"multipliers must hold a finite number, up to {MAX_MAGNITUDE:g}, for each of the "
+            f"{len(names)} constraints, in order or by name; got {listing(given.ravel())}."
         )
     for constraint, value in zip(programme.constraints, given, strict=True):
         if value < 0 and not constraint.rows[0].two_sided:
@@ -141,6 +142,13 @@ def _multipliers(programme: Programme, multipliers: Any) -> np.ndarray:
                 "never negative: it is the gain from loosening the bound."
             )
     return given
+
+
+def _is_by_name(multipliers: Any) -> bool:
+    """Whether this is a mapping, or a Series with names such as `Solution.to_frame` gives."""
+    if hasattr(multipliers, "keys") and getattr(multipliers, "ndim", 0) == 1:
+        return all(isinstance(key, str) for key in multipliers.index)
+    return isinstance(multipliers, Mapping)
 
 
 def _prices(

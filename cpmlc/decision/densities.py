@@ -137,9 +137,16 @@ def _priors(priors: Any, classes: list[Hashable], named: bool) -> np.ndarray:
     if priors is None:
         return np.full(len(classes), 1 / len(classes))
     # A pandas Series is matched by name too, unless its index only counts.
-    counted = type(getattr(priors, "index", None)).__name__ == "RangeIndex"
-    if isinstance(priors, Mapping) or (named and hasattr(priors, "items") and not counted):
+    index = getattr(priors, "index", None)
+    labelled = hasattr(priors, "items") and type(index).__name__ != "RangeIndex"
+    # Beside a list, only a sorted Series is taken in order: value_counts puts the commonest first.
+    if labelled and (named or not getattr(index, "is_monotonic_increasing", False)):
         names = Names(classes, "class")
+        if not named and any(names.find(name) is None for name, _ in priors.items()):
+            raise InputError(
+                "priors names its classes, and densities does not. Give both as dicts by class, "
+                "or both as lists in class order."
+            )
         by_position = {names.index(name): prior for name, prior in priors.items()}
         if missing := [name for k, name in enumerate(classes) if k not in by_position]:
             raise InputError(f"priors has no entry for the class {listing(missing)}.")

@@ -123,6 +123,8 @@ class Linearisation:
             varies = width.denominator or merged(width.numerator).values.any()
             if not varies and isfinite(width.offset):
                 (quantity,) = self._difference(inner, low, _addend(low)).quantities
+                if _addend(low) > _addend(high):
+                    raise InputError("The range is empty: its ends are the wrong way round.")
                 return (Row(quantity, _addend(low), _addend(high)),)
         zero = _Pieces([number(0.0)])
         steps = (self._total([low, inner.times(-1)]), self._total([inner, high.times(-1)]))

@@ -174,7 +174,7 @@ class DecisionRule(Reported):
             )
         return {
             **self.options.to_json(),
-            "groups": None if self.groups is None else list(self.groups),
+            "groups": None if self.groups is None else list(map(storage.storable, self.groups)),
             "problem": None if self.goals is None else self.goals.to_json(),
             "calibration": None if self.calibration is None else self.calibration.to_json(),
             "calibrated": self._on_calibrated.tolist(),

@@ -38,12 +38,13 @@ def column_order(columns: Sequence[Hashable], classes: Sequence[Hashable]) -> li
 
 
 def numbers(values: Any, what: str) -> np.ndarray:
-    """An array of floats, which may be the input itself."""
+    """An array of floats, which may be the input itself. A masked entry becomes NaN."""
     try:
         array = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
         if array.dtype.kind in "cmM":
             raise TypeError(f"its type is {array.dtype}")
-        return np.asarray(array, dtype=float, order="C")
+        array = np.asarray(array, dtype=float, order="C")
+        return np.where(values.mask, np.nan, array) if np.ma.isMaskedArray(values) else array
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{what} must be an array of real numbers: {error}.") from None
 

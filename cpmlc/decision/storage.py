@@ -64,6 +64,11 @@ def kind_of(path: FilePath) -> str | None:
     )
 
 
+def storable(name: Any) -> Any:
+    """A name as JSON can hold it. Names match by text, so a date or an interval loses nothing."""
+    return name if isinstance(name, str | int | float) else str(name)
+
+
 def finite(values: Any, what: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
     """Stored numbers as an array, checked."""
     array = np.array(values, dtype=float)

@@ -188,6 +188,11 @@ class ConstrainedClassifier(Wrapper):
         if self.confidence is not None:
             checked_confidence(self.confidence)
             claims_of(sample)
+            if self.test_size is None:
+                raise InputError(
+                    "confidence needs rows that the classifier never sees, so test_size must be "
+                    "a share or a number of rows, not None."
+                )
         sample.programme_at(sample.margins)  # Finds unknown groups, and classes with no rows.
         return problem
 

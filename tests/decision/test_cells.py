@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 
 from cpmlc import Cells, DecisionProblem, InputError
 
@@ -75,3 +76,16 @@ def test_a_fault_on_dask_names_its_chunk():
     masses = np.where(np.arange(600)[:, None] == 450, -1, SCORES)
     with pytest.raises(InputError, match=r"starts at row 400: .* row 50,"):
         Cells.from_masses(da.from_array(masses, chunks=(200, 2)))
+
+
+def test_a_masked_score_is_missing():
+    with pytest.raises(InputError, match="row 1 is NaN"):
+        Cells.from_scores(np.ma.masked_less([0.9, 0.1], 0.5))
+
+
+def test_priors_in_the_order_of_their_counts_are_not_taken_for_class_order():
+    densities, y = [norm(), norm(2)], pd.Series([0, 1, 1, 1])
+    cells = Cells.from_densities(densities, y.value_counts(normalize=True), resolution=10)
+    assert cells.margins[0] == pytest.approx([0.25, 0.75])
+    with pytest.raises(InputError, match="priors names its classes"):
+        Cells.from_densities(densities, y.map({0: "a", 1: "b"}).value_counts(normalize=True))

@@ -158,3 +158,8 @@ def test_a_group_needs_groups():
 def test_reject_without_that_option_warns():
     with pytest.warns(CpmlcWarning, match="options='reject'"):
         DecisionProblem(["a", "b"], minimize="error + reject")
+
+
+def test_a_range_that_runs_backwards_is_refused():
+    with pytest.raises(InputError, match="range is empty"):
+        DecisionProblem([0, 1], subject_to="0.5 <= error <= 0.2")

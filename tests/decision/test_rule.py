@@ -138,3 +138,14 @@ def test_any_damaged_entry_is_refused_or_harmless(tmp_path):
                 refused += 1
         container[key] = sound
     assert refused > 200
+
+
+@pytest.mark.parametrize(
+    "groups", [pd.cut(SCORES, 2), pd.to_datetime(["2020-01-01", "2021-01-01"] * 50)]
+)
+def test_a_rule_is_saved_with_groups_that_are_intervals_or_dates(groups, tmp_path):
+    problem = DecisionProblem([0, 1], subject_to="rate(1)[*] == 0.33")
+    rule = problem.solve(Cells.from_scores(SCORES ** (1 + np.arange(100) % 2), groups=groups)).rule
+    rule.save(tmp_path / "rule.json")
+    loaded = DecisionRule.load(tmp_path / "rule.json")
+    assert (loaded.distribution(SCORES, groups) == rule.distribution(SCORES, groups)).all()

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.stats import norm
 
 from cpmlc import Cells, DecisionProblem, InputError, NoRuleFoundError
+from cpmlc.decision.solving import highs
 from tests.decision.by_hand import gaussian_masses, least, random_arrays, random_case
 
 
@@ -186,3 +188,9 @@ def test_bad_arguments_of_solve(options, message):
 def test_bad_arrays(arrays, message):
     with pytest.raises(InputError, match=message):
         DecisionProblem.from_arrays(*arrays)
+
+
+def test_highs_keeps_a_column_with_a_huge_entry():
+    model = highs.minimax_model(np.zeros(1), 1)
+    highs.add_columns(model, sparse.csc_array([[1e20, 1.0]]), 0, 0, 1)
+    assert model.getNumCol() == 3

@@ -134,3 +134,12 @@ import cpmlc
 assert cpmlc.Solution.load({str(path)!r}).check(cpmlc.Cells.from_masses({MASSES})).optimal
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_series_of_multipliers_is_matched_by_name():
+    bounds = {"few": "error <= 0.05", "idle": "reject <= 0.9"}
+    problem = DecisionProblem(["a", "b"], "reject", "error + reject", subject_to=bounds)
+    backwards = problem.solve(CELLS).to_frame()["multiplier"][::-1]
+    assert problem.verify(CELLS, multipliers=backwards).dual_bound == pytest.approx(0.15)
+    with pytest.raises(InputError, match="finite number"):
+        problem.verify(CELLS, multipliers=[1e308, 0])

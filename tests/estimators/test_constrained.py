@@ -157,3 +157,9 @@ def test_faults_are_reported_before_the_classifier_is_fitted(settings, weights, 
     unfittable = LogisticRegression(C=-1)
     with pytest.raises(InputError, match=message):
         ConstrainedClassifier(unfittable, **settings).fit(X, Y, sample_weight=weights)
+
+
+def test_a_guarantee_cannot_do_without_rows_of_its_own():
+    model = ConstrainedClassifier(GaussianNB(), confidence=0.9, test_size=None)
+    with pytest.raises(InputError, match="test_size"):
+        model.fit(*make_classification(random_state=0))

@@ -64,7 +64,7 @@ class _Test(NamedTuple):
         # The second limit keeps the bound on these rows too, however their draws fell.
         low, high = (count.value(self.failures(position)) for position in (safe, bold))
         chance = min(draws[first_too_many], (count.claim.bound - low) / (high - low))
-        return Fence(self.cut, safe + randomize * chance * (bold - safe), rising)
+        return Fence(self.cut, safe + chance * (bold - safe) if randomize else safe, rising)
 
     def failures(self, position: float) -> int:
         """The rows that fail with the cut at a position, counting all of a level that it splits."""
