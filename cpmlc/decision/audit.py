@@ -12,7 +12,7 @@ from cpmlc.decision.cells import Cells
 from cpmlc.decision.certificate import cell_sums, certify
 from cpmlc.decision.choices import chunks
 from cpmlc.decision.linearisation import MAX_MAGNITUDE
-from cpmlc.decision.names import Names
+from cpmlc.decision.names import Names, only_counts
 from cpmlc.decision.options import Options
 from cpmlc.decision.programme import Programme, uniform_table
 from cpmlc.decision.readings import equivalent_costs, price_factors
@@ -103,7 +103,7 @@ def _distribution(decisions: Any, options: Options, count: int) -> np.ndarray:
     if abs(totals[row := abs(totals - 1).argmax()] - 1) > inputs.ROUNDING_NOISE:
         raise InputError(f"Each row of decisions must sum to 1; row {row} sums to {totals[row]:g}.")
     columns = inputs.column_names(decisions)
-    if columns is not None and type(decisions.columns).__name__ != "RangeIndex":
+    if columns is not None and not only_counts(decisions.columns):
         with within("the columns of decisions"):
             order = [options.option_index(name) for name in columns]
             if len(set(order)) < len(order):

@@ -12,7 +12,7 @@ from cpmlc.decision.families.base import Continuous, Density, finite_array, shar
 from cpmlc.decision.families.function import Function
 from cpmlc.decision.families.recognition import recognised, stated
 from cpmlc.decision.families.univariate import Discrete
-from cpmlc.decision.names import Names
+from cpmlc.decision.names import Names, only_counts
 from cpmlc.errors import CpmlcWarning, InputError, listing, within
 
 _ROUNDED_PRIORS = 0.015
@@ -136,9 +136,8 @@ def as_box(bounds: Any, dimension: int | None = None) -> np.ndarray:
 def _priors(priors: Any, classes: list[Hashable], named: bool) -> np.ndarray:
     if priors is None:
         return np.full(len(classes), 1 / len(classes))
-    # A pandas Series is matched by name too, unless its index only counts.
     index = getattr(priors, "index", None)
-    labelled = hasattr(priors, "items") and type(index).__name__ != "RangeIndex"
+    labelled = hasattr(priors, "items") and not only_counts(index)
     # Beside a list, only a sorted Series is taken in order: value_counts puts the commonest first.
     if labelled and (named or not getattr(index, "is_monotonic_increasing", False)):
         names = Names(classes, "class")

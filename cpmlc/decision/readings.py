@@ -50,13 +50,15 @@ class ConstraintResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, with None for what is infinite or undefined."""
-        return {key: plain(value) for key, value in vars(self).items()} | {"vacuous": self.vacuous}
+        return {key: json_ready(value) for key, value in vars(self).items()} | {
+            "vacuous": self.vacuous
+        }
 
 
-def plain(value: Any) -> Any:
+def json_ready(value: Any) -> Any:
     """A number, or a sequence of them, as JSON can hold it."""
     if isinstance(value, tuple | list | np.ndarray):
-        return [plain(each) for each in value]
+        return [json_ready(each) for each in value]
     if isinstance(value, float):
         return float(value) if abs(value) < inf else None
     return value

@@ -21,7 +21,7 @@ from cpmlc.decision.programme import (
     Row,
     forms_of,
 )
-from cpmlc.decision.readings import gap_tolerance, plain
+from cpmlc.decision.readings import gap_tolerance, json_ready
 from cpmlc.decision.rule import FORMAT, DecisionRule
 from cpmlc.decision.solution import Axes, Solution
 from cpmlc.decision.verdict import Verdict
@@ -35,9 +35,11 @@ def save_solution(solution: Solution, path: FilePath) -> None:
     """Write the rule's document with one more entry."""
     record = {
         "status": solution.status,
-        "objective": plain(solution.objective),
-        **{name: plain(getattr(solution, name)) for name in _FIGURES},
-        "confidence_bounds": {name: plain(x) for name, x in solution.confidence_bounds.items()},
+        "objective": json_ready(solution.objective),
+        **{name: json_ready(getattr(solution, name)) for name in _FIGURES},
+        "confidence_bounds": {
+            name: json_ready(x) for name, x in solution.confidence_bounds.items()
+        },
         "notes": list(solution.notes),
         "prices": solution.prices.tolist(),
         "table": solution.table.tolist(),
@@ -128,7 +130,11 @@ def _programme_data(programme: Programme) -> dict[str, Any]:
         return {"numerator": form(each.numerator), "denominator": form(each.denominator)}
 
     def row(each: Row) -> dict[str, Any]:
-        return {"lower": plain(each.lower), "upper": plain(each.upper), **quantity(each.quantity)}
+        return {
+            "lower": json_ready(each.lower),
+            "upper": json_ready(each.upper),
+            **quantity(each.quantity),
+        }
 
     objective = programme.objective
     return {

@@ -15,7 +15,7 @@ from cpmlc.decision.readings import (
     ConstraintResult,
     equivalent_costs,
     gap_tolerance,
-    plain,
+    json_ready,
     read_constraints,
 )
 from cpmlc.errors import SolverError, listing
@@ -192,7 +192,7 @@ class Solution(Reported):
             *("randomized_share", "randomized_objective", "discretisation_error"),
         )
         return {
-            **{name: plain(getattr(self, name)) for name in figures},
+            **{name: json_ready(getattr(self, name)) for name in figures},
             "multipliers": self.multipliers,
             "constraints": {name: result.to_dict() for name, result in self.constraints.items()},
             "options": list(map(str, self.axes.options)),

@@ -12,7 +12,7 @@ from cpmlc.decision.readings import (
     ConstraintResult,
     constraint_page,
     gap_tolerance,
-    plain,
+    json_ready,
     read_constraints,
 )
 from cpmlc.decision.report import goal
@@ -107,7 +107,7 @@ class Verdict(Reported):
         """The report as plain data, ready for JSON."""
         figures = ("feasible", "optimal", "objective", "optimum", "gap", "proved", "dual_bound")
         return {
-            **{name: plain(getattr(self, name)) for name in figures},
+            **{name: json_ready(getattr(self, name)) for name in figures},
             "constraints": {name: result.to_dict() for name, result in self.constraints.items()},
             "notes": list(self.notes),
         }

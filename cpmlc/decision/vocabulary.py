@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cpmlc.decision.names import Names
+from cpmlc.decision.names import Names, only_counts
 from cpmlc.decision.options import REJECT, Options
 from cpmlc.decision.programme import Linear
 from cpmlc.errors import CpmlcWarning, InputError, LimitError, listing, suggestion
@@ -269,7 +269,7 @@ def cost_matrix(cost: Any, options: Options) -> np.ndarray:
 
 
 def _positions(axis: Any, index: Any) -> list[int]:
-    if type(axis).__name__ == "RangeIndex":
+    if only_counts(axis):
         return list(range(len(axis)))
     positions = [index(name) for name in axis]
     if len(set(positions)) < len(positions):

@@ -1,6 +1,7 @@
 """What each term means, against its definition on a random table."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from cpmlc import Cells, DecisionProblem
@@ -163,3 +164,9 @@ def test_reject_without_that_option_warns():
 def test_a_range_that_runs_backwards_is_refused():
     with pytest.raises(InputError, match="range is empty"):
         DecisionProblem([0, 1], subject_to="0.5 <= error <= 0.2")
+
+
+def test_a_reordered_table_of_costs_is_still_matched_by_name():
+    cost = pd.DataFrame([[0, 5], [1, 0]]).iloc[::-1]
+    solution = DecisionProblem([0, 1], cost=cost).solve(Cells.from_masses([[1, 1]]))
+    assert solution.equivalent_costs.tolist() == [[0, 5], [1, 0]]

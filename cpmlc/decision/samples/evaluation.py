@@ -10,7 +10,7 @@ import numpy as np
 
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.programme import Programme, Quantity
-from cpmlc.decision.readings import FEASIBLE_WITHIN, plain
+from cpmlc.decision.readings import FEASIBLE_WITHIN, json_ready
 from cpmlc.decision.report import goal
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.samples.claims import checked_confidence
@@ -110,10 +110,10 @@ class Evaluation(Reported):
             "confidence": self.confidence,
             "feasible": self.feasible,
             "objective": {
-                key: plain(getattr(self.objective, key)) for key in ("value", "low", "high")
+                key: json_ready(getattr(self.objective, key)) for key in ("value", "low", "high")
             },
             "constraints": {
-                name: {key: plain(value) for key, value in vars(estimate).items()}
+                name: {key: json_ready(value) for key, value in vars(estimate).items()}
                 | {"met": estimate.met, "verdict": estimate.verdict}
                 for name, estimate in self.constraints.items()
             },

@@ -7,7 +7,7 @@ side are covered, so these rows may choose among them. The bounds share the risk
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +38,8 @@ class _Test(NamedTuple):
     def of(
         cls, sample: ClassSample, count: Count, order: np.ndarray, axes: Sequence[Axis]
     ) -> "_Test | None":
-        group, *others = np.flatnonzero(count.claim.estimand.rates[0].values.any(axis=(0, 2)))
+        counted = count.claim.estimand.rates[0].values.any(axis=(0, 2))
+        group, *others = np.flatnonzero(counted).tolist()
         fails = count.fails[group, order]
         cuts = np.flatnonzero((fails[1:] != fails[:-1]).any(axis=1))
         if others or len(cuts) != 1 or fails.all(axis=0).any():
@@ -46,7 +47,7 @@ class _Test(NamedTuple):
         if not (direction := count.direction(order[0], order[-1:])):
             return None
         exposed = fails.any(axis=0)[sample.truth[sample.blocks == group]]
-        return cls(count, int(group), int(cuts[0]), axes[group].levels[exposed], direction > 0)
+        return cls(count, group, int(cuts[0]), axes[group].levels[exposed], direction > 0)
 
     def fence(self, axis: Axis, generator: np.random.Generator, randomize: bool) -> Fence:
         """The boldest position of the cut that passes."""
@@ -77,7 +78,8 @@ class _Test(NamedTuple):
         return self.binomial.proved(min(failures, self.binomial.allowed))
 
 
-class _Covered(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Covered:
     """The oracle over the thresholds that are within their fences."""
 
     order: np.ndarray

@@ -25,7 +25,7 @@ def search_over(pricing: Pricing, programme: Programme, max_passes: int | None =
     return Search(pricing, pricing.scope is not None, pricing.seeds(programme), max_passes)
 
 
-def refined(
+def improved(
     search: Search, pricing: Pricing, programme: Programme, mixture: Mixture, randomize: bool
 ) -> Mixture:
     """The best rule found once those near a mixture have joined the search."""
@@ -54,7 +54,7 @@ def plain_fit(sample: Sample, randomize: bool = True) -> Fit:
         raise (error if pricing.scope else _proof(sample, error) or error) from None
     # An exact oracle's mixture cannot be improved, and a lone column is best left plain.
     if not randomize or (not pricing.scope and len(mixture.weights) > 1):
-        mixture = refined(search, pricing, programme, mixture, randomize)
+        mixture = improved(search, pricing, programme, mixture, randomize)
     notes = [f"Measured on the true classes of {len(sample):,} rows."]
     if pricing.scope and randomize:
         notes.append(f"On them, it is the best of all {pricing.scope}.")

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from cpmlc.decision.mixture import Column, Mixture
 from cpmlc.decision.samples.claims import Claim, claims_of, with_bounds
-from cpmlc.decision.samples.plain import refined, search_over
+from cpmlc.decision.samples.plain import improved, search_over
 from cpmlc.decision.samples.sample import Sample
 from cpmlc.decision.solving.ratios import UndefinedRatioError
 from cpmlc.errors import InfeasibleError, NoRuleFoundError
@@ -151,7 +151,7 @@ class Plan:
         try:
             mixture = self._search.optimise(programme, explain=False)
             if not self._randomize:
-                mixture = refined(self._search, self.pricing, programme, mixture, False)
+                mixture = improved(self._search, self.pricing, programme, mixture, False)
         except (InfeasibleError, NoRuleFoundError, UndefinedRatioError):
             return False
         # Columns for other margins would only slow the master down.
