@@ -7,9 +7,7 @@ import numpy as np
 
 from cpmlc.decision.names import Names, plain
 from cpmlc.errors import InputError, listing, suggestion
-
-# Real probabilities stray this far outside [0, 1].
-ROUNDING_NOISE = 1e-3
+from cpmlc.probabilities import ROUNDING_NOISE
 
 _LOGITS = " If these are logits or log-probabilities, apply softmax first."
 

@@ -7,7 +7,8 @@ from scipy import sparse
 from scipy.stats import norm
 
 from cpmlc import Cells, DecisionProblem, InputError, NoRuleFoundError
-from cpmlc.decision.solving import highs
+from cpmlc.decision import trusted
+from cpmlc.decision.solving import highs, master
 from tests.decision.by_hand import gaussian_masses, least, random_arrays, random_case
 
 
@@ -194,3 +195,14 @@ def test_highs_keeps_a_column_with_a_huge_entry():
     model = highs.minimax_model(np.zeros(1), 1)
     highs.add_columns(model, sparse.csc_array([[1e20, 1.0]]), 0, 0, 1)
     assert model.getNumCol() == 3
+
+
+@pytest.mark.parametrize("seed", range(7))
+def test_a_master_that_takes_rows_as_they_break_reaches_the_same_optimum(seed, monkeypatch):
+    case = random_case(seed)
+    expected = case.problem().solve(case.cells).objective
+    monkeypatch.setattr(master, "_MOST_EAGER_ROWS", 0)
+    monkeypatch.setattr(master, "_BATCH", 1)
+    monkeypatch.setattr(trusted, "shortlist_hint", lambda *given: None)
+    solution = case.problem().solve(case.cells)
+    assert (solution.status, solution.objective) == ("optimal", pytest.approx(expected, abs=1e-7))

@@ -118,7 +118,7 @@ class LinearProgramme:
         spread = distance(self.costs(prices), 0) or np.inf
         return _LEAN * min(spread, self.steepness[0], 100 * self.sizes[0])
 
-    def prices_of(self, duals: Sequence[float]) -> np.ndarray:
+    def prices_of(self, duals: Sequence[float] | np.ndarray) -> np.ndarray:
         """The prices in HiGHS's duals, for a model that begins with these rows in their units."""
         prices = np.maximum(-np.array(duals[: len(self)]), 0) / self.units
         return prices / prices[: self.pieces].sum()
