@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from numbers import Integral
 from typing import Any, TypeVar, cast
 
 import numba
@@ -83,7 +84,7 @@ def thread_count(n_jobs: int | None) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     if n_jobs is None:
         return cores or 1
-    if n_jobs == 0 or not hasattr(n_jobs, "__index__"):
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}.")
     return n_jobs if n_jobs > 0 else max((cores or 1) + 1 + n_jobs, 1)
 

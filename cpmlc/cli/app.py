@@ -1,5 +1,6 @@
 """The Typer application, and how a command's result becomes output and an exit status."""
 
+import _thread
 import inspect
 import signal
 import threading
@@ -16,6 +17,7 @@ from cpmlc.cli.commands import COMMANDS
 from cpmlc.cli.report import Report, failure, in_flags, show
 from cpmlc.errors import CpmlcWarning
 
+_SECONDS_TO_UNWIND = 3
 _JSON = inspect.Parameter(
     "as_json",
     inspect.Parameter.KEYWORD_ONLY,
@@ -35,7 +37,7 @@ def run(arguments: list[str]) -> int:
         app.command(command.__name__.replace("_", "-"))(_declared(command, reports))
     status, cause = 0, None
     try:
-        with _unwinding_when_terminated():
+        with _ending_on_signals():
             typer.main.get_command(app).main(arguments, prog_name="cpmlc")
     except SystemExit as ending:
         status, cause = int(ending.code or 0), ending.__context__
@@ -45,7 +47,7 @@ def run(arguments: list[str]) -> int:
         message = getattr(cause, "format_message", lambda: "The command line is wrong.")()
         facts = {"status": "error", "error": message}
         reports.append((Report([], facts, status=2), True))
-    return show(*reports[0]) if reports else status
+    return show(*reports[0]) if reports and status < 128 else status
 
 
 def _version(asked: bool) -> None:
@@ -100,17 +102,30 @@ def _declared(
 
 
 @contextmanager
-def _unwinding_when_terminated() -> Iterator[None]:
-    """Let ``kill`` end the run as Ctrl-C does, so that unfinished files are removed."""
+def _ending_on_signals() -> Iterator[None]:
+    """Let Ctrl-C and ``kill`` unwind the run, so that unfinished files are removed.
+
+    A library may swallow the exception, or turn it into another while it is imported. So the
+    signal is repeated until the run has ended, and then decides the status.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
+    repeats: list[threading.Timer] = []
 
-    def terminate(number: int, frame: object) -> None:
+    def end(number: int, frame: object) -> None:
+        repeats.append(threading.Timer(_SECONDS_TO_UNWIND, _thread.interrupt_main, [number]))
+        repeats[-1].start()
         raise SystemExit(128 + number)
 
-    earlier = signal.signal(signal.SIGTERM, terminate)
+    heeded = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
+    earlier = {number: signal.signal(number, end) for number in heeded}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, earlier)
+        for repeat in repeats:
+            repeat.cancel()
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+        if repeats:
+            raise SystemExit(128 + next(iter(repeats[0].args)))

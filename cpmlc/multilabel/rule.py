@@ -142,7 +142,7 @@ class MultilabelRule(Reported):
             "labels": list(self.labels),
             "rules": str(self.rules).splitlines(),
             "aliases": {x: self.rules.aliases[x] for x in self.labels if x in self.rules.aliases},
-            "groups": None if self.groups is None else list(self.groups),
+            "groups": None if self.groups is None else list(map(storage.storable, self.groups)),
             "problem": self.goals.to_json(),
             "calibration": None if self.calibration is None else self.calibration.to_json(),
         }

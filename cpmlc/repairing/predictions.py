@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, suggestion
 from cpmlc.logic.binding import distinct_names, in_column_order
+from cpmlc.probabilities import ROUNDING_NOISE
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 
-# Real probabilities may lie this far outside [0, 1] through rounding.
-ROUNDING_NOISE = 1e-3
 _SHAPE_ADVICE = {
     1: " Put a single row in a list of its own.",
     3: " From scikit-learn's list of one array per label, stack each array's second column.",
