@@ -10,7 +10,7 @@ import cpmlc
 from benchmarks.harness import ROOT, Comparison, shared, timed
 from cpmlc.decision.model_file import read_model
 
-ONE_PASS = "one numpy pass"
+ONE_PASS = "One numpy pass"
 
 
 def example(resolution):
@@ -62,7 +62,7 @@ def against_the_whole_lp():
     baseline, optimum = timed(whole_lp, 1)
     assert abs(optimum - solution.objective) < 1e-7
     return Comparison(
-        "Example 2, 40,000 cells", "the whole LP in cvxpy with HiGHS", seconds, baseline, 100
+        "Example 2, 40,000 cells", "The whole LP in cvxpy with HiGHS", seconds, baseline, 100
     )
 
 
@@ -70,8 +70,7 @@ def a_million_cells():
     problem, masses = example(1000)
     seconds, solution = timed(lambda: solved(problem, masses), 5)
     baseline = one_pass(masses, solution.equivalent_costs)
-    note = f"{seconds / baseline:.1f} passes' time"
-    return Comparison("Example 2, 1,000,000 cells", ONE_PASS, seconds, baseline, 1 / 10, note)
+    return Comparison("Example 2, 1,000,000 cells", ONE_PASS, seconds, baseline, 1 / 10)
 
 
 def a_hundred_classes():
@@ -82,8 +81,9 @@ def a_hundred_classes():
     seconds, solution = timed(lambda: problem.solve(cpmlc.Cells.from_scores(scores)))
     assert solution.status == "optimal"
     baseline = one_pass(scores, solution.equivalent_costs)
-    note = f"{seconds / baseline:.0f} passes' time"
-    return Comparison("cifar100, `miss(*) <= 0.1`", ONE_PASS, seconds, baseline, 1 / 1000, note)
+    return Comparison(
+        "cifar100, `miss(*) <= 0.1`", ONE_PASS, seconds, baseline, 1 / 1000, "proved optimal"
+    )
 
 
 def measured(resolution):
@@ -101,7 +101,7 @@ def measured(resolution):
 def ten_million_cells():
     (small, small_peak), (large, large_peak) = measured(1000), measured(3163)
     note = f"peak memory {large_peak:.1f} times the input, and {small_peak:.1f} at a million cells"
-    baseline = "ten times our time on a million"
+    baseline = "Ten times our time on a million"
     return Comparison("Example 2, 10,000,000 cells", baseline, large, 10 * small, 0.8, note)
 
 

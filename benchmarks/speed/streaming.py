@@ -60,7 +60,7 @@ def _growth(job: str, kind: str, *command: str) -> Comparison:
     (seconds, peak), (small_seconds, small_peak) = runs[LARGE], runs[SMALL]
     note = f"peak memory {peak:.0f} MB against {small_peak:.0f} MB"
     assert peak < MOST_GROWTH * small_peak, note
-    baseline = f"ten runs on {SMALL:,} rows"
+    baseline = f"Ten runs on {SMALL:,} rows"
     return Comparison(f"{job}, {LARGE:,} rows", baseline, seconds, 10 * small_seconds, 0.8, note)
 
 
