@@ -85,7 +85,8 @@ class Focus:
         def work(job: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
             position, start = job
             group, scores, measured = self.blocks[position].select(slice(start, start + step))
-            tables, rows = _tally(scores, measured, costs[group], radii[group])
+            tables = np.zeros((2, *costs.shape[1:]))
+            rows = _tally(scores, measured, costs[group], radii[group], tables)
             return tables, rows + start
 
         jobs = [
@@ -202,16 +203,19 @@ def _sampled(block: Block, count: int) -> Block:
 
 @kernel
 def _tally(
-    scores: np.ndarray, measured: np.ndarray, costs: np.ndarray, radii: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Two tables, of the clear cells and of the close ones, and the positions of the close ones.
+    scores: np.ndarray,
+    measured: np.ndarray,
+    costs: np.ndarray,
+    radii: np.ndarray,
+    tables: np.ndarray,
+) -> np.ndarray:
+    """Add the clear cells to one table and the close ones to another; return the close ones.
 
     Together they are ``measured`` summed by ``(scores @ costs.T).argmin(axis=1)``. A cell is close
     if its best option wins by less than ``scores @ radii``. Cells are taken a tile at a
     time and transposed, so that the inner loops use vector units.
     """
     options, classes = costs.shape
-    tables = np.zeros((2, options, classes))
     close, count = np.empty(len(scores), np.intp), 0
     tile, reach = np.empty((classes, _TILE)), np.empty(_TILE)
     cost, best, second = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
@@ -245,4 +249,4 @@ def _tally(
             if is_close:
                 close[count] = start + r
                 count += 1
-    return tables, close[:count]
+    return close[:count]

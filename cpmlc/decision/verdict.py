@@ -21,7 +21,7 @@ from cpmlc.errors import InfeasibleError, NoRuleFoundError
 from cpmlc.pages import Page, Reported, number
 
 _LABELLED = (
-    "These rows have true classes, so the comparison is with the best rule found, not with a "
+    "The truth of these rows is known, so the comparison is with the best rule found, not with a "
     "proved optimum, and the gap may be negative."
 )
 
@@ -114,7 +114,7 @@ class Verdict(Reported):
 
     def _page(self) -> Page:
         if not self.feasible:
-            outcome = "Infeasible"
+            outcome = "These decisions are not feasible"
         elif self.optimal:
             outcome = "Optimal"
         else:

@@ -149,7 +149,7 @@ def test_verify_judges_rules_and_targets_together():
     assert free.verify(scores, repair(scores, RULES, "flips").relevant).gap > 0
     assert free.verify(scores, free.solve(scores).rule.decide(scores)).optimal
     cut = free.verify(scores, scores > 0.5)
-    assert cut.gap < 0 and not cut.feasible and str(cut).startswith("Infeasible")
+    assert cut.gap < 0 and not cut.feasible and "not feasible" in str(cut)
     assert (cut.valid == check_labels(scores > 0.5, RULES).valid).all()
     problem = MultilabelProblem(RULES, subject_to=TARGETS)
     assert problem.verify(scores, problem.solve(scores).rule).optimal

@@ -133,7 +133,7 @@ def _passing(
 def _notes(planning_rows: int, test_rows: int, blind_share: float) -> tuple[str, ...]:
     split = (
         f"{planning_rows:,} rows chose the rules, and the other {test_rows:,} tested them. The "
-        f"values are measured on the true classes of all {planning_rows + test_rows:,}."
+        f"values are measured against the truth on all {planning_rows + test_rows:,}."
     )
     blind = (
         f"These rows could only prove a rule that ignores the scores in {blind_share:.0%} of "

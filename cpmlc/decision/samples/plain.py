@@ -55,7 +55,7 @@ def plain_fit(sample: Sample, randomize: bool = True) -> Fit:
     # An exact oracle's mixture cannot be improved, and a lone column is best left plain.
     if not randomize or (not pricing.scope and len(mixture.weights) > 1):
         mixture = improved(search, pricing, programme, mixture, randomize)
-    notes = [f"Measured on the true classes of {len(sample):,} rows."]
+    notes = [f"Measured against the truth on {len(sample):,} rows."]
     if pricing.scope and randomize:
         notes.append(f"On them, it is the best of all {pricing.scope}.")
     if programme.constraints:
