@@ -149,3 +149,8 @@ def test_a_rule_is_saved_with_groups_that_are_intervals_or_dates(groups, tmp_pat
     rule.save(tmp_path / "rule.json")
     loaded = DecisionRule.load(tmp_path / "rule.json")
     assert (loaded.distribution(SCORES, groups) == rule.distribution(SCORES, groups)).all()
+
+
+def test_a_stored_rule_with_densities_still_decides_points():
+    stored = DecisionRule.load(SAMPLE.with_name("densities-rule-1.json"))
+    assert stored.decide_points([1.0, 14.0]).tolist() == ["healthy", "malignant"]

@@ -9,7 +9,7 @@ from cpmlc import CpmlcError, InfeasibleError, InputError, RuleSet
 from cpmlc.errors import LimitError, ParseError
 from cpmlc.files.dimacs import parse_dimacs
 from cpmlc.files.pishield import parse_pishield
-from cpmlc.logic import Label, at_most, exactly, excludes
+from cpmlc.logic import Label, at_least, at_most, exactly, excludes
 from tests.logic.oracles import random_formula
 
 a, b, c, d = map(Label, "abcd")
@@ -172,3 +172,21 @@ def test_a_rule_may_name_a_label_by_its_alias():
     ]
     assert rules.bind(["dog", "cat"]).labels == ("pet_dog", "cat", "pet")
     assert (rules + RuleSet(aliases={"dog": "wild_dog"})).aliases == {}
+
+
+def test_a_rule_file_of_version_1_still_reads_as_it_did(root):
+    dog, cat, animal, wild, tame, pet = map(Label, ["dog", "cat", "animal", "wild", "tame", "pet"])
+    stored = RuleSet.read(root / "tests/logic/formats/language-1.rules")
+    assert [rule.formula for rule in stored] == [
+        (dog | cat) >> animal,
+        ~(dog & cat),
+        wild ^ tame,
+        tame.iff(pet),
+        cat.excludes(dog),
+        excludes([dog, cat], ["oak", "elm"]),
+        Label('no "finding"').excludes("*"),
+        at_most(2, "*"),
+        at_least(1, [wild, tame]),
+        exactly(1, ["oak", "elm", ~animal]),
+    ]
+    assert (stored[0].name, stored[-1].name) == ("pets", "one-tree")
