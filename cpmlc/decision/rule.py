@@ -15,7 +15,6 @@ from cpmlc.decision.cells import Cells
 from cpmlc.decision.choices import Chooser, chunks
 from cpmlc.decision.draws import uniforms
 from cpmlc.decision.goals import Goals
-from cpmlc.decision.names import Names
 from cpmlc.decision.options import Options
 from cpmlc.decision.thresholds import threshold_table
 from cpmlc.errors import CpmlcWarning, InputError, listing
@@ -215,14 +214,7 @@ class DecisionRule(Reported):
 
     def _checked(self, scores: Any, groups: Any) -> tuple[np.ndarray, np.ndarray | None]:
         rows = inputs.normalised(inputs.class_scores(scores, self.classes))
-        if self.groups is None or not self.needs_groups:
-            return rows, None
-        if groups is None:
-            raise InputError(
-                f"This rule depends on each row's group ({listing(self.groups)}): pass groups."
-            )
-        named = inputs.per_row(groups, len(rows), "groups")
-        return rows, inputs.positions(named, Names(self.groups, "group"), "groups")
+        return rows, inputs.rule_groups(self, groups, len(rows))
 
     def _posteriors(self, x: ArrayLike) -> np.ndarray:
         if self.densities is None:

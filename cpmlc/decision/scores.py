@@ -202,3 +202,14 @@ def coded_groups(groups: Any, rows: int) -> tuple[np.ndarray | None, tuple[Hasha
             "groups mixes numbers with the same numbers as text; use one or the other."
         )
     return codes, names
+
+
+def rule_groups(rule: Any, groups: Any, rows: int) -> np.ndarray | None:
+    """Each row's position among the groups of a rule; None if the rule treats them all alike."""
+    if not rule.needs_groups:
+        return None
+    if groups is None:
+        raise InputError(
+            f"This rule depends on each row's group ({listing(rule.groups)}): pass groups."
+        )
+    return positions(per_row(groups, rows, "groups"), Names(rule.groups, "group"), "groups")

@@ -8,8 +8,8 @@ import numpy as np
 
 from cpmlc.decision.goals import Goals
 from cpmlc.decision.solution import Solution
-from cpmlc.decision.verdict import Verdict
-from cpmlc.errors import InfeasibleError, InputError, NoRuleFoundError, listing
+from cpmlc.decision.verdict import Verdict, best_found
+from cpmlc.errors import InputError, listing
 from cpmlc.logic.rules import RuleSet
 from cpmlc.multilabel.cases import Cases, label_sets
 from cpmlc.multilabel.rule import MultilabelRule
@@ -50,10 +50,7 @@ def audit(
         chances = label_sets(decisions, "decisions", cases.labels, len(cases))
         draws = [chances]
     reports = [check_labels(sets, rules, cases.labels, derive=True) for sets in draws]
-    try:
-        best = solve()
-    except (InfeasibleError, NoRuleFoundError):
-        best = None
+    best = best_found(solve)
     verdict = SetVerdict.of(programme, cases.table_of(chances), best, cases.truth is not None)
     return replace(verdict, valid=np.all([report.valid for report in reports], axis=0))
 

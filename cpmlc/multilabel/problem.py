@@ -1,7 +1,6 @@
 """A multi-label problem: label rules, an objective and performance constraints."""
 
 from collections.abc import Hashable, Iterable
-from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -68,7 +67,7 @@ class MultilabelProblem(Reported):
         self.rules = as_rule_set(rules)
         self.labels = None if labels is None else distinct_names(labels)
         self.derive = derive
-        self.goals = Goals.parse(minimize, maximize, deepcopy(cost), subject_to, default="errors")
+        self.goals = Goals.parse(minimize, maximize, cost, subject_to, default="errors")
         if self.labels is not None:
             self._goals_over(self.labels)
 

@@ -11,9 +11,7 @@ from cpmlc.decision import lazy, storage
 from cpmlc.decision.draws import drawn, uniforms
 from cpmlc.decision.goals import Goals
 from cpmlc.decision.mixture import untied
-from cpmlc.decision.names import Names
-from cpmlc.decision.scores import per_row, positions
-from cpmlc.errors import InputError, listing
+from cpmlc.decision.scores import rule_groups
 from cpmlc.files.text import FilePath
 from cpmlc.logic.binding import BoundRules, distinct_names
 from cpmlc.logic.conflicts import require_satisfiable
@@ -84,7 +82,7 @@ class MultilabelRule(Reported):
             return lazy.decide(self.decide, scores, groups, random_state, first_row)
         table, matrix = read_scores(scores, self.labels)
         lots = uniforms(len(matrix), random_state, first_row)
-        sets = self.sets(matrix, self._codes(groups, len(matrix)), lots)
+        sets = self.sets(matrix, rule_groups(self, groups, len(matrix)), lots)
         return table.like_source(self._as_given(sets, table))
 
     def distribution(self, scores: Any, groups: Any = None) -> Any:
@@ -92,7 +90,7 @@ class MultilabelRule(Reported):
         if is_lazy(scores):
             return lazy.distribution(self.distribution, scores, groups)
         table, matrix = read_scores(scores, self.labels)
-        chances = self.chances(matrix, self._codes(groups, len(matrix)))
+        chances = self.chances(matrix, rule_groups(self, groups, len(matrix)))
         return table.like_source(self._as_given(chances, table))
 
     def evaluate(
@@ -181,15 +179,6 @@ class MultilabelRule(Reported):
         if self.calibration is not None:
             scores = self.calibration.apply(scores, codes)
         return SetChooser.of(self.bound, scores, codes)
-
-    def _codes(self, groups: Any, rows: int) -> np.ndarray | None:
-        if self.groups is None or not self.needs_groups:
-            return None
-        if groups is None:
-            raise InputError(
-                f"This rule depends on each row's group ({listing(self.groups)}): pass groups."
-            )
-        return positions(per_row(groups, rows, "groups"), Names(self.groups, "group"), "groups")
 
     def _as_given(self, matrix: np.ndarray, table: Predictions) -> np.ndarray:
         """Columns in the order in which a DataFrame had the labels."""

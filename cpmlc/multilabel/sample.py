@@ -1,13 +1,11 @@
 """Labelled multi-label rows, in the form that fitting, guarantees and evaluation take."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from cpmlc.decision.goals import Goals
 from cpmlc.decision.mixture import Column, Mixture, Oracle
-from cpmlc.decision.names import Names
 from cpmlc.decision.programme import Programme
 from cpmlc.decision.samples.sample import Sample
 from cpmlc.decision.solution import Axes
@@ -29,14 +27,13 @@ class LabelSample(Sample):
     goals: Goals
     rules: RuleSet
     labels: tuple[str, ...]
-    group_names: tuple[Hashable, ...] | None
 
     @classmethod
     def of(cls, goals: Goals, rules: RuleSet, cases: Cases) -> "LabelSample":
         """The sample of cases that have their true sets."""
         assert cases.truth is not None
         rows = (cases.scores, cases.truth.astype(np.intp), cases.groups, cases.weights)
-        return cls(*rows, goals, rules, cases.labels, cases.group_names)
+        return cls(*rows, cases.group_names, goals, rules, cases.labels)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -103,10 +100,4 @@ def held_out(rule: MultilabelRule, cases: Cases) -> LabelSample:
     """Rows on which to judge a rule. They need not have every group of the rule's."""
     if cases.truth is None:
         raise InputError("A rule is evaluated against the true labels: pass y with the scores.")
-    sample = LabelSample.of(rule.goals, rule.rules, cases)
-    if rule.groups is None or (cases.groups is None and not rule.needs_groups):
-        return replace(sample, groups=None, group_names=None)
-    if cases.groups is None or cases.group_names is None:
-        raise InputError("This rule depends on each row's group: pass groups with the scores.")
-    codes = np.array(list(map(Names(rule.groups, "group").index, cases.group_names)))
-    return replace(sample, groups=codes[cases.groups], group_names=rule.groups)
+    return LabelSample.of(rule.goals, rule.rules, cases).in_groups_of(rule)

@@ -20,9 +20,7 @@ def solve(goals: Goals, rules: RuleSet, cases: Cases, randomize: bool) -> Soluti
     """The optimum. What it reports is measured afresh, by applying the rule to every row."""
     programme = goals.programme(cases.vocabulary())
     chooser = SetChooser.of(rules.bind(cases.labels, derive=True), cases.scores, cases.groups)
-    search = Search(RepairOracle(chooser, cases.masses()))
-    mixture = search.optimise(programme, randomize=randomize)
-    del search
+    mixture = Search(RepairOracle(chooser, cases.masses())).optimise(programme, randomize=randomize)
     parts = (mixture.costs, mixture.weights, goals, cases.group_names)
     rule = MultilabelRule(rules, cases.labels, *parts)
 

@@ -1,7 +1,6 @@
 """Labelled rows that have one class each, and the rules that are tried on them."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import cycle, islice
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.goals import Goals
 from cpmlc.decision.mixture import Column, Mixture, Oracle, untied
-from cpmlc.decision.names import Names
 from cpmlc.decision.options import Options
 from cpmlc.decision.passes import CellOracle
 from cpmlc.decision.programme import Programme
@@ -35,14 +33,13 @@ class ClassSample(Sample):
 
     goals: Goals
     options: Options
-    group_names: tuple[Hashable, ...] | None
 
     @classmethod
     def of(cls, goals: Goals, options: Options, cells: Cells) -> "ClassSample":
         """The sample of cells that are arranged, and have true classes."""
         assert cells.scores is not None and cells.truth is not None
         rows = (cells.scores, cells.truth[:, None], cells.groups, cells.weights)
-        return cls(*rows, goals, options, cells.group_names)
+        return cls(*rows, cells.group_names, goals, options)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -182,11 +179,4 @@ def held_out(rule: DecisionRule, cells: Cells) -> ClassSample:
     if cells.y is None:
         raise InputError("A rule is evaluated against the true classes: pass y with the scores.")
     arranged = cells if cells.truth is not None else cells.arranged(rule.classes)
-    sample = ClassSample.of(rule.goals, rule.options, arranged)
-    if rule.groups is None or (cells.groups is None and not rule.needs_groups):
-        return replace(sample, groups=None, group_names=None)
-    if cells.groups is None or cells.group_names is None:
-        raise InputError("This rule depends on each row's group: pass groups with the scores.")
-    known = Names(rule.groups, "group")
-    codes = np.array([known.index(name) for name in cells.group_names])
-    return replace(sample, groups=codes[cells.groups], group_names=tuple(rule.groups))
+    return ClassSample.of(rule.goals, rule.options, arranged).in_groups_of(rule)

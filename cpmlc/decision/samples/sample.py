@@ -7,6 +7,7 @@ slot falls in one entry of the table (blocks, options, classes), where a block i
 
 import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import prod
@@ -15,8 +16,10 @@ from typing import Any, Protocol, Self, runtime_checkable
 import numpy as np
 
 from cpmlc.decision.mixture import Column, Mixture, Oracle
+from cpmlc.decision.names import Names
 from cpmlc.decision.programme import Programme
 from cpmlc.decision.solution import Axes
+from cpmlc.errors import InputError
 
 
 class Pricing(Protocol):
@@ -55,8 +58,8 @@ class Sample(ABC):
         What a rule sees of each row.
     truth
         Rows × slots: the position of the true class.
-    groups
-        Each row's group, counted from 0; None without groups.
+    groups, group_names
+        Each row's group, as a position among the names; None without groups.
     weights
         The rows' weights, which sum to one; None where they are equal.
     """
@@ -65,6 +68,7 @@ class Sample(ABC):
     truth: np.ndarray
     groups: np.ndarray | None
     weights: np.ndarray | None
+    group_names: tuple[Hashable, ...] | None
 
     @property
     @abstractmethod
@@ -131,6 +135,15 @@ class Sample(ABC):
         return replace(
             self, scores=self.scores[rows], truth=self.truth[rows], groups=groups, weights=weights
         )
+
+    def in_groups_of(self, rule: Any) -> Self:
+        """These rows with their groups numbered as a rule's are. They need not have them all."""
+        if rule.groups is None or (self.groups is None and not rule.needs_groups):
+            return replace(self, groups=None, group_names=None)
+        if self.groups is None or self.group_names is None:
+            raise InputError("This rule depends on each row's group: pass groups with the scores.")
+        codes = np.array(list(map(Names(rule.groups, "group").index, self.group_names)))
+        return replace(self, groups=codes[self.groups], group_names=tuple(rule.groups))
 
     def generator(self) -> np.random.Generator:
         """Random numbers that repeat for the same rows, and are unrelated for any others."""
