@@ -16,6 +16,7 @@ from cpmlc.cli.ranked import RANKED
 from cpmlc.cli.report import Report, progress
 from cpmlc.cli.rows import SHOWN, Place, described, place_schema, table_facts, table_line
 from cpmlc.cli.streaming import each_block, keep_apart, optional
+from cpmlc.containers import dense, is_sparse
 from cpmlc.errors import InputError, listing
 from cpmlc.files.tables.labelled import Block
 from cpmlc.files.tables.matching import rearranged
@@ -23,7 +24,6 @@ from cpmlc.files.tables.writing import write_table
 from cpmlc.logic.checking import check_rules
 from cpmlc.logic.rules import RuleSet
 from cpmlc.repairing.annotations import LabelReport, check_labels
-from cpmlc.repairing.predictions import dense
 from cpmlc.repairing.wording import counted
 
 # Rows with many unknown labels are checked as dense arrays of at most this size.
@@ -121,7 +121,7 @@ def check_block(
 def _pieces(ruled: Ruled, block: Block, missing: str | None) -> Iterator[tuple[Any, Any]]:
     """The block's values with their labels, such that NaN alone is unknown."""
     values, labels = ruled.values(block), ruled.labels
-    if not isinstance(values, np.ndarray) and not hasattr(values, "tocsr"):
+    if not isinstance(values, np.ndarray) and not is_sparse(values):
         yield getattr(values, "rankings", values).relevant, labels
     elif missing == "zero":
         everything = ruled.rules.bind(labels, ruled.derive).labels

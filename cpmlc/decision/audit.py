@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cpmlc.containers import only_counts
 from cpmlc.decision import scores as inputs
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.certificate import cell_sums, certify
 from cpmlc.decision.choices import chunks
 from cpmlc.decision.linearisation import MAX_MAGNITUDE
-from cpmlc.decision.names import Names, only_counts
+from cpmlc.decision.names import Names
 from cpmlc.decision.options import Options
 from cpmlc.decision.programme import Programme, uniform_table
 from cpmlc.decision.readings import equivalent_costs, price_factors

@@ -8,11 +8,12 @@ from typing import Any, cast
 import numpy as np
 from scipy.special import softmax
 
+from cpmlc.containers import only_counts
 from cpmlc.decision.families.base import Continuous, Density, finite_array, shares
 from cpmlc.decision.families.function import Function
 from cpmlc.decision.families.recognition import recognised, stated
 from cpmlc.decision.families.univariate import Discrete
-from cpmlc.decision.names import Names, only_counts
+from cpmlc.decision.names import Names
 from cpmlc.errors import CpmlcWarning, InputError, listing, within
 
 _ROUNDED_PRIORS = 0.015

@@ -56,11 +56,6 @@ def plain(name: Any) -> Any:
     return name.item() if isinstance(name, np.generic) else name
 
 
-def only_counts(axis: Any) -> bool:
-    """Whether an axis of a pandas object is the default 0, 1, ..., which names nothing."""
-    return type(axis).__name__ == "RangeIndex" and (axis.start, axis.step) == (0, 1)
-
-
 def _value(name: object) -> Decimal | None:
     text = str(name).casefold()
     text = {"true": "1", "false": "0"}.get(text, text)

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cpmlc.decision.names import Names, only_counts
+from cpmlc.containers import only_counts
+from cpmlc.decision.names import Names
 from cpmlc.decision.options import REJECT, Options
 from cpmlc.decision.programme import Linear
 from cpmlc.errors import CpmlcWarning, InputError, LimitError, listing, suggestion

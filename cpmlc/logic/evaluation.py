@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.containers import is_sparse
 from cpmlc.errors import InputError
 from cpmlc.logic.formula import And, Count, Excludes, Formula, Iff, Implies, Label, Not, Or, Xor
 
@@ -85,7 +86,7 @@ class Evaluator:
 
     def _chunks(self, sets: Any, unknown: Any) -> Iterator[tuple[slice, _Bits]]:
         total, columns = sets.shape
-        sets, unknown = (m.tocsr() if hasattr(m, "tocsr") else m for m in (sets, unknown))
+        sets, unknown = (m.tocsr() if is_sparse(m) else m for m in (sets, unknown))
         for start in range(0, total, self._chunk):
             rows = slice(start, min(start + self._chunk, total))
             on = _packed(sets, rows, self._labels)

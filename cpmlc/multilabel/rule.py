@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cpmlc.containers import is_frame
 from cpmlc.decision import lazy, storage
 from cpmlc.decision.draws import drawn, uniforms
 from cpmlc.decision.goals import Goals
@@ -21,7 +22,7 @@ from cpmlc.multilabel.cases import Cases, read_scores
 from cpmlc.multilabel.choosing import SetChooser, worth_of
 from cpmlc.pages import Page, Reported
 from cpmlc.partitions import is_lazy
-from cpmlc.repairing.predictions import Predictions, is_frame
+from cpmlc.repairing.predictions import Predictions
 
 if TYPE_CHECKING:
     from cpmlc.decision.samples.evaluation import Evaluation

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.containers import is_frame
 from cpmlc.errors import InputError, listing
 
 
@@ -63,7 +64,7 @@ def booleans(values: Any, name: str, columns: str) -> NDArray[np.bool_]:
 
 def headings(frame: Any) -> Any:
     """The column names of what must be a DataFrame."""
-    if not hasattr(frame, "iloc") or frame.ndim != 2:
+    if not is_frame(frame):
         raise InputError(f"frame must be a DataFrame; got {type(frame).__name__}.")
     return frame.columns
 

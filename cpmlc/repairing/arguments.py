@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.containers import dense, is_frame, only_counts
 from cpmlc.errors import InputError, listing, suggestion
 from cpmlc.logic.binding import BoundRules, distinct_names
-from cpmlc.repairing.predictions import Kind, Predictions, dense, is_frame, read_sets
+from cpmlc.repairing.predictions import Kind, Predictions, read_sets
 
 # So that no sum of costs overflows.
 MAX_WEIGHT = 1e100
@@ -162,14 +163,7 @@ def _per_label(
 
 
 def _has_names(given: Any) -> bool:
-    return isinstance(given, Mapping) or (
-        hasattr(given, "items") and not _is_numbered(given.keys())
-    )
-
-
-def _is_numbered(index: Any) -> bool:
-    """Whether a pandas index is just the positions that pandas gives by default."""
-    return type(index).__name__ == "RangeIndex" and index.start == 0 and index.step == 1
+    return isinstance(given, Mapping) or (hasattr(given, "items") and not only_counts(given.keys()))
 
 
 def _places(wanted: Any, name: str, names: Sequence[Any], bound: BoundRules) -> list[int]:
@@ -230,7 +224,7 @@ def aligned(table: Predictions, name: str, predictions: Predictions, bound: Boun
 
 def goes_by_name(table: Predictions) -> bool:
     """Whether the columns of a table have names, and not just the numbers that pandas gives."""
-    numbered = is_frame(table.source) and _is_numbered(table.source.columns)
+    numbered = is_frame(table.source) and only_counts(table.source.columns)
     return table.names is not None and not numbered
 
 
@@ -241,12 +235,12 @@ def _matching_rows(own: Any, wanted: Any, name: str) -> Any:
     rows = own.get_indexer(wanted)
     remedy = f"Give {name} the predictions' index, or pass an array to go by position."
     if (rows >= 0).all():
-        if _is_numbered(own):
+        if only_counts(own):
             raise InputError(
                 f"The predictions' index is shuffled and {name} has the default one, so it is "
                 f"unclear which rows belong together. {remedy}"
             )
         return rows
-    if _is_numbered(own) or _is_numbered(wanted):
+    if only_counts(own) or only_counts(wanted):
         return slice(None)
     raise InputError(f"{name} has no row {wanted[rows < 0].tolist()[0]!r}. {remedy}")

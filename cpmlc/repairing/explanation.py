@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.containers import dense
 from cpmlc.errors import listing
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.encoding import Encoding
@@ -14,7 +15,6 @@ from cpmlc.logic.forcing import Forcing, forcing_chains
 from cpmlc.logic.prover import prover_for
 from cpmlc.logic.rule import Rule
 from cpmlc.repairing.batch import Status
-from cpmlc.repairing.predictions import dense
 from cpmlc.repairing.running import Outcome
 from cpmlc.repairing.task import Task
 

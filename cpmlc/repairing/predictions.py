@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.containers import dense, is_frame, is_sparse
 from cpmlc.errors import InputError, suggestion
 from cpmlc.logic.binding import distinct_names, in_column_order
 from cpmlc.probabilities import ROUNDING_NOISE
@@ -96,21 +97,6 @@ class Predictions:
         if self.is_sparse:
             return type(self.source)(sets)
         return dense(sets)
-
-
-def is_sparse(matrix: Any) -> bool:
-    """Whether this is a scipy.sparse matrix, found out without loading scipy."""
-    return hasattr(type(matrix), "tocsr")
-
-
-def dense(matrix: Any) -> NDArray[Any]:
-    """A matrix as an array."""
-    return matrix.toarray() if is_sparse(matrix) else matrix
-
-
-def is_frame(table: Any) -> bool:
-    """Whether this is a pandas DataFrame, found out without loading pandas."""
-    return hasattr(type(table), "iloc") and table.ndim == 2
 
 
 def read_predictions(

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.containers import dense
 from cpmlc.errors import InputError, listing
 from cpmlc.pages import Page, Reported, Table
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.arguments import count, position
 from cpmlc.repairing.batch import Status, row_counts
-from cpmlc.repairing.predictions import dense
 from cpmlc.repairing.running import Outcome
 from cpmlc.repairing.swaps.rows import partitioned
 from cpmlc.repairing.task import Task

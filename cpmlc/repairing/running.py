@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.compiled import in_threads
+from cpmlc.containers import dense, is_sparse
 from cpmlc.errors import SolverError
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
@@ -22,7 +23,6 @@ from cpmlc.repairing.batch import (
     is_small,
     row_counts,
 )
-from cpmlc.repairing.predictions import dense, is_sparse
 from cpmlc.repairing.sparse import stacked
 from cpmlc.repairing.task import Task
 

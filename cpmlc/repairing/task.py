@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.compiled import thread_count
+from cpmlc.containers import dense, is_sparse
 from cpmlc.errors import InputError
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import arguments
 from cpmlc.repairing.batch import FEW_LABELS, Batch, SparseBatch, chunks
-from cpmlc.repairing.predictions import Predictions, dense, is_sparse, read_predictions
+from cpmlc.repairing.predictions import Predictions, read_predictions
 from cpmlc.repairing.pricing import Pricing
 from cpmlc.repairing.scores import Scores
 from cpmlc.repairing.sparse import with_data

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.containers import dense, is_frame
 from cpmlc.errors import InputError, SolverError, listing, suggestion
 from cpmlc.logic.rules import RuleSet
 from cpmlc.pages import Page, Reported, Table, number
@@ -17,7 +18,7 @@ from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import arguments
 from cpmlc.repairing.arguments import SWAPS, aligned, goes_by_name
 from cpmlc.repairing.batch import Status
-from cpmlc.repairing.predictions import Predictions, dense, is_frame, read_sets
+from cpmlc.repairing.predictions import Predictions, read_sets
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import run
 from cpmlc.repairing.task import Task, pose

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.containers import dense
 from cpmlc.errors import InputError, SolverError
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.ranking import losses
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.arguments import MAX_WEIGHT, SWAPS, aligned, one_of
-from cpmlc.repairing.predictions import dense, read_sets
+from cpmlc.repairing.predictions import read_sets
 from cpmlc.repairing.soft.selection import Loss, select
 from cpmlc.repairing.soft.waivers import best_with_waivers
 from cpmlc.repairing.task import Task, pose
