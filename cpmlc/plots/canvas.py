@@ -30,13 +30,16 @@ def axes(ax: Axes | None, size: tuple[float, float] = (7.0, 4.4)) -> Axes:
     return plt.subplots(figsize=size, layout="compressed")[1] if ax is None else ax
 
 
+def expected(wanted: str, given: object) -> InputError:
+    """The error for something that a picture cannot draw."""
+    return InputError(f"Expected {wanted}, not a {type(given).__name__}.")
+
+
 def rule_of(subject: Any) -> DecisionRule:
     """A rule, or a solution's rule."""
     rule = getattr(subject, "rule", subject)
     if not isinstance(rule, DecisionRule):
-        raise InputError(
-            f"Expected the solution of a DecisionProblem or its rule, not a {type(rule).__name__}."
-        )
+        raise expected("the solution of a DecisionProblem or its rule", rule)
     return rule
 
 

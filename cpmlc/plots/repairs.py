@@ -8,8 +8,7 @@ from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from cpmlc.errors import InputError
-from cpmlc.plots.canvas import INK, axes, colour, text
+from cpmlc.plots.canvas import INK, axes, colour, expected, text
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.arguments import count
 from cpmlc.repairing.result import RepairResult
@@ -27,7 +26,7 @@ def plot_violations(report: Any, most: int = 15, ax: Axes | None = None) -> Axes
     ``report`` is the result of `repair`, for the rows as they came, or that of `check_labels`.
     """
     if not hasattr(report, "by_rule"):
-        raise _expected("the result of repair or check_labels", report)
+        raise expected("the result of repair or check_labels", report)
     counts = list(report.by_rule.items())
     shown = counts[: count(most, "most")]
     ax = axes(ax, (7.0, 1.3 + 0.3 * max(len(shown), 1)))
@@ -49,7 +48,7 @@ def plot_ranking(result: RepairResult, row: int, ax: Axes | None = None) -> Axes
     A dashed line joins the two splits. Labels far from them are left out.
     """
     if not isinstance(result, RepairResult):
-        raise _expected("the result of repair", result)
+        raise expected("the result of repair", result)
     before, after = result.rankings_at(row)
     was, now, names = before.relevant[0], after.relevant[0], before.labels or ()
     shown = np.append(_worth_showing(before, after), True)
@@ -79,7 +78,7 @@ def plot_ranking(result: RepairResult, row: int, ax: Axes | None = None) -> Axes
 def plot_gaps(verification: Verification, ax: Axes | None = None) -> Axes:
     """A histogram of what the valid but costlier rows of a candidate cost above the optimum."""
     if not isinstance(verification, Verification):
-        raise _expected("the result of verify", verification)
+        raise expected("the result of verify", verification)
     gaps = verification.gap[verification.valid & (verification.gap > 0)]
     ax = axes(ax, (7.0, 3.6))
     if gaps.size and (gaps == gaps.round()).all() and gaps.max() <= _MOST_BINS:
@@ -112,7 +111,3 @@ def _count_along(ax: Axes, axis: Any) -> None:
     axis.set_major_locator(MaxNLocator(6, integer=True))
     axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     ax.spines[["top", "right"]].set_visible(False)
-
-
-def _expected(wanted: str, given: object) -> InputError:
-    return InputError(f"Expected {wanted}, not a {type(given).__name__}.")

@@ -9,7 +9,6 @@ from matplotlib.colors import PowerNorm
 
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solution import Solution
-from cpmlc.errors import InputError
 from cpmlc.plots import canvas
 from cpmlc.plots.partition import plot_partition
 from cpmlc.plots.scores import plot_simplex, plot_thresholds
@@ -28,7 +27,7 @@ def plot_solution(solution: Solution, ax: Axes | None = None) -> Axes:
     it is each label's hits and errors.
     """
     if not isinstance(solution, Solution):
-        raise InputError(f"Expected a Solution, not a {type(solution).__name__}.")
+        raise canvas.expected("a Solution", solution)
     rule = solution.rule
     if not isinstance(rule, DecisionRule):
         return _plot_labels(solution, ax)

@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cpmlc.decision.tradeoff import TradeOff
-from cpmlc.errors import InputError
 from cpmlc.plots import canvas
 
 
@@ -19,9 +18,7 @@ def plot_tradeoff(tradeoff: TradeOff, ax: Axes | None = None) -> Axes:
         Where to draw; by default in a new figure.
     """
     if not isinstance(tradeoff, TradeOff):
-        raise InputError(
-            f"Expected what problem.tradeoff(cells) returns, not a {type(tradeoff).__name__}."
-        )
+        raise canvas.expected("what problem.tradeoff(cells) returns", tradeoff)
     ax = canvas.axes(ax)
     order = np.argsort(tradeoff.bounds)
     bounds, objectives = tradeoff.bounds[order], tradeoff.objectives[order]
