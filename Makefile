@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-slow lint
 
 demo: .venv/.installed
 	rm -rf build/demo
 	$(BIN)/cpmlc demo build/demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto -m "not slow"
+
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest -q -n auto -m slow
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
