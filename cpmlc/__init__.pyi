@@ -31,8 +31,8 @@ from .multilabel.rule import MultilabelRule as MultilabelRule
 from .ranking.preferences import Preferences as Preferences
 from .ranking.rankings import Rankings as Rankings
 from .repairing.annotations import check_labels as check_labels
-from .repairing.api import repair as repair
 from .repairing.isotonic import consistent_scores as consistent_scores
+from .repairing.repair import repair as repair
 from .repairing.soft.rules import SoftRules as SoftRules
 from .repairing.verification import verify as verify
 

@@ -17,7 +17,7 @@ from math import inf
 from numbers import Real
 from typing import Any
 
-from cpmlc.decision.options import Options
+from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.problem import DecisionProblem
 from cpmlc.errors import InputError, suggestion
 from cpmlc.expressions import Constraint, Expression

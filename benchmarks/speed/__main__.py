@@ -9,7 +9,7 @@ from importlib import import_module
 
 from benchmarks import speed
 from benchmarks.harness import Comparison, MissingDataError, markdown
-from cpmlc.compiled import thread_count
+from cpmlc.parallel import thread_count
 
 TOPICS = [module.name for module in pkgutil.iter_modules(speed.__path__) if module.name[0] != "_"]
 

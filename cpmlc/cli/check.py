@@ -16,7 +16,6 @@ from cpmlc.cli.ranked import RANKED
 from cpmlc.cli.report import Report, progress
 from cpmlc.cli.rows import SHOWN, Place, described, place_schema, table_facts, table_line
 from cpmlc.cli.streaming import each_block, keep_apart, optional
-from cpmlc.containers import dense, is_sparse
 from cpmlc.errors import InputError, listing
 from cpmlc.files.tables.labelled import Block
 from cpmlc.files.tables.matching import rearranged
@@ -25,6 +24,7 @@ from cpmlc.logic.checking import check_rules
 from cpmlc.logic.rules import RuleSet
 from cpmlc.repairing.annotations import LabelReport, check_labels
 from cpmlc.repairing.wording import counted
+from cpmlc.validation import dense, is_sparse
 
 # Rows with many unknown labels are checked as dense arrays of at most this size.
 _DENSE_CELLS = 4_000_000

@@ -20,7 +20,7 @@ from cpmlc.errors import InputError, listing
 from cpmlc.files.tables.labelled import Block
 from cpmlc.files.tables.matching import rearranged
 from cpmlc.files.tables.writing import write_table
-from cpmlc.pages import MOST_LINES
+from cpmlc.reporting import MOST_LINES
 
 DECISION = "decision"
 
@@ -131,7 +131,7 @@ class _Judge:
     """Adds labelled rows to the tally of a rule of either kind."""
 
     def __init__(self, rule: Any, confidence: float) -> None:
-        from cpmlc.decision.samples.evaluation import Tally
+        from cpmlc.decision.evaluation.held_out import Tally
 
         self._rule, self.tally = rule, Tally(rule, confidence)
 
@@ -142,7 +142,7 @@ class _Judge:
 
     def _sample(self, rows: Rows) -> Any:
         if isinstance(self._rule, DecisionRule):
-            from cpmlc.decision.samples import class_sample
+            from cpmlc.decision.empirical import class_sample
 
             return class_sample.held_out(self._rule, Cells.from_scores(*rows))
         from cpmlc.multilabel import cases, sample

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cpmlc.cli.scored import Scored, ScoreFile
-from cpmlc.decision import storage
+from cpmlc.decision import serialization as storage
 from cpmlc.decision.model_file import Model
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.errors import within

@@ -21,7 +21,7 @@ from cpmlc.errors import InputError
 from cpmlc.files.tables.labelled import Block
 from cpmlc.files.tables.writing import write_table
 from cpmlc.ranking.tables import RANKING
-from cpmlc.repairing.api import repair
+from cpmlc.repairing.repair import repair
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.wording import counted
 

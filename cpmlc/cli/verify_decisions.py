@@ -13,7 +13,7 @@ from cpmlc.cli.report import Report, progress
 from cpmlc.cli.scored import Location, ScoreFile, label_sets_at
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.model_file import read_model
-from cpmlc.decision.options import Options
+from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.errors import InputError
 from cpmlc.files.tables.columns import Choices

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmlc.decision import scores as inputs
+from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.terms import ClassVocabulary
 from cpmlc.decision.names import Names
-from cpmlc.decision.options import Options
-from cpmlc.decision.vocabulary import ClassVocabulary
 from cpmlc.errors import InputError, listing
-from cpmlc.partitions import is_lazy
+from cpmlc.parallel import is_lazy
 
 if TYPE_CHECKING:
-    from cpmlc.decision.discretisation import Discretisation
+    from cpmlc.decision.densities.discretisation import Discretisation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,7 +131,7 @@ class Cells:
         bounds
             The region to cut into cells, where the densities do not say it themselves.
         """
-        from cpmlc.decision.discretisation import discretise
+        from cpmlc.decision.densities.discretisation import discretise
 
         return cls.from_discretisation(discretise(densities, priors, resolution, bounds))
 

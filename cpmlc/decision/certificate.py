@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpmlc.decision.choices import Chooser, chunks
-from cpmlc.decision.programme import Linear, Programme, forms_of, uniform_table
+from cpmlc.decision.modelling.problem_data import Linear, ProblemData, forms_of, uniform_table
 
 _ROUNDING = 1e-13
 
@@ -67,7 +67,7 @@ class Certificate(NamedTuple):
 
 
 def certify(
-    programme: Programme,
+    programme: ProblemData,
     prices: np.ndarray,
     claimed: float | None,
     sums_under: Callable[[np.ndarray], Sums],

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cpmlc.decision.mixture import distance, untied
+from cpmlc.decision.modelling.mixture import distance, untied
 
 # Options × rows of this many numbers stay in the processor's cache.
 _CHUNK_ENTRIES = 1 << 16

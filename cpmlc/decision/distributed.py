@@ -14,7 +14,7 @@ from cpmlc.decision import scores as inputs
 from cpmlc.decision.cells import Cells, mass_matrix, score_rows
 from cpmlc.decision.certificate import Sums, cell_sums
 from cpmlc.decision.names import Names
-from cpmlc.decision.passes import CellOracle, Sweep
+from cpmlc.decision.solvers.pricing import CellOracle, Sweep
 from cpmlc.errors import InputError, within
 
 

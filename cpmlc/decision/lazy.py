@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cpmlc.decision.draws import uniforms
-from cpmlc.partitions import Partitions
+from cpmlc.parallel import Partitions
 
 
 def distribution(apply: Callable[..., Any], scores: Any, groups: Any) -> Any:

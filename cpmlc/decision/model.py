@@ -9,13 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from cpmlc.decision.cells import Cells
-from cpmlc.decision.goals import Goals
-from cpmlc.decision.options import Options
-from cpmlc.decision.programme import Linear, Programme, sides
-from cpmlc.decision.readings import price_factors
-from cpmlc.decision.solving.generation import Guide, Hint
-from cpmlc.decision.solving.linear import LinearProgramme
-from cpmlc.decision.solving.scaled_highs import ScaledHighs
+from cpmlc.decision.modelling.constraint_results import price_factors
+from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.problem_data import Linear, ProblemData, sides
+from cpmlc.decision.modelling.specification import Specification
+from cpmlc.decision.solvers.generation import Guide, Hint
+from cpmlc.decision.solvers.linear import LinearProgramme
+from cpmlc.decision.solvers.scaled_highs import ScaledHighs
 from cpmlc.errors import InfeasibleError, InputError, LimitError, SolverError
 
 MAX_LP_ENTRIES = 50_000_000
@@ -98,14 +98,14 @@ class LinearModel:
         The cvxpy constraints by name: a list with the upper side, the lower side or both.
     """
 
-    def __init__(self, goals: Goals, options: Options, cells: Cells) -> None:
+    def __init__(self, goals: Specification, options: Options, cells: Cells) -> None:
         if cells.y is not None:
             raise InputError(
                 "With true classes, an LP over the rows would let each row see its own answer. "
                 "Build the model on cells without y."
             )
         self._goals, self._vocabulary = goals, cells.vocabulary(options)
-        self._programme: Programme = goals.programme(self._vocabulary)
+        self._programme: ProblemData = goals.programme(self._vocabulary)
         objective = self._programme.objective
         if any(piece.denominator is not None for piece in objective.pieces):
             raise InputError(
@@ -127,7 +127,7 @@ class LinearModel:
 
     def expression(self, text: Any) -> cp.Expression:
         """A linear expression of the metric language, such as ``"recall(a)"``, in the shares."""
-        programme = Goals.parse(minimize=text).programme(self._vocabulary)
+        programme = Specification.parse(minimize=text).programme(self._vocabulary)
         first, *others = programme.objective.pieces
         if others or first.denominator is not None:
             raise InputError(f"{str(text)!r} is not linear. Build it from its parts in cvxpy.")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cpmlc.decision.cells import Cells
+from cpmlc.decision.modelling.parser import parse_constraint, parse_objective
 from cpmlc.decision.names import Names
-from cpmlc.decision.parser import parse_constraint, parse_objective
 from cpmlc.errors import InputError, ParseError, listing, suggestion, within
 from cpmlc.files.text import FilePath
 from cpmlc.files.toml import Document, read_toml

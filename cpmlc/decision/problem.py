@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmlc.decision.cells import Cells, require_cells
-from cpmlc.decision.goals import Goals, MatrixConstraint
-from cpmlc.decision.options import Options
+from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.specification import MatrixConstraint, Specification
+from cpmlc.decision.modelling.terms import ClassVocabulary, cost_matrix
 from cpmlc.decision.scores import numbers
 from cpmlc.decision.solution import Solution
-from cpmlc.decision.vocabulary import ClassVocabulary, cost_matrix
 from cpmlc.errors import InputError, listing, suggestion
-from cpmlc.pages import Page, Reported, Table
+from cpmlc.reporting import Page, Reported, Table
 
 if TYPE_CHECKING:
     from cpmlc.decision.model import LinearModel
@@ -63,7 +63,7 @@ class DecisionProblem(Reported):
     ) -> None:
         self.options = Options.build(classes, options)
         matrix = None if cost is None else cost_matrix(cost, self.options)
-        self.goals = Goals.parse(minimize, maximize, matrix, subject_to)
+        self.goals = Specification.parse(minimize, maximize, matrix, subject_to)
         self.goals.check(ClassVocabulary.before_data(self.options, self.goals.groups))
 
     @classmethod
@@ -79,7 +79,7 @@ class DecisionProblem(Reported):
         }
         problem = cls.__new__(cls)
         problem.options = Options.numbered(*costs.shape)
-        problem.goals = replace(Goals.parse(cost=costs), constraints=constraints)
+        problem.goals = replace(Specification.parse(cost=costs), constraints=constraints)
         return problem
 
     @property
@@ -134,7 +134,7 @@ class DecisionProblem(Reported):
             In place of decisions: a number for each constraint, by name or in order. The verdict
             then gives their dual bound, and judges the rule that takes their cheapest option.
         """
-        from cpmlc.decision.audit import audit
+        from cpmlc.decision.verify import audit
 
         return audit(self, self._arranged(cells).require_local("verify"), decisions, multipliers)
 
@@ -174,14 +174,14 @@ class DecisionProblem(Reported):
 
     def _solve(
         self,
-        goals: Goals,
+        goals: Specification,
         cells: Cells,
         solver: str = "auto",
         confidence: float | None = None,
         randomize: bool = True,
         tolerance: float | None = None,
     ) -> Solution:
-        from cpmlc.decision import trusted
+        from cpmlc.decision import solve as trusted
 
         if solver not in SOLVERS:
             raise InputError(f"Unknown solver {solver!r}.{suggestion(solver, SOLVERS)}")
@@ -191,7 +191,7 @@ class DecisionProblem(Reported):
                 raise InputError("tolerance refines densities, so it needs Cells.from_densities.")
             cells = trusted.refine(goals, self.options, cells, tolerance)
         if cells.y is not None:
-            from cpmlc.decision.samples import fitting
+            from cpmlc.decision import fitting
 
             return fitting.solve(
                 goals,

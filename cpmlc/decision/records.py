@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from cpmlc.decision import storage
-from cpmlc.decision.audit import table_of
+from cpmlc.decision import serialization as storage
 from cpmlc.decision.cells import Cells, require_cells
 from cpmlc.decision.certificate import cell_sums, certify
-from cpmlc.decision.programme import (
+from cpmlc.decision.modelling.constraint_results import gap_tolerance, json_ready
+from cpmlc.decision.modelling.problem_data import (
     Constraint,
     Linear,
     Objective,
-    Programme,
+    ProblemData,
     Quantity,
     Row,
     forms_of,
 )
-from cpmlc.decision.readings import gap_tolerance, json_ready
 from cpmlc.decision.rule import FORMAT, DecisionRule
 from cpmlc.decision.solution import Axes, Solution
 from cpmlc.decision.verdict import Verdict
+from cpmlc.decision.verify import table_of
 from cpmlc.errors import InputError
 from cpmlc.files.text import FilePath
 
@@ -119,7 +119,7 @@ def _solution(document: Mapping[str, Any]) -> Solution | None:
     )
 
 
-def _programme_data(programme: Programme) -> dict[str, Any]:
+def _programme_data(programme: ProblemData) -> dict[str, Any]:
     def form(linear: Linear | None) -> dict[str, Any] | None:
         if linear is None:
             return None
@@ -148,7 +148,7 @@ def _programme_data(programme: Programme) -> dict[str, Any]:
     }
 
 
-def _programme(data: Mapping[str, Any], shape: Any) -> Programme:
+def _programme(data: Mapping[str, Any], shape: Any) -> ProblemData:
     def form(entry: Mapping[str, Any]) -> Linear:
         indices = storage.positions(entry["indices"], "indices", prod(shape)).ravel()
         values = storage.finite(entry["values"], "coefficients", indices.shape)
@@ -172,6 +172,6 @@ def _programme(data: Mapping[str, Any], shape: Any) -> Programme:
     )
     if not pieces or not all(constraint.rows for constraint in constraints):
         raise InputError("The objective or a constraint is empty.")
-    return Programme(
+    return ProblemData(
         shape, Objective(pieces, bool(data["maximize"]), str(data["objective"])), constraints
     )

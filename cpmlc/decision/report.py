@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cpmlc.decision.programme import Objective
-from cpmlc.decision.readings import constraint_page
-from cpmlc.pages import MOST_LINES, Page, Reported, Table, number
+from cpmlc.decision.modelling.constraint_results import constraint_page
+from cpmlc.decision.modelling.problem_data import Objective
+from cpmlc.reporting import MOST_LINES, Page, Reported, Table, number
 
 if TYPE_CHECKING:
     from cpmlc.decision.solution import Axes, Solution

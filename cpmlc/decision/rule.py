@@ -9,22 +9,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpmlc.decision import lazy, storage
+from cpmlc.decision import lazy
 from cpmlc.decision import scores as inputs
+from cpmlc.decision import serialization as storage
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.choices import Chooser, chunks
 from cpmlc.decision.draws import uniforms
-from cpmlc.decision.goals import Goals
-from cpmlc.decision.options import Options
+from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.thresholds import threshold_table
 from cpmlc.errors import CpmlcWarning, InputError, listing
 from cpmlc.files.text import FilePath
-from cpmlc.pages import Page, Reported
-from cpmlc.partitions import is_lazy
+from cpmlc.parallel import is_lazy
+from cpmlc.reporting import Page, Reported
 
 if TYPE_CHECKING:
-    from cpmlc.decision.densities import ClassDensities
-    from cpmlc.decision.samples.calibration import Calibration
+    from cpmlc.decision.calibration import Calibration
+    from cpmlc.decision.densities.classes import ClassDensities
 
 FORMAT = "decision rule"
 
@@ -59,7 +60,7 @@ class DecisionRule(Reported):
     calibration: "Calibration | None" = None
     calibrated: np.ndarray | None = None
     densities: "ClassDensities | None" = None
-    goals: Goals | None = None
+    goals: Specification | None = None
 
     @property
     def classes(self) -> tuple[Hashable, ...]:
@@ -138,7 +139,7 @@ class DecisionRule(Reported):
         confidence: float = 0.95,
     ) -> Any:
         """The objective and each constraint on labelled rows, with confidence intervals."""
-        from cpmlc.decision.samples.evaluation import evaluate_rule
+        from cpmlc.decision.evaluation.held_out import evaluate_rule
 
         matrix = inputs.class_scores(scores, self.classes)
         cells = Cells.from_scores(matrix, y, groups, sample_weight).arranged(self.classes)
@@ -191,15 +192,15 @@ class DecisionRule(Reported):
         calibrated = storage.finite(data["calibrated"], "calibrated flags", weights.shape) != 0
         calibration = densities = None
         if calibrated.any():
-            from cpmlc.decision.samples.calibration import Calibration
+            from cpmlc.decision.calibration import Calibration
 
             calibration = Calibration.from_json(data["calibration"], classes, blocks)
         if data["densities"] is not None:
-            from cpmlc.decision.densities import ClassDensities
+            from cpmlc.decision.densities.classes import ClassDensities
 
             densities = ClassDensities.from_json(data["densities"])
             storage.finite(densities.priors, "priors", (classes,))
-        goals = None if data["problem"] is None else Goals.from_json(data["problem"])
+        goals = None if data["problem"] is None else Specification.from_json(data["problem"])
         return cls(options, costs, weights, groups, calibration, calibrated, densities, goals)
 
     def _page(self) -> Page:

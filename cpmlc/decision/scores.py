@@ -7,7 +7,7 @@ import numpy as np
 
 from cpmlc.decision.names import Names, plain
 from cpmlc.errors import InputError, listing, suggestion
-from cpmlc.probabilities import ROUNDING_NOISE
+from cpmlc.validation import ROUNDING_NOISE
 
 _LOGITS = " If these are logits or log-probabilities, apply softmax first."
 

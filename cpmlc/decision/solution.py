@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cpmlc.decision import report
-from cpmlc.decision.mixture import Mixture
-from cpmlc.decision.options import Options
-from cpmlc.decision.programme import Programme
-from cpmlc.decision.readings import (
+from cpmlc.decision.modelling.constraint_results import (
     ConstraintResult,
     equivalent_costs,
     gap_tolerance,
     json_ready,
     read_constraints,
 )
+from cpmlc.decision.modelling.mixture import Mixture
+from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.problem_data import ProblemData
 from cpmlc.errors import SolverError, listing
 from cpmlc.files.text import FilePath
-from cpmlc.pages import Page, Reported
+from cpmlc.reporting import Page, Reported
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,7 +70,7 @@ class Solution(Reported):
         The problem as numbers, and the solver's answer in the same terms.
     """
 
-    programme: Programme
+    programme: ProblemData
     axes: Axes
     table: np.ndarray
     prices: np.ndarray
@@ -86,7 +86,7 @@ class Solution(Reported):
     @classmethod
     def of(
         cls,
-        programme: Programme,
+        programme: ProblemData,
         mixture: Mixture,
         rule: Any,
         axes: Axes,

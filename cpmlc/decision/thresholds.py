@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cpmlc.pages import MOST_LINES, Table, number
+from cpmlc.reporting import MOST_LINES, Table, number
 
 if TYPE_CHECKING:
     from cpmlc.decision.rule import DecisionRule

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cpmlc.decision.goals import Goals
-from cpmlc.decision.programme import Constraint
+from cpmlc.decision.modelling.problem_data import Constraint
+from cpmlc.decision.modelling.specification import Specification
+from cpmlc.decision.modelling.terms import Vocabulary
 from cpmlc.decision.scores import numbers
 from cpmlc.decision.solution import Solution
-from cpmlc.decision.vocabulary import Vocabulary
 from cpmlc.errors import InfeasibleError, InputError, NoRuleFoundError, listing, suggestion
-from cpmlc.pages import Page, Reported, Table, number
+from cpmlc.reporting import Page, Reported, Table, number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,8 +74,8 @@ _HEADER = ("bound", "objective", "multiplier", "status")
 
 
 def trade_off(
-    solve: Callable[[Goals], Solution],
-    goals: Goals,
+    solve: Callable[[Specification], Solution],
+    goals: Specification,
     vocabulary: Vocabulary,
     name: str | None = None,
     bounds: Any = None,
@@ -107,7 +107,9 @@ def trade_off(
     )
 
 
-def _moved(goals: Goals, vocabulary: Vocabulary, name: str | None) -> tuple[str, list[Constraint]]:
+def _moved(
+    goals: Specification, vocabulary: Vocabulary, name: str | None
+) -> tuple[str, list[Constraint]]:
     """The name that was meant, and the constraints that it stands for."""
     if name is None:
         if len(goals.constraints) != 1:

@@ -7,18 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from cpmlc.decision.programme import Programme
-from cpmlc.decision.readings import (
+from cpmlc.decision.modelling.constraint_results import (
     ConstraintResult,
     constraint_page,
     gap_tolerance,
     json_ready,
     read_constraints,
 )
+from cpmlc.decision.modelling.problem_data import ProblemData
 from cpmlc.decision.report import goal
 from cpmlc.decision.solution import Solution
 from cpmlc.errors import InfeasibleError, NoRuleFoundError
-from cpmlc.pages import Page, Reported, number
+from cpmlc.reporting import Page, Reported, number
 
 _LABELLED = (
     "The truth of these rows is known, so the comparison is with the best rule found, not with a "
@@ -42,7 +42,7 @@ class Verdict(Reported):
         The solution that reaches ``optimum``.
     """
 
-    programme: Programme
+    programme: ProblemData
     table: np.ndarray
     optimum: float | None
     proved: bool
@@ -52,7 +52,7 @@ class Verdict(Reported):
 
     @classmethod
     def of(
-        cls, programme: Programme, table: np.ndarray, best: Solution | None, labelled: bool
+        cls, programme: ProblemData, table: np.ndarray, best: Solution | None, labelled: bool
     ) -> Self:
         """The verdict on a table of masses, given the best solution, if there is any."""
         if best is None:

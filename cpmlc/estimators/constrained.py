@@ -15,10 +15,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from cpmlc.decision.cells import Cells
+from cpmlc.decision.empirical.class_sample import ClassSample
+from cpmlc.decision.evaluation.held_out import Evaluation
 from cpmlc.decision.problem import DecisionProblem
-from cpmlc.decision.samples.claims import checked_confidence, claims_of
-from cpmlc.decision.samples.class_sample import ClassSample
-from cpmlc.decision.samples.evaluation import Evaluation
+from cpmlc.decision.risk_control.hypotheses import checked_confidence, claims_of
 from cpmlc.errors import CpmlcWarning, InputError, listing
 from cpmlc.estimators.held_out import fit_and_score
 from cpmlc.estimators.wrapper import Wrapper

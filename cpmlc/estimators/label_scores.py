@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.frozen import FrozenEstimator
 
-from cpmlc.containers import dense
 from cpmlc.errors import InputError, listing
+from cpmlc.validation import dense
 
 _ADVICE = "Wrap a classifier of single labels in OneVsRestClassifier or CalibratedLabelRanking."
 

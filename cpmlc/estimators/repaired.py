@@ -27,7 +27,7 @@ from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.formula import exactly
 from cpmlc.logic.mining import candidate_rules, mine
 from cpmlc.logic.rules import RuleSet, as_rule_set
-from cpmlc.repairing.api import repair
+from cpmlc.repairing.repair import repair
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.soft.rules import SoftRepair, SoftRules
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.containers import is_sparse
 from cpmlc.errors import InputError
 from cpmlc.logic.formula import And, Count, Excludes, Formula, Iff, Implies, Label, Not, Or, Xor
+from cpmlc.validation import is_sparse
 
 _BITS_PER_CHUNK = 1 << 24
 

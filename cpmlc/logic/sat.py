@@ -6,9 +6,9 @@ from typing import Any
 
 from ortools.sat.python import cp_model
 
-from cpmlc.compiled import checkpoint
 from cpmlc.errors import SolverError
 from cpmlc.logic.encoding import Encoding
+from cpmlc.parallel import checkpoint
 
 _POLL_SECONDS = 0.05
 

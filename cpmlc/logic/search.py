@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import kernel, lean_kernel
+from cpmlc.kernels import kernel, lean_kernel
 from cpmlc.logic.encoding import Encoding
 
 FOUND, REFUTED, GAVE_UP = range(3)

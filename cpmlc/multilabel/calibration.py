@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from cpmlc.decision import storage
-from cpmlc.decision.samples.calibration import Calibration
-from cpmlc.decision.samples.sample import Sample
+from cpmlc.decision import serialization as storage
+from cpmlc.decision.calibration import Calibration
+from cpmlc.decision.empirical.sample import Sample
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.formula import labels_in
 from cpmlc.multilabel.cases import absent_and_present

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from cpmlc.containers import dense
 from cpmlc.decision.choices import chunks
 from cpmlc.decision.scores import coded_groups, column_names, row_weights
 from cpmlc.errors import InputError, suggestion
 from cpmlc.logic.binding import distinct_names
-from cpmlc.multilabel.vocabulary import LabelVocabulary
+from cpmlc.multilabel.terms import LabelVocabulary
 from cpmlc.repairing.predictions import Predictions, read_predictions, read_sets
+from cpmlc.validation import dense
 
 
 @dataclass(frozen=True, eq=False)

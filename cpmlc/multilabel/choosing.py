@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cpmlc.compiled import in_threads, lean_kernel
 from cpmlc.errors import SolverError
+from cpmlc.kernels import lean_kernel
 from cpmlc.logic.binding import BoundRules
+from cpmlc.parallel import in_threads
 from cpmlc.repairing.auto import best_sets
 from cpmlc.repairing.batch import chunks
 

@@ -4,20 +4,20 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from cpmlc.decision.goals import Goals
+from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.solution import Solution
 from cpmlc.errors import InputError, listing
 from cpmlc.logic.binding import distinct_names
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet, as_rule_set
-from cpmlc.multilabel import trusted
+from cpmlc.multilabel import solve as trusted
 from cpmlc.multilabel.cases import Cases, names_columns
-from cpmlc.multilabel.vocabulary import LabelVocabulary, error_costs
-from cpmlc.pages import Page, Reported, Table
+from cpmlc.multilabel.terms import LabelVocabulary, error_costs
+from cpmlc.reporting import Page, Reported, Table
 
 if TYPE_CHECKING:
     from cpmlc.decision.tradeoff import TradeOff
-    from cpmlc.multilabel.audit import SetVerdict
+    from cpmlc.multilabel.verify import SetVerdict
 
 
 class MultilabelProblem(Reported):
@@ -67,7 +67,7 @@ class MultilabelProblem(Reported):
         self.rules = as_rule_set(rules)
         self.labels = None if labels is None else distinct_names(labels)
         self.derive = derive
-        self.goals = Goals.parse(minimize, maximize, cost, subject_to, default="errors")
+        self.goals = Specification.parse(minimize, maximize, cost, subject_to, default="errors")
         if self.labels is not None:
             self._goals_over(self.labels)
 
@@ -118,7 +118,7 @@ class MultilabelProblem(Reported):
         The verdict is that of `DecisionProblem.verify`, and its ``valid`` says which rows obey
         the rules.
         """
-        from cpmlc.multilabel.audit import audit
+        from cpmlc.multilabel.verify import audit
 
         goals, cases = self._posed(scores, y, groups, sample_weight)
         return audit(goals, self.rules, cases, decisions, lambda: self._solve(goals, cases))
@@ -146,12 +146,12 @@ class MultilabelProblem(Reported):
             bounds,
         )
 
-    def _posed(self, scores: Any, *known: Any) -> tuple[Goals, Cases]:
+    def _posed(self, scores: Any, *known: Any) -> tuple[Specification, Cases]:
         labels = self.labels or (None if names_columns(scores) else self.rules.column_order)
         cases = Cases.of(labels, scores, *known)
         return self._goals_over(cases.labels), cases
 
-    def _goals_over(self, labels: tuple[str, ...]) -> Goals:
+    def _goals_over(self, labels: tuple[str, ...]) -> Specification:
         """The goals with a cost for each label, once they and the rules are known to suit."""
         require_satisfiable(self.rules.bind(labels, self.derive))
         goals = self.goals
@@ -161,10 +161,14 @@ class MultilabelProblem(Reported):
         return goals
 
     def _solve(
-        self, goals: Goals, cases: Cases, confidence: float | None = None, randomize: bool = True
+        self,
+        goals: Specification,
+        cases: Cases,
+        confidence: float | None = None,
+        randomize: bool = True,
     ) -> Solution:
         if cases.truth is not None:
-            from cpmlc.decision.samples.fitting import fit
+            from cpmlc.decision.fitting import fit
             from cpmlc.multilabel.sample import LabelSample
 
             return fit(LabelSample.of(goals, self.rules, cases), confidence, randomize)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cpmlc.containers import is_frame
-from cpmlc.decision import lazy, storage
+from cpmlc.decision import lazy
+from cpmlc.decision import serialization as storage
 from cpmlc.decision.draws import drawn, uniforms
-from cpmlc.decision.goals import Goals
-from cpmlc.decision.mixture import untied
+from cpmlc.decision.modelling.mixture import untied
+from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.scores import rule_groups
 from cpmlc.files.text import FilePath
 from cpmlc.logic.binding import BoundRules, distinct_names
@@ -20,12 +20,13 @@ from cpmlc.logic.rules import RuleSet
 from cpmlc.multilabel.calibration import LabelCalibration
 from cpmlc.multilabel.cases import Cases, read_scores
 from cpmlc.multilabel.choosing import SetChooser, worth_of
-from cpmlc.pages import Page, Reported
-from cpmlc.partitions import is_lazy
+from cpmlc.parallel import is_lazy
 from cpmlc.repairing.predictions import Predictions
+from cpmlc.reporting import Page, Reported
+from cpmlc.validation import is_frame
 
 if TYPE_CHECKING:
-    from cpmlc.decision.samples.evaluation import Evaluation
+    from cpmlc.decision.evaluation.held_out import Evaluation
 
 FORMAT = "multilabel rule"
 
@@ -56,7 +57,7 @@ class MultilabelRule(Reported):
     labels: tuple[str, ...]
     costs: np.ndarray
     weights: np.ndarray
-    goals: Goals
+    goals: Specification
     groups: tuple[Hashable, ...] | None = None
     calibration: LabelCalibration | None = None
 
@@ -103,7 +104,7 @@ class MultilabelRule(Reported):
         confidence: float = 0.95,
     ) -> "Evaluation":
         """The objective and each constraint on labelled rows, with confidence intervals."""
-        from cpmlc.decision.samples.evaluation import Tally
+        from cpmlc.decision.evaluation.held_out import Tally
         from cpmlc.multilabel.sample import held_out
 
         tally = Tally(self, confidence)
@@ -162,7 +163,7 @@ class MultilabelRule(Reported):
         if calibration is not None:
             calibration = LabelCalibration.from_json(calibration, len(labels), count)
         rules = RuleSet(RuleSet.parse("\n".join(data["rules"])), aliases=data["aliases"])
-        goals = Goals.from_json(data["problem"])
+        goals = Specification.from_json(data["problem"])
         rule = cls(rules, labels, costs, weights, goals, groups, calibration)
         require_satisfiable(rule.bound)
         return rule

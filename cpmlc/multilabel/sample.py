@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cpmlc.decision.goals import Goals
-from cpmlc.decision.mixture import Column, Mixture, Oracle
-from cpmlc.decision.programme import Programme
-from cpmlc.decision.samples.sample import Sample
+from cpmlc.decision.empirical.sample import Sample
+from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle
+from cpmlc.decision.modelling.problem_data import ProblemData
+from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.solution import Axes
 from cpmlc.errors import InputError
 from cpmlc.logic.binding import BoundRules
@@ -15,21 +15,21 @@ from cpmlc.logic.rules import RuleSet
 from cpmlc.multilabel.calibration import LabelCalibration
 from cpmlc.multilabel.cases import Cases, absent_and_present
 from cpmlc.multilabel.choosing import SetChooser
-from cpmlc.multilabel.oracle import RepairOracle
+from cpmlc.multilabel.pricing import RepairOracle
 from cpmlc.multilabel.rule import MultilabelRule
-from cpmlc.multilabel.vocabulary import LabelVocabulary, label_axes
+from cpmlc.multilabel.terms import LabelVocabulary, label_axes
 
 
 @dataclass(frozen=True, eq=False)
 class LabelSample(Sample):
     """The rows of a `MultilabelProblem`: a slot is a label, and ``scores`` is rows × labels."""
 
-    goals: Goals
+    goals: Specification
     rules: RuleSet
     labels: tuple[str, ...]
 
     @classmethod
-    def of(cls, goals: Goals, rules: RuleSet, cases: Cases) -> "LabelSample":
+    def of(cls, goals: Specification, rules: RuleSet, cases: Cases) -> "LabelSample":
         """The sample of cases that have their true sets."""
         assert cases.truth is not None
         rows = (cases.scores, cases.truth.astype(np.intp), cases.groups, cases.weights)
@@ -48,7 +48,7 @@ class LabelSample(Sample):
         """The label rules over the columns."""
         return self.rules.bind(self.labels, derive=True)
 
-    def programme_at(self, margins: np.ndarray) -> Programme:
+    def programme_at(self, margins: np.ndarray) -> ProblemData:
         return self.goals.programme(LabelVocabulary(self.labels, margins, self.group_names))
 
     def pricing(self, softness: float = 0.0) -> "LabelPricing":
@@ -85,7 +85,7 @@ class LabelPricing:
     def __call__(self, costs: np.ndarray) -> np.ndarray:
         return self._oracle(costs)
 
-    def seeds(self, programme: Programme) -> list[Column]:
+    def seeds(self, programme: ProblemData) -> list[Column]:
         """None are needed: the search starts from the rule that ignores the constraints."""
         return []
 

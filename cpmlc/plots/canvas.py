@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 from scipy.ndimage import distance_transform_edt
 
-from cpmlc.decision.options import Options
+from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.errors import InputError
 

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from cpmlc.decision.densities import ClassDensities, as_box
-from cpmlc.decision.families.base import Continuous
-from cpmlc.decision.families.univariate import Discrete
+from cpmlc.decision.densities.base import Continuous
+from cpmlc.decision.densities.classes import ClassDensities, as_box
+from cpmlc.decision.densities.univariate import Discrete
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.errors import InputError
 from cpmlc.plots import canvas

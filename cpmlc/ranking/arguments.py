@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.containers import is_frame
 from cpmlc.errors import InputError, listing
+from cpmlc.validation import is_frame
 
 
 def numbers(values: Any, name: str) -> NDArray[Any]:

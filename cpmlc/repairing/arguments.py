@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.containers import dense, is_frame, only_counts
 from cpmlc.errors import InputError, listing, suggestion
 from cpmlc.logic.binding import BoundRules, distinct_names
 from cpmlc.repairing.predictions import Kind, Predictions, read_sets
+from cpmlc.validation import dense, is_frame, only_counts
 
 # So that no sum of costs overflows.
 MAX_WEIGHT = 1e100

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import in_threads
 from cpmlc.errors import SolverError
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.encoding import Encoding
+from cpmlc.parallel import in_threads
 from cpmlc.repairing import search
 from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status, chunks, is_small
 

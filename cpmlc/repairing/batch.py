@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import thread_count
+from cpmlc.parallel import thread_count
 from cpmlc.repairing.sparse import stores
 
 if TYPE_CHECKING:

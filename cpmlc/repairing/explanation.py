@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.containers import dense
 from cpmlc.errors import listing
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.encoding import Encoding
@@ -17,6 +16,7 @@ from cpmlc.logic.rule import Rule
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.running import Outcome
 from cpmlc.repairing.task import Task
+from cpmlc.validation import dense
 
 _HEADLINES = {
     "valid": "needed no repair",

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from cpmlc.compiled import checkpoint, in_threads
 from cpmlc.errors import CpmlcWarning, InputError
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.formula import labels_in
 from cpmlc.logic.rules import RuleSet, as_rule_set
+from cpmlc.parallel import checkpoint, in_threads
 from cpmlc.repairing.arguments import one_of
 from cpmlc.repairing.batch import chunks
 from cpmlc.repairing.hierarchies.graph import Floats, Graph, Indices, graph_of

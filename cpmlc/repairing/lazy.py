@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpmlc.containers import is_frame
-from cpmlc.partitions import Partitions, is_lazy
+from cpmlc.parallel import Partitions, is_lazy
+from cpmlc.validation import is_frame
 
 
 class LazyRepair(NamedTuple):

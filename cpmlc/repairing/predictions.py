@@ -8,12 +8,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.containers import dense, is_frame, is_sparse
 from cpmlc.errors import InputError, suggestion
 from cpmlc.logic.binding import distinct_names, in_column_order
-from cpmlc.probabilities import ROUNDING_NOISE
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
+from cpmlc.validation import ROUNDING_NOISE, dense, is_frame, is_sparse
 
 _SHAPE_ADVICE = {
     1: " Put a single row in a list of its own.",

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.containers import dense
 from cpmlc.errors import InputError, listing
-from cpmlc.pages import Page, Reported, Table
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.arguments import count, position
@@ -18,6 +16,8 @@ from cpmlc.repairing.running import Outcome
 from cpmlc.repairing.swaps.rows import partitioned
 from cpmlc.repairing.task import Task
 from cpmlc.repairing.wording import counted, rows_by_rule, rule_table
+from cpmlc.reporting import Page, Reported, Table
+from cpmlc.validation import dense
 
 if TYPE_CHECKING:
     from cpmlc.repairing.explanation import Explanation

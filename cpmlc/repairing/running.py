@@ -6,12 +6,11 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import in_threads
-from cpmlc.containers import dense, is_sparse
 from cpmlc.errors import SolverError
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.encoding import Encoding
+from cpmlc.parallel import in_threads
 from cpmlc.repairing import auto
 from cpmlc.repairing.arguments import SWAPS
 from cpmlc.repairing.batch import (
@@ -25,6 +24,7 @@ from cpmlc.repairing.batch import (
 )
 from cpmlc.repairing.sparse import stacked
 from cpmlc.repairing.task import Task
+from cpmlc.validation import dense, is_sparse
 
 if TYPE_CHECKING:
     from cpmlc.repairing.swaps.solve import RepairedRankings

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.containers import is_sparse
 from cpmlc.repairing.batch import row_counts
 from cpmlc.repairing.predictions import Predictions
 from cpmlc.repairing.sparse import cells_of, csr, row_sums, rows_of, stores
+from cpmlc.validation import is_sparse
 
 
 @dataclass(frozen=True, eq=False)

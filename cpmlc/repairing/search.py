@@ -10,8 +10,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import checkpoint, lean_kernel
+from cpmlc.kernels import lean_kernel
 from cpmlc.logic.encoding import Encoding
+from cpmlc.parallel import checkpoint
 from cpmlc.repairing.assignment import NEVER, State, examine, flip, new_state, stand_on
 from cpmlc.repairing.batch import Answers, Batch, Status
 from cpmlc.repairing.inequalities import Inequalities, inequalities_of

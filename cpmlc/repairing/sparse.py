@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import kernel
+from cpmlc.kernels import kernel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import thread_count
-from cpmlc.containers import dense, is_sparse
 from cpmlc.errors import InputError
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.rules import RuleSet, as_rule_set
+from cpmlc.parallel import thread_count
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import arguments
 from cpmlc.repairing.batch import FEW_LABELS, Batch, SparseBatch, chunks
@@ -21,6 +20,7 @@ from cpmlc.repairing.predictions import Predictions, read_predictions
 from cpmlc.repairing.pricing import Pricing
 from cpmlc.repairing.scores import Scores
 from cpmlc.repairing.sparse import with_data
+from cpmlc.validation import dense, is_sparse
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.containers import dense, is_frame
 from cpmlc.errors import InputError, SolverError, listing, suggestion
 from cpmlc.logic.rules import RuleSet
-from cpmlc.pages import Page, Reported, Table, number
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import arguments
@@ -24,6 +22,8 @@ from cpmlc.repairing.running import run
 from cpmlc.repairing.task import Task, pose
 from cpmlc.repairing.units import equal_costs
 from cpmlc.repairing.wording import counted
+from cpmlc.reporting import Page, Reported, Table, number
+from cpmlc.validation import dense, is_frame
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cpmlc.logic.rule import Rule
-from cpmlc.pages import Page, Table
+from cpmlc.reporting import Page, Table
 
 _LONGEST_NAME = 80
 

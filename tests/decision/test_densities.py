@@ -9,8 +9,8 @@ from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KernelDensity
 
 from cpmlc import Cells, CpmlcWarning, DecisionProblem, DecisionRule, InfeasibleError, classical
-from cpmlc.decision import refinement
-from cpmlc.decision.families.gaussian import Gaussians
+from cpmlc.decision.densities import discretisation as refinement
+from cpmlc.decision.densities.gaussian import Gaussians
 from cpmlc.errors import InputError, LimitError
 
 norm, normal = stats.norm, stats.multivariate_normal

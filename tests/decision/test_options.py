@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cpmlc.decision.options import Options
-from cpmlc.decision.vocabulary import cost_matrix
+from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.terms import cost_matrix
 from cpmlc.errors import CpmlcWarning, InputError, LimitError
 
 CLASSES = ["cat", "dog", 3]

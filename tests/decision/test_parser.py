@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cpmlc import Cells, DecisionProblem, metrics
-from cpmlc.decision.parser import MAX_TEXT_LENGTH, parse_constraint, parse_objective
+from cpmlc.decision.modelling.parser import MAX_TEXT_LENGTH, parse_constraint, parse_objective
 from cpmlc.errors import InfeasibleError, InputError, LimitError, ParseError
 from cpmlc.metrics import P, error, f1, maximum, minimum, miss, rate, recall, reject
 from cpmlc.syntax import MAX_NESTING

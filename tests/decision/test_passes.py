@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cpmlc.decision.passes import CellOracle
+from cpmlc.decision.solvers.pricing import CellOracle
 
 
 @pytest.mark.parametrize("groups", [1, 3])

@@ -108,7 +108,7 @@ def test_the_open_model_has_the_multipliers_as_duals_and_takes_more_constraints(
 
 SLOW_SOLVE = """
 import numpy as np, cpmlc
-from cpmlc.decision.solving import highs
+from cpmlc.decision.solvers import highs
 scores = np.random.default_rng(0).dirichlet([1] * {classes}, 30_000)
 problem = cpmlc.DecisionProblem(range({classes}), "reject", "reject", subject_to="miss(*) <= 0.1")
 solved = highs.solved

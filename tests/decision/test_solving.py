@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.stats import norm
 
 from cpmlc import Cells, DecisionProblem, InputError, NoRuleFoundError
-from cpmlc.decision import trusted
-from cpmlc.decision.solving import highs, master
+from cpmlc.decision import solve as trusted
+from cpmlc.decision.solvers import highs, master
 from tests.decision.by_hand import gaussian_masses, least, random_arrays, random_case
 
 

@@ -15,7 +15,7 @@ from cpmlc.files.tables.names import Vocabulary, is_identifier, is_index
 from cpmlc.files.tables.table import Chunk, Table, Write
 from cpmlc.files.tables.writing import answer_field, write_table
 from cpmlc.files.text import FilePath
-from cpmlc.probabilities import ROUNDING_NOISE
+from cpmlc.validation import ROUNDING_NOISE
 
 # An answer whose name a column of the input has taken gets this in front.
 ANSWER_PREFIX = "cpmlc_"

@@ -7,7 +7,7 @@ reaches are the smallest closed set of the greatest gain (Picard's reduction).
 
 import numpy as np
 
-from cpmlc.compiled import kernel
+from cpmlc.kernels import kernel
 from cpmlc.repairing.hierarchies.graph import Flags, Floats, Indices
 
 # Where each node's arcs start, and for each arc: its head, its reverse, and its spare capacity.

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import checkpoint
 from cpmlc.logic.encoding import Encoding
+from cpmlc.parallel import checkpoint
 from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status
 from cpmlc.repairing.hierarchies.cuts import best_closures
 from cpmlc.repairing.hierarchies.graph import Flags, Floats, Graph, graph_of

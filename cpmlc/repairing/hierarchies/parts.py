@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import kernel
+from cpmlc.kernels import kernel
 from cpmlc.repairing.hierarchies.graph import Compact, Graph, Indices
 from cpmlc.repairing.sparse import places_in
 

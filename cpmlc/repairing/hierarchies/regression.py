@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from cpmlc.compiled import kernel
+from cpmlc.kernels import kernel
 from cpmlc.repairing.hierarchies.cuts import best_closures
 from cpmlc.repairing.hierarchies.graph import Flags, Floats, Indices
 from cpmlc.repairing.hierarchies.parts import Parts

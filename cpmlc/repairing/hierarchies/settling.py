@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from cpmlc.compiled import kernel
+from cpmlc.kernels import kernel
 from cpmlc.repairing.batch import SparseBatch
 from cpmlc.repairing.hierarchies.graph import Compact, Flags, Floats, Graph, Indices
 from cpmlc.repairing.sparse import csr

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpmlc.compiled import kernel
+from cpmlc.kernels import kernel
 from cpmlc.logic.caching import built_once
 from cpmlc.logic.encoding import Encoding, Thresholds
 from cpmlc.repairing.hierarchies.graph import Flags, Floats, Graph, Indices, edges_of

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.containers import dense
 from cpmlc.errors import InputError, SolverError
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet, as_rule_set
@@ -19,6 +18,7 @@ from cpmlc.repairing.predictions import read_sets
 from cpmlc.repairing.soft.selection import Loss, select
 from cpmlc.repairing.soft.waivers import best_with_waivers
 from cpmlc.repairing.task import Task, pose
+from cpmlc.validation import dense
 
 RankingLoss = Callable[[NDArray[np.bool_], Rankings], NDArray[Any]]
 

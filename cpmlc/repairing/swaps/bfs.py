@@ -8,8 +8,8 @@ from time import monotonic
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import checkpoint
 from cpmlc.logic.binding import BoundRules
+from cpmlc.parallel import checkpoint
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.swaps.completion import completed, nearest_sets

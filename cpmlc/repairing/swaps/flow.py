@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import lean_kernel
+from cpmlc.kernels import lean_kernel
 
 FAR = 2**20
 NO_ARC = 0

@@ -5,7 +5,7 @@ term is concave, so it is the least of the lines k(k + 1)/2 − kn, and line k m
 n = k + 1. Under one line each label has a price of its own; the search takes every second line.
 """
 
-from cpmlc.compiled import lean_kernel
+from cpmlc.kernels import lean_kernel
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.swaps.rows import Repairs, Rows
 from cpmlc.repairing.swaps.ties import WORST, Ties, note_places, tie_key

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import lean_kernel
+from cpmlc.kernels import lean_kernel
 from cpmlc.repairing.swaps.flow import Flow, meet_ranges, store
 from cpmlc.repairing.swaps.rows import Repairs, Rows
 from cpmlc.repairing.swaps.ties import Key, Ties, tie_key

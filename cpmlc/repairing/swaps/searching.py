@@ -5,9 +5,9 @@ from functools import partial
 from math import inf
 from time import monotonic
 
-from cpmlc.compiled import checkpoint
 from cpmlc.logic.encoder import encode
 from cpmlc.logic.encoding import Encoding
+from cpmlc.parallel import checkpoint
 from cpmlc.repairing.swaps import neighbours, tournament
 from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows
 from cpmlc.repairing.swaps.ties import Ties

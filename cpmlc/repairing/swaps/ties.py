@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import lean_kernel
+from cpmlc.kernels import lean_kernel
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.swaps.rows import Repairs, Rows
 

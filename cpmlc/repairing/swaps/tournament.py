@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import lean_kernel
+from cpmlc.kernels import lean_kernel
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.swaps.flow import FAR, Flow, load, meet_ranges, narrow_ranges, store
 from cpmlc.repairing.swaps.ordering import Ordering, improve

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.compiled import lean_kernel
+from cpmlc.kernels import lean_kernel
 from cpmlc.logic.encoding import Encoding
 from cpmlc.repairing.assignment import State, examine, flip, new_state, stand_on
 from cpmlc.repairing.inequalities import Inequalities, inequalities_of

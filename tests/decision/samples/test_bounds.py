@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest, multinomial
 
-from cpmlc.decision.goals import Goals
-from cpmlc.decision.options import Options
-from cpmlc.decision.programme import ONE, Linear
-from cpmlc.decision.samples.estimands import Estimand
-from cpmlc.decision.samples.rates import Rate
-from cpmlc.decision.vocabulary import ClassVocabulary
+from cpmlc.decision.evaluation.estimands import Estimand
+from cpmlc.decision.evaluation.rates import Rate
+from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.problem_data import ONE, Linear
+from cpmlc.decision.modelling.specification import Specification
+from cpmlc.decision.modelling.terms import ClassVocabulary
 
 RISK = 0.1
 
@@ -20,7 +20,7 @@ def estimand(text, options="classes", groups=1):
     options = Options.build([0, 1], options)
     priors = np.arange(1, 2 * groups + 1).reshape(groups, 2) / 10
     vocabulary = ClassVocabulary(options, priors, range(groups))
-    programme = Goals.parse(subject_to=f"{text} <= 1").programme(vocabulary)
+    programme = Specification.parse(subject_to=f"{text} <= 1").programme(vocabulary)
     quantity = programme.constraints[0].rows[0].quantity
     return Estimand.of(quantity, programme.shape, np.arange(groups)[:, None])
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import softmax
 
 from cpmlc import DecisionRule, InputError
-from cpmlc.decision.samples.calibration import Calibration
+from cpmlc.decision.calibration import Calibration
 
 
 @pytest.mark.parametrize("sharpness", [0.4, 3.0])

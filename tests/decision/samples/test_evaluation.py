@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import binomtest
 
 from cpmlc import Cells, DecisionProblem, DecisionRule, InputError
-from cpmlc.decision.samples.class_sample import held_out
-from cpmlc.decision.samples.evaluation import Tally
+from cpmlc.decision.empirical.class_sample import held_out
+from cpmlc.decision.evaluation.held_out import Tally
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,8 @@ from scipy.stats import beta, binom
 
 from benchmarks import guarantees
 from cpmlc import Cells, DecisionProblem, InfeasibleError, InputError, NoRuleFoundError
-from cpmlc.decision.samples import guarantee, sample
+from cpmlc.decision.empirical import sample
+from cpmlc.decision.risk_control import fixed_sequence as guarantee
 
 
 def screening(*constraints, maximize="recall(1)"):

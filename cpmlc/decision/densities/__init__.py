@@ -1,0 +1,1 @@
+"""Class densities: their families, and their discretisation into cells."""

@@ -1,0 +1,1 @@
+"""Rules that meet the constraints on the true classes of labelled rows."""

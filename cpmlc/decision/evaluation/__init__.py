@@ -1,0 +1,1 @@
+"""Estimates and confidence bounds for the terms of a problem, from labelled rows."""

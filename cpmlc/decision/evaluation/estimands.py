@@ -1,0 +1,196 @@
+"""A quantity of the metric language as something to estimate from rows, with confidence bounds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, isnan, nan, prod
+
+import numpy as np
+
+from cpmlc.decision.evaluation.confidence_bounds import pair_corners, upper_bound
+from cpmlc.decision.evaluation.rates import Rate, Sums
+from cpmlc.decision.modelling.problem_data import ONE, Linear, Quantity, Term
+from cpmlc.errors import LimitError
+
+MAX_RATE_ENTRIES = 50_000_000
+
+_SUMS = len(Sums._fields)
+# What negating a rate does to each of its ``Sums``.
+_NEGATED = np.array(Sums(rows=1, n=-1, d=1, nn=1, nd=-1, dd=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Total:
+    """A number plus some rates. Its methods take ``sums``, with a row of ``Sums`` for each rate."""
+
+    offset: float
+    rates: tuple[Rate, ...]
+
+    @classmethod
+    def of(cls, quantity: Quantity, shape: tuple[int, ...], layout: np.ndarray) -> "Total":
+        """The terms of a quantity, those that are out of the same rows merged into one rate."""
+        alike: dict[bytes, list[Term]] = {}
+        for term in quantity.terms:
+            base = term.denominator or ONE
+            alike.setdefault(np.append(base.dense(shape), base.constant).tobytes(), []).append(term)
+        rates = []
+        for terms in alike.values():
+            numerator = Linear.total([term.numerator * term.coefficient for term in terms])
+            rates.append(Rate.of(numerator, terms[0].denominator or ONE, shape, layout))
+        return cls(quantity.offset, tuple(rates))
+
+    @cached_property
+    def negated(self) -> "Total":
+        return Total(-self.offset, tuple(-rate for rate in self.rates))
+
+    @cached_property
+    def is_pair(self) -> bool:
+        """Whether this is two binomial rates over separate rows, as a gap between groups is."""
+        return (
+            len(self.rates) == 2
+            and all(rate.is_binomial and rate.high - rate.low < inf for rate in self.rates)
+            and self.rates[0].apart_from(self.rates[1])
+        )
+
+    @property
+    def low(self) -> float:
+        return self.offset + sum(rate.low for rate in self.rates)
+
+    def value(self, sums: np.ndarray) -> float:
+        return self.offset + sum(own.n / own.d if own.d else nan for own in map(Sums._make, sums))
+
+    def corners(self, sums: np.ndarray, risk: float) -> tuple[np.ndarray, np.ndarray]:
+        return pair_corners((self.rates[0], self.rates[1]), (Sums(*sums[0]), Sums(*sums[1])), risk)
+
+    def upper(self, sums: np.ndarray, risk: float) -> float:
+        if self.is_pair:
+            return self.offset + float(np.add(*self.corners(sums, risk)).max())
+        shares = zip(self.rates, map(Sums._make, sums), strict=True)
+        return self.offset + sum(upper_bound(rate, own, risk / len(sums)) for rate, own in shares)
+
+    def lower(self, sums: np.ndarray, risk: float) -> float:
+        return -self.negated.upper(sums * _NEGATED, risk)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimand:
+    """A total of rates, or one total over another, as in ``rate(1)[a] / rate(1)[b]``."""
+
+    dividend: Total
+    divisor: Total | None = None
+
+    @classmethod
+    def of(
+        cls, quantity: Quantity, shape: tuple[int, ...], layout: np.ndarray
+    ) -> "Estimand | None":
+        """The estimand of a quantity; None for a product of rates, which has no bound here."""
+        parts = quantity.quotient if isnan(quantity.offset) and quantity.quotient else (quantity,)
+        if any(isnan(part.offset) for part in parts):
+            return None
+        total, *divisor = (Total.of(part, shape, layout) for part in parts)
+        if divisor:
+            if divisor[0].low < 0:
+                return None
+            return cls(total, divisor[0])
+        if len(total.rates) == 1 and total.rates[0].needs_parting:
+            top, bottom = total.rates[0].parted(total.offset)
+            return cls(Total(0.0, (top,)), Total(0.0, (bottom,)))
+        return cls(total)
+
+    @cached_property
+    def rates(self) -> tuple[Rate, ...]:
+        """The rates of the dividend, then those of the divisor."""
+        return self.dividend.rates + (self.divisor.rates if self.divisor else ())
+
+    @cached_property
+    def negated(self) -> "Estimand":
+        """Minus this quantity, whose upper bounds are its lower bounds."""
+        return Estimand(self.dividend.negated, self.divisor)
+
+    @cached_property
+    def low(self) -> float:
+        """A value below which the quantity cannot lie."""
+        if self.divisor is None:
+            return self.dividend.low
+        return 0.0 if self.dividend.low >= 0 else -inf
+
+    def expected_sums(self, table: np.ndarray, rows: float) -> np.ndarray:
+        """`sums` as expected of so many rows under a table."""
+        return np.array([rate.expected_sums(table, rows) for rate in self.rates]).reshape(-1, _SUMS)
+
+    def sums(self, entries: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """All that the bounds need of some rows. The sums of separate rows add up."""
+        return np.array([rate.sums(entries, counts) for rate in self.rates]).reshape(-1, _SUMS)
+
+    def value(self, sums: np.ndarray) -> float:
+        """The plain estimate, which is NaN where there are no rows to measure it on."""
+        top, bottom = self._parts(sums)
+        base = self.divisor.value(bottom) if self.divisor else 1.0
+        return self.dividend.value(top) / base if base else nan
+
+    def upper(self, sums: np.ndarray, risk: float) -> float:
+        """A number that is below the true value with probability at most ``risk``."""
+        top, bottom = self._parts(sums)
+        if self.divisor is None:
+            return self.dividend.upper(top, risk)
+        if pair := self._pair:
+            return self._upper_of_pair(pair, top, bottom, risk)
+        # Which end of the divisor matters follows from the true sign, so each risk is run once.
+        most = self.dividend.upper(top, risk / 2)
+        low, high = self.divisor.lower(bottom, risk / 2), self.divisor.upper(bottom, risk / 2)
+        return _largest_quotient([most], [low if most >= 0 else high])
+
+    def lower(self, sums: np.ndarray, risk: float) -> float:
+        """A number that is above the true value with probability at most ``risk``."""
+        top, bottom = self._parts(sums)
+        return -self.negated.upper(np.vstack([top * _NEGATED, bottom]), risk)
+
+    def _parts(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return sums[: len(self.dividend.rates)], sums[len(self.dividend.rates) :]
+
+    @cached_property
+    def _pair(self) -> Total | None:
+        """The two rates of a quotient, each signed so that the quotient rises with it."""
+        assert self.divisor is not None
+        if len(self.dividend.rates) != 1 or self.divisor.low < 0:
+            return None
+        if self.dividend.low < 0 and self.dividend.negated.low < 0:
+            return None
+        divisor = self.divisor.negated if self.dividend.low >= 0 else self.divisor
+        pair = Total(0.0, self.dividend.rates + divisor.rates)
+        return pair if pair.is_pair else None
+
+    def _upper_of_pair(
+        self, pair: Total, top: np.ndarray, bottom: np.ndarray, risk: float
+    ) -> float:
+        assert self.divisor is not None
+        sign = -1 if self.dividend.low >= 0 else 1
+        tops, bottoms = pair.corners(
+            np.vstack([top, bottom * _NEGATED if sign < 0 else bottom]), risk
+        )
+        return _largest_quotient(self.dividend.offset + tops, self.divisor.offset + sign * bottoms)
+
+
+def _largest_quotient(
+    tops: Sequence[float] | np.ndarray, bottoms: Sequence[float] | np.ndarray
+) -> float:
+    return max(float(x / y) if y > 0 else inf for x, y in zip(tops, bottoms, strict=True))
+
+
+def require_room(quantities: Sequence[Quantity], shape: tuple[int, ...]) -> None:
+    """Refuse to estimate so much that it would not fit in memory."""
+    if len(quantities) * prod(shape) > MAX_RATE_ENTRIES:
+        raise LimitError(
+            f"Confidence bounds take at most {MAX_RATE_ENTRIES:,} constraints × groups × options × "
+            f"classes, and this problem has {len(quantities) * prod(shape):,}. State fewer "
+            "constraints, or merge some classes."
+        )
+
+
+def distinct(entries: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same rows in fewer lines, where that is cheap: a row with one slot has few outcomes."""
+    if entries.shape[1] > 1:
+        return entries, counts
+    totals = np.bincount(entries[:, 0], counts)
+    present = np.flatnonzero(totals)
+    return present[:, None], totals[present]

@@ -1,0 +1,259 @@
+"""How a rule does on labelled rows, with intervals. The rows may come a chunk at a time."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from math import inf, isnan, nan
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cpmlc.decision.cells import Cells
+from cpmlc.decision.empirical.class_sample import held_out
+from cpmlc.decision.empirical.sample import Sample
+from cpmlc.decision.evaluation.estimands import Estimand, distinct, require_room
+from cpmlc.decision.evaluation.rates import Sums
+from cpmlc.decision.modelling.constraint_results import FEASIBLE_WITHIN, json_ready
+from cpmlc.decision.modelling.problem_data import ProblemData, Quantity
+from cpmlc.decision.modelling.terms import provisional_masses
+from cpmlc.decision.report import goal
+from cpmlc.decision.risk_control.hypotheses import checked_confidence
+from cpmlc.decision.rule import DecisionRule
+from cpmlc.errors import InputError
+from cpmlc.reporting import MOST_LINES, Page, Reported, Table, number
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The objective's key among the names of the constraints.
+_OBJECTIVE = None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value on the rows, and a confidence interval for the population's.
+
+    Attributes
+    ----------
+    value
+        NaN where there are no rows to measure it on.
+    low, high
+        The ends of the interval.
+    lower, upper
+        The constraint's bounds, infinite where there is none.
+    """
+
+    value: float
+    low: float
+    high: float
+    lower: float = -inf
+    upper: float = inf
+
+    @property
+    def met(self) -> bool:
+        """Whether the value on these rows is not beyond a bound."""
+        rounding = FEASIBLE_WITHIN * abs(self.value) + 1e-12
+        return not (self.value < self.lower - rounding or self.value > self.upper + rounding)
+
+    @property
+    def verdict(self) -> str:
+        """``"holds"`` or ``"broken"`` where the whole interval says so, else ``"unclear"``."""
+        if self.lower <= self.low and self.high <= self.upper:
+            return "holds"
+        return "broken" if self.high < self.lower or self.low > self.upper else "unclear"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Reported):
+    """A rule's objective and constraints on labelled rows. Print it for a report.
+
+    Values are averaged over the rule's own lots. Each interval holds with probability
+    ``confidence`` by itself, if the rows are independent draws that the rule was not fitted to.
+
+    Attributes
+    ----------
+    confusion
+        Options × classes: the joint probabilities. With groups, one table for each.
+    weighted
+        Whether the weights were unequal, which makes the intervals approximate.
+    """
+
+    rows: int
+    confidence: float
+    goal: str
+    objective: Estimate
+    constraints: dict[str, Estimate]
+    confusion: np.ndarray
+    weighted: bool
+
+    @property
+    def feasible(self) -> bool:
+        """Whether every constraint is met on these rows."""
+        return all(estimate.met for estimate in self.constraints.values())
+
+    @property
+    def values(self) -> dict[str, float]:
+        """The value of each constraint's expression."""
+        return {name: estimate.value for name, estimate in self.constraints.items()}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The constraints as a table, with a row for each."""
+        import pandas as pd
+
+        rows = [vars(x) | {"met": x.met, "verdict": x.verdict} for x in self.constraints.values()]
+        return pd.DataFrame(rows, pd.Index(list(self.constraints), name="constraint"))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain data, ready for JSON."""
+        return {
+            "rows": self.rows,
+            "confidence": self.confidence,
+            "feasible": self.feasible,
+            "objective": {
+                key: json_ready(getattr(self.objective, key)) for key in ("value", "low", "high")
+            },
+            "constraints": {
+                name: {key: json_ready(value) for key, value in vars(estimate).items()}
+                | {"met": estimate.met, "verdict": estimate.verdict}
+                for name, estimate in self.constraints.items()
+            },
+            "confusion": self.confusion.tolist(),
+        }
+
+    def _page(self) -> Page:
+        interval = f"{100 * self.confidence:g}% interval"
+        page: Page = [
+            f"On {self.rows:,} labelled rows: {self.goal} = {number(self.objective.value, 4)} "
+            f"({interval} {_span(self.objective)})."
+        ]
+        by_need = sorted(self.constraints.items(), key=lambda item: item[1].met)
+        shown = {name for name, _ in by_need[:MOST_LINES]}
+        lines = [
+            [name, number(x.value, 4), _span(x), "met" if x.met else "missed", x.verdict]
+            for name, x in self.constraints.items()
+            if name in shown
+        ]
+        if lines:
+            page.append(Table(["constraint", "value", interval, "these rows", "population"], lines))
+        if len(by_need) > len(shown):
+            page.append(f"{len(by_need) - len(shown):,} more constraints are in .constraints.")
+        if self.weighted:
+            page.append("The weights are unequal, so the intervals are approximate.")
+        return page
+
+
+class Tally:
+    """Adds up what a rule does with labelled rows. The answer does not depend on the chunks."""
+
+    def __init__(self, rule: Any, confidence: float = 0.95) -> None:
+        self._rule, self._confidence = rule, checked_confidence(confidence)
+        self._generator = np.random.default_rng(0)
+        self._rows, self._lightest, self._heaviest = 0, inf, 0.0
+        self._measures: dict[str | None, list[_Measure]] = {}
+
+    def add(self, sample: Sample, weight: float | None = None) -> None:
+        """Count more rows. ``weight`` is the sum of their sample weights; by default, 1 each."""
+        if not self._rows:
+            self._start(sample)
+        weights = sample.shares * (len(sample) if weight is None else weight)
+        self._rows += len(sample)
+        self._lightest = min(self._lightest, weights.min())
+        self._heaviest = max(self._heaviest, weights.max())
+        self._table += sample.table(self._rule) * weights.sum()
+        self._weight += weights.sum()
+        # The exact intervals count whole rows, so they need one draw of the rule for each.
+        entries = sample.entries(self._rule, self._generator.random(len(sample)))
+        lines = [distinct(entries, weights), distinct(entries, weights**2)]
+        for measures in self._measures.values():
+            for measure in measures:
+                measure.add(lines)
+
+    def result(self) -> Evaluation:
+        """The evaluation on all rows so far."""
+        if not self._rows:
+            raise InputError("There are no rows to evaluate the rule on.")
+        table, programme = self._table / self._weight, self._programme
+        quantities: dict[str | None, Sequence[Quantity]] = {}
+        if any(each.estimand is None for measures in self._measures.values() for each in measures):
+            with suppress(InputError):  # A class or a group has no rows.
+                quantities = _quantities(self._sample.programme_at(table.sum(axis=1)))
+
+        def estimate(name: str | None, largest: bool, *bounds: float) -> Estimate:
+            risk, measures = (1 - self._confidence) / 2, self._measures[name]
+            # The largest of several is above a number if any is, so that end shares the risk.
+            risks = (risk / len(measures), risk)[:: 1 if largest else -1]
+            pieces = [measure.interval(table, *risks) for measure in measures]
+            if any(measure.estimand is None for measure in measures) and quantities:
+                pieces = [(quantity(table), -inf, inf) for quantity in quantities[name]]
+            value, low, high = map(float, (np.fmax if largest else np.fmin).reduce(pieces))
+            return Estimate(value + 0.0, low + 0.0, high + 0.0, *bounds)
+
+        firsts = {constraint.name: constraint.rows[0] for constraint in programme.constraints}
+        return Evaluation(
+            self._rows,
+            self._confidence,
+            goal(programme.objective),
+            estimate(_OBJECTIVE, not programme.objective.maximize),
+            {name: estimate(name, x.upper < inf, x.lower, x.upper) for name, x in firsts.items()},
+            table.reshape(self._sample.axes.shape),
+            bool(self._heaviest > self._lightest * (1 + 1e-9)),
+        )
+
+    def _start(self, sample: Sample) -> None:
+        """Rates count rows, so they can be set up before the masses of the classes are known."""
+        blocks, _, classes = sample.shape
+        self._sample = sample.take(np.array([sample.shares.argmax()]))
+        self._programme = sample.programme_at(
+            provisional_masses(blocks * classes).reshape(blocks, -1)
+        )
+        self._table, self._weight = np.zeros(sample.shape), 0.0
+        quantities = _quantities(self._programme)
+        require_room([each for pieces in quantities.values() for each in pieces], sample.shape)
+        for name, pieces in quantities.items():
+            estimands = (Estimand.of(piece, sample.shape, sample.layout) for piece in pieces)
+            self._measures[name] = [_Measure(estimand) for estimand in estimands]
+
+
+def evaluate_rule(rule: DecisionRule, cells: Cells, confidence: float = 0.95) -> Evaluation:
+    """A decision rule's performance on cells that have true classes."""
+    tally = Tally(rule, confidence)
+    tally.add(held_out(rule, cells))
+    return tally.result()
+
+
+class _Measure:
+    """The running sums of one quantity, under the rows' weights and under their squares."""
+
+    def __init__(self, estimand: Estimand | None) -> None:
+        self.estimand = estimand
+        self._sums = np.zeros((2, len(estimand.rates) if estimand else 0, len(Sums._fields)))
+
+    def add(self, lines: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
+        if self.estimand is not None:
+            self._sums += [self.estimand.sums(*each) for each in lines]
+
+    def interval(self, table: np.ndarray, low_risk: float, high_risk: float) -> tuple[float, ...]:
+        """The value under a table, and an interval that holds it."""
+        if self.estimand is None:
+            return nan, -inf, inf
+        value = self.estimand.value(self.estimand.expected_sums(table, 1))
+        # Unequal weights count as Kish's effective number of rows, for each rate apart.
+        plain_sums, squared = self._sums
+        d = Sums._fields.index("d")
+        scales = np.divide(
+            plain_sums[:, d], squared[:, d], np.ones(len(squared)), where=squared[:, d] > 0
+        )
+        sums = plain_sums * scales[:, None]
+        low, high = self.estimand.lower(sums, low_risk), self.estimand.upper(sums, high_risk)
+        return (value, low, high) if isnan(value) else (value, min(low, value), max(high, value))
+
+
+def _quantities(programme: ProblemData) -> dict[str | None, Sequence[Quantity]]:
+    quantities: dict[str | None, Sequence[Quantity]] = {_OBJECTIVE: programme.objective.pieces}
+    for constraint in programme.constraints:
+        quantities[constraint.name] = [row.quantity for row in constraint.rows]
+    return quantities
+
+
+def _span(estimate: Estimate) -> str:
+    return f"{number(estimate.low, 4)} to {number(estimate.high, 4)}"

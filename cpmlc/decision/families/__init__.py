@@ -1,1 +1,0 @@
-"""The families of class densities, each able to put its mass into cells."""

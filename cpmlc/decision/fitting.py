@@ -1,0 +1,73 @@
+"""From labelled rows to a solution, with or without a guarantee."""
+
+import warnings
+from dataclasses import replace
+
+from cpmlc.decision.cells import Cells
+from cpmlc.decision.empirical.class_sample import ClassSample
+from cpmlc.decision.empirical.fit import plain_fit
+from cpmlc.decision.empirical.sample import Sample
+from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.specification import Specification
+from cpmlc.decision.risk_control.fixed_sequence import guaranteed_fit
+from cpmlc.decision.risk_control.hypotheses import checked_confidence, claims_of
+from cpmlc.decision.solution import Solution
+from cpmlc.errors import CpmlcWarning
+
+
+def solve(
+    goals: Specification,
+    options: Options,
+    cells: Cells,
+    solver: str = "auto",
+    confidence: float | None = None,
+    randomize: bool = True,
+) -> Solution:
+    """Solve a decision problem on arranged cells that have true classes.
+
+    Every ``solver`` gives the same answer. An LP with a variable for each labelled row would let
+    the rule read the row's class, so whole rules are always mixed in the master LP.
+    """
+    sample = ClassSample.of(goals, options, cells)
+    if sample.runs_backwards:
+        warnings.warn(
+            f"The score of {options.classes[1]!r} is lower on its own rows than on the others. "
+            "Check the order of the classes; a single column is the second class's score.",
+            CpmlcWarning,
+            stacklevel=4,
+        )
+    return fit(sample, confidence, randomize)
+
+
+def fit(sample: Sample, confidence: float | None = None, randomize: bool = True) -> Solution:
+    """The best rule found for a sample's problem, reported on all of its rows.
+
+    With ``confidence``, all constraints hold for the population with that probability.
+
+    Raises
+    ------
+    InfeasibleError
+        The constraints are proved impossible on these rows.
+    NoRuleFoundError
+        None was found, or the rows are too few for the confidence.
+    """
+    programme = sample.programme
+    if confidence is not None:
+        confidence = checked_confidence(confidence)
+    if confidence is None or not (claims := claims_of(sample)):
+        found = plain_fit(sample, randomize)
+    else:
+        found = guaranteed_fit(sample, claims, 1 - confidence, randomize)
+    # The report rests on what the finished rule does, not on the solver's own sums.
+    chances = sample.chances(found.rule)
+    at_random = (chances.max(axis=2) < 1 - 1e-12).any(axis=1)
+    solution = Solution.of(
+        programme,
+        replace(found.mixture, table=sample.table_of(chances), bound=None),
+        found.rule,
+        sample.axes,
+        notes=found.notes,
+        confidence=confidence,
+        confidence_bounds=found.confidence_bounds,
+    )
+    return replace(solution, randomized_share=float(sample.shares @ at_random))

@@ -1,0 +1,1 @@
+"""From the metric language to a linear programme over a table of masses."""

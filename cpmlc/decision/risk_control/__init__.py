@@ -1,0 +1,1 @@
+"""Guarantees for the population, by fixed-sequence testing (Learn then Test)."""

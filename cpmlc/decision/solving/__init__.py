@@ -1,1 +1,0 @@
-"""The linear programme behind a decision problem, and the methods that solve it."""

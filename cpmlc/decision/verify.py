@@ -1,0 +1,194 @@
+"""Measuring anyone's decisions or multipliers on some cells, with numpy."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cpmlc.decision import scores as inputs
+from cpmlc.decision.cells import Cells
+from cpmlc.decision.certificate import cell_sums, certify
+from cpmlc.decision.choices import chunks
+from cpmlc.decision.modelling.constraint_results import equivalent_costs, price_factors
+from cpmlc.decision.modelling.linearisation import MAX_MAGNITUDE
+from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.problem_data import ProblemData, uniform_table
+from cpmlc.decision.names import Names
+from cpmlc.decision.rule import DecisionRule
+from cpmlc.decision.verdict import Verdict, best_found
+from cpmlc.errors import InputError, listing, within
+from cpmlc.validation import only_counts
+
+if TYPE_CHECKING:
+    from cpmlc.decision.problem import DecisionProblem
+
+_HALVINGS = 45
+
+
+def audit(problem: "DecisionProblem", cells: Cells, decisions: Any, multipliers: Any) -> Verdict:
+    """`DecisionProblem.verify`, on arranged cells."""
+    if (decisions is None) == (multipliers is None):
+        raise InputError("verify needs either decisions or multipliers=, and only one of them.")
+    options, labelled = problem.options, cells.y is not None
+    programme = problem.goals.programme(cells.vocabulary(options))
+    if multipliers is None:
+        table = table_of(cells, options, decisions)
+        return Verdict.of(programme, table, best_found(partial(problem.solve, cells)), labelled)
+    given = _multipliers(programme, multipliers)
+    best = best_found(partial(problem.solve, cells))
+    blind = uniform_table(table_of(cells, options, np.full(len(cells), options.names[0])))
+    reference = blind if best is None else best.table
+    prices = _prices(programme, given, reference, None if best is None else best.prices)
+    costs = equivalent_costs(programme, reference, prices)
+    rule = DecisionRule(options, costs[None], np.ones(1), cells.group_names)
+    verdict = Verdict.of(programme, table_of(cells, options, rule), best, labelled)
+    if labelled:
+        return verdict
+    return replace(verdict, dual_bound=_dual_bound(programme, cells, rule, prices, reference))
+
+
+def table_of(cells: Cells, options: Options, decisions: Any) -> np.ndarray:
+    """Groups × options × classes: the joint probabilities under any form of decisions."""
+    masses = cells.masses if cells.y is None else cells.true_masses
+    table = np.zeros((len(cells.margins), len(options), masses.shape[1]))
+    if isinstance(decisions, DecisionRule):
+        decisions = _applied(decisions, cells, options)
+    if _is_distribution(decisions):
+        shares = _distribution(decisions, options, len(cells))
+        for group, part in chunks(len(cells), cells.groups, len(options)):
+            table[group] += shares[part].T @ masses[part]
+        return table
+    entries = _chosen(decisions, options, len(cells))
+    entries += 0 if cells.groups is None else cells.groups * len(options)
+    sums = [np.bincount(entries, column, table[..., 0].size) for column in masses.T]
+    return np.column_stack(sums).reshape(table.shape)
+
+
+def _applied(rule: DecisionRule, cells: Cells, options: Options) -> np.ndarray:
+    if (rule.options.names, list(map(str, rule.classes))) != (
+        options.names,
+        list(map(str, options.classes)),
+    ):
+        raise InputError(
+            f"The rule has the options {listing(rule.options.names)}, and the problem has "
+            f"{listing(options.names)}. Classes and options must be the same, in the same order."
+        )
+    groups = None if cells.groups is None else np.array(cells.group_names, object)[cells.groups]
+    return rule.distribution(cells.masses if cells.scores is None else cells.scores, groups)
+
+
+def _is_distribution(decisions: Any) -> bool:
+    """A list of tuples names sets of classes, unless it holds floats; other tables are shares."""
+    if isinstance(decisions, list | tuple):
+        first = decisions[0] if decisions else None
+        if isinstance(first, tuple):
+            return all(isinstance(entry, float) for entry in first)
+        return all(isinstance(row, list | np.ndarray) for row in decisions) and not any(
+            isinstance(entry, str) for entry in (() if first is None else first)
+        )
+    shape: tuple[int, ...] = getattr(decisions, "shape", ())
+    return len(shape) == 2 and shape[1] > 1
+
+
+def _distribution(decisions: Any, options: Options, count: int) -> np.ndarray:
+    shares = inputs.numbers(decisions, "decisions")
+    if shares.shape != (count, len(options)):
+        raise InputError(
+            f"A distribution must have the shape {(count, len(options))}: a row for each cell and "
+            f"a column for each option ({listing(options.names)}). Its shape is {shares.shape}."
+        )
+    inputs.require_non_negative(np.where(abs(shares) < 1e-7, 0, shares), "decisions")
+    totals = shares.sum(axis=1)
+    if abs(totals[row := abs(totals - 1).argmax()] - 1) > inputs.ROUNDING_NOISE:
+        raise InputError(f"Each row of decisions must sum to 1; row {row} sums to {totals[row]:g}.")
+    columns = inputs.column_names(decisions)
+    if columns is not None and not only_counts(decisions.columns):
+        with within("the columns of decisions"):
+            order = [options.option_index(name) for name in columns]
+            if len(set(order)) < len(order):
+                raise InputError("An option is named twice.")
+        shares = shares[:, np.argsort(order)]
+    return np.maximum(shares, 0) / totals[:, None]
+
+
+def _chosen(decisions: Any, options: Options, count: int) -> np.ndarray:
+    """The position of each cell's option."""
+    if isinstance(decisions, list | tuple):
+        sets = list | set | frozenset
+        named = (tuple(entry) if isinstance(entry, sets) else entry for entry in decisions)
+        decisions = np.fromiter(named, dtype=object)
+    codes, distinct = inputs.coded(inputs.per_row(decisions, count, "decisions"), "decisions")
+    with within("decisions"):
+        return np.array([options.option_index(name) for name in distinct], np.intp)[codes]
+
+
+def _multipliers(programme: ProblemData, multipliers: Any) -> np.ndarray:
+    names = [constraint.name for constraint in programme.constraints]
+    if _is_by_name(multipliers):
+        known = Names(names, "constraint")
+        by_position = {known.index(name): value for name, value in multipliers.items()}
+        multipliers = [by_position.get(position, 0.0) for position in range(len(names))]
+    given = np.atleast_1d(inputs.numbers(multipliers, "multipliers"))
+    if given.shape != (len(names),) or not (abs(given) <= MAX_MAGNITUDE).all():
+        raise InputError(
+            f"multipliers must hold a finite number, up to {MAX_MAGNITUDE:g}, for each of the "
+            f"{len(names)} constraints, in order or by name; got {listing(given.ravel())}."
+        )
+    for constraint, value in zip(programme.constraints, given, strict=True):
+        if value < 0 and not constraint.rows[0].two_sided:
+            raise InputError(
+                f"The multiplier of {constraint.name!r} is {value:g}, but that of an inequality is "
+                "never negative: it is the gain from loosening the bound."
+            )
+    return given
+
+
+def _is_by_name(multipliers: Any) -> bool:
+    """Whether this is a mapping, or a Series with names such as `Solution.to_frame` gives."""
+    if hasattr(multipliers, "keys") and getattr(multipliers, "ndim", 0) == 1:
+        return all(isinstance(key, str) for key in multipliers.index)
+    return isinstance(multipliers, Mapping)
+
+
+def _prices(
+    programme: ProblemData, multipliers: np.ndarray, table: np.ndarray, optimal: np.ndarray | None
+) -> np.ndarray:
+    """The prices that give these multipliers.
+
+    A multiplier does not say how its price splits over the pieces of a ``max``, nor what the
+    denominator of a ratio is. Both are taken from the optimum.
+    """
+    pieces = programme.objective.pieces
+    factors = [np.array([piece.base(table) for piece in pieces])]
+    factors += [price_factors(constraint, table) for constraint in programme.constraints]
+    prices: list[float] = []
+    for own, total in zip(factors, [1.0, *multipliers], strict=True):
+        usable = own * total > 0
+        hint = usable * (1 if optimal is None else optimal[len(prices) :][: len(own)])
+        split = hint if hint.any() else usable
+        prices += list(split * (total / (split @ own)) if split.any() else split * 0.0)
+    return np.array(prices)
+
+
+def _dual_bound(
+    programme: ProblemData, cells: Cells, rule: DecisionRule, prices: np.ndarray, table: np.ndarray
+) -> float | None:
+    """The bound that some prices prove. For a ratio it is the best level that they confirm."""
+    sums = partial(cell_sums, cells.masses, cells.groups, rule.costs, rule.weights)
+    objective = programme.objective
+    unproved = objective(table)
+    if (bound := certify(programme, prices, unproved, sums).bound) is not None:
+        return bound
+    for step in 4.0 ** np.arange(-5, 10):
+        claim = unproved - objective.sign * step * (abs(unproved) or 1)
+        if (bound := certify(programme, prices, claim, sums).bound) is not None:
+            break
+    else:
+        return None
+    for _ in range(_HALVINGS):
+        middle = (bound + unproved) / 2
+        confirmed = certify(programme, prices, middle, sums).bound is not None
+        bound, unproved = (middle, unproved) if confirmed else (bound, middle)
+    return float(bound)

@@ -1,0 +1,120 @@
+"""The public call that repairs predictions."""
+
+import warnings
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, cast
+
+from cpmlc.errors import CpmlcWarning
+from cpmlc.logic.rules import RuleSet, as_rule_set
+from cpmlc.parallel import is_lazy
+from cpmlc.repairing.lazy import repair_lazily
+from cpmlc.repairing.result import RepairResult
+from cpmlc.repairing.running import run
+from cpmlc.repairing.task import pose
+
+
+def repair(
+    predictions: Any,
+    rules: RuleSet | str | Iterable[Any],
+    objective: str | None = None,
+    solver: str = "auto",
+    labels: Iterable[Any] | None = None,
+    threshold: Any = 0.5,
+    weights: Any = None,
+    fixed: Any = None,
+    time_limit: float | None = None,
+    n_jobs: int | None = None,
+    missing: str | None = None,
+    random_state: int | None = 0,
+    *,
+    derive: bool = False,
+    logits: bool = False,
+    node_limit: int | None = None,
+) -> RepairResult:
+    """Change each row of predictions as little as possible, so that it obeys the rules.
+
+    Parameters
+    ----------
+    predictions
+        Rows × labels of probabilities, or of booleans or integers 0 and 1, in a DataFrame, an
+        array or a scipy.sparse matrix; or `Rankings`; or `Preferences`. A Dask array or DataFrame
+        gives a lazy result with just ``relevant``, ``cost`` and ``status``.
+    rules
+        A `RuleSet`, or text in the rule language.
+    objective
+        ``"likelihood"``, the default for probabilities: the most probable valid set. A change
+        costs ``weight × |logit(p) − logit(threshold)|``, with p clipped to [1e-9, 1 − 1e-9].
+        ``"flips"``, the default for booleans: a change costs its weight.
+        ``"nls"``, the default for rankings and preferences: the fewest swaps of neighbours.
+        ``"ps"``, for preferences: the fewest reversed preferences.
+    solver
+        ``"auto"``: the fastest exact method. ``"cpsat"``: the model of record.
+        ``"bfs"``: breadth-first search, for nls and ps.
+    labels
+        The names of an array's columns, or the columns of a DataFrame that are labels.
+    threshold
+        A label starts on where its probability is strictly greater. One number, one per column,
+        or a mapping from label to number.
+    weights
+        One per column, or a mapping from label to weight; or a pair of those, for turning labels
+        on and for turning them off.
+    fixed
+        A boolean mask of the cells that must not change. One row may stand for all, and so may
+        a list of label names.
+    time_limit
+        Seconds per row.
+    n_jobs
+        The number of threads; by default one per core. Answers do not depend on it.
+    missing
+        A label with no score starts off. ``"free"``: it costs nothing to turn on. ``"zero"``: its
+        probability is 0. By default NaN and derived labels are free, and the cells that a sparse
+        matrix leaves out are zero.
+    random_state
+        Seeds the last choice among tied rankings.
+    derive
+        Take a label that has no column as having no scores, instead of refusing it.
+    logits
+        The scores are logits. Thresholds remain probabilities.
+    node_limit
+        The most states that ``"bfs"`` visits for a row.
+
+    Raises
+    ------
+    InfeasibleError
+        If no label set obeys the rules.
+
+    Warns
+    -----
+    CpmlcWarning
+        If rows are left as they came, for their fixed cells or for lack of time.
+
+    Examples
+    --------
+    >>> result = repair([[0.9, 0.4], [0.6, 0.1]], "dog -> animal", labels=["dog", "animal"])
+    >>> result.relevant.tolist()
+    [[True, True], [False, False]]
+    """
+    arguments: dict[str, Any] = {
+        "rules": as_rule_set(rules),
+        "objective": objective,
+        "solver": solver,
+        "labels": labels,
+        "threshold": threshold,
+        "weights": weights,
+        "time_limit": time_limit,
+        "missing": missing,
+        "random_state": random_state,
+        "derive": derive,
+        "logits": logits,
+        "node_limit": node_limit,
+    }
+    if is_lazy(predictions):
+        # Dask spreads the parts over the cores itself.
+        each = partial(repair, n_jobs=1 if n_jobs is None else n_jobs, **arguments)
+        return cast(RepairResult, repair_lazily(each, predictions, fixed))
+    task = pose(predictions, fixed=fixed, n_jobs=n_jobs, **arguments)
+    result = RepairResult(task, run(task))
+    if caveats := result._caveats():
+        warnings.warn(" ".join(caveats), CpmlcWarning, stacklevel=2)
+    return result
