@@ -5,11 +5,12 @@ import os
 import pickle
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from functools import cached_property
 from itertools import accumulate
-from math import isnan
+from math import inf, isnan
 from numbers import Integral
+from time import monotonic
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +19,8 @@ from cpmlc.errors import InputError
 
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
+
+_POLL_SECONDS = 0.05
 
 _worker = threading.local()
 
@@ -56,6 +59,28 @@ def checkpoint() -> None:
     """End a job of `in_threads` whose caller has stopped waiting; elsewhere, do nothing."""
     if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
         raise CancelledError
+
+
+def run_interruptibly(
+    work: Callable[[], Answer], stop: Callable[[], object], deadline: float = inf
+) -> Answer:
+    """Run native code so that Ctrl-C, `checkpoint` or a deadline can end it through ``stop``.
+
+    Python sees a signal only between its own steps, so it waits while another thread works.
+    ``deadline`` is a reading of `time.monotonic`; past it, the stopped work's answer is returned.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        try:
+            while not running.done() and (left := deadline - monotonic()) > 0:
+                wait([running], min(left, _POLL_SECONDS))
+                checkpoint()
+        finally:
+            # Work that has not yet begun misses the request, so it is repeated.
+            while not running.done():
+                stop()
+                wait([running], _POLL_SECONDS)
+    return running.result()
 
 
 def is_lazy(data: Any) -> bool:

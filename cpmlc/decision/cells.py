@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpmlc.decision import scores as inputs
+from cpmlc import validation
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.terms import ClassVocabulary
-from cpmlc.decision.names import Names
 from cpmlc.errors import InputError, listing
 from cpmlc.parallel import is_lazy
+from cpmlc.validation import Names
 
 if TYPE_CHECKING:
     from cpmlc.decision.densities.discretisation import Discretisation
@@ -69,8 +69,10 @@ class Cells:
         if is_lazy(masses):
             return _distributed(masses, groups, None, scored=False)
         matrix = mass_matrix(masses)
-        codes, names = inputs.coded_groups(groups, len(matrix))
-        return cls(inputs.shares_of(matrix, "masses"), codes, names, inputs.column_names(masses))
+        codes, names = validation.coded_groups(groups, len(matrix))
+        return cls(
+            validation.shares_of(matrix, "masses"), codes, names, validation.column_names(masses)
+        )
 
     @classmethod
     def from_scores(
@@ -100,15 +102,15 @@ class Cells:
                 raise InputError("With y, the rows must be in memory. Compute them, or a sample.")
             return _distributed(scores, groups, sample_weight, scored=True)
         rows = score_rows(scores)
-        weights = inputs.row_weights(sample_weight, len(rows))
-        codes, names = inputs.coded_groups(groups, len(rows))
+        weights = validation.row_weights(sample_weight, len(rows))
+        codes, names = validation.coded_groups(groups, len(rows))
         shares = 1 / len(rows) if weights is None else weights[:, None]
         return cls(
             np.multiply(rows, shares, out=rows if y is None else None),
             codes,
             names,
-            inputs.column_names(scores),
-            y=None if y is None else inputs.per_row(y, len(rows), "y").copy(),
+            validation.column_names(scores),
+            y=None if y is None else validation.per_row(y, len(rows), "y").copy(),
             scores=None if y is None else rows,
             weights=weights,
         )
@@ -162,7 +164,7 @@ class Cells:
     def class_order(self, classes: Sequence[Hashable]) -> list[int]:
         """The column that holds each class."""
         width, columns = self.masses.shape[1], self.columns or ()
-        order = inputs.column_order(columns, classes) if len(columns) > 1 else None
+        order = validation.column_order(columns, classes) if len(columns) > 1 else None
         if order is not None and width > len(classes):
             others = [name for position, name in enumerate(columns) if position not in order]
             raise InputError(
@@ -170,8 +172,10 @@ class Cells:
                 "Leave them out, or add them to classes."
             )
         if width != len(classes):
-            raise inputs.width_error(width, classes)
-        return [1, 0] if inputs.is_first_class(columns, classes) else order or list(range(width))
+            raise validation.width_error(width, classes)
+        return (
+            [1, 0] if validation.is_first_class(columns, classes) else order or list(range(width))
+        )
 
     def arranged(self, classes: Sequence[Hashable]) -> "Cells":
         """These cells with their columns in class order, and with ``truth`` found from ``y``."""
@@ -187,7 +191,7 @@ class Cells:
             cells = replace(cells, masses=np.take(self.masses, order, axis=1), scores=scores)
         if self.y is None:
             return cells
-        return replace(cells, truth=inputs.positions(self.y, Names(classes, "class"), "y"))
+        return replace(cells, truth=validation.positions(self.y, Names(classes, "class"), "y"))
 
     def vocabulary(self, options: Options) -> ClassVocabulary:
         """The metric language on these arranged cells: on their true classes, if they have any."""
@@ -233,19 +237,19 @@ def require_cells(cells: Any) -> Cells:
 
 def mass_matrix(masses: Any) -> np.ndarray:
     """Cells × classes, checked."""
-    matrix = inputs.numbers(masses, "masses")
+    matrix = validation.numbers(masses, "masses")
     if matrix.ndim != 2 or not len(matrix) or matrix.shape[1] < 2:
         raise InputError(
             "masses must have the shape cells × classes, with at least one cell and two "
             f"classes; got the shape {matrix.shape}."
         )
-    inputs.require_non_negative(matrix, "masses")
+    validation.require_non_negative(matrix, "masses")
     return matrix
 
 
 def score_rows(scores: Any) -> np.ndarray:
     """Rows × classes, checked and normalised, in a new array."""
-    matrix = inputs.score_matrix(scores)
+    matrix = validation.score_matrix(scores)
     if not matrix.size:
         raise InputError(f"scores is empty: its shape is {matrix.shape}.")
     if not (scored := matrix.any(axis=1)).all():
@@ -253,7 +257,7 @@ def score_rows(scores: Any) -> np.ndarray:
             f"All scores of row {np.argmin(scored)} are 0, so they say nothing about its "
             "class. Drop the row, or give it equal scores."
         )
-    return inputs.normalised(matrix)
+    return validation.normalised(matrix)
 
 
 def _distributed(table: Any, groups: Any, weights: Any, scored: bool) -> Cells:

@@ -10,12 +10,12 @@ import dask
 import dask.array as da
 import numpy as np
 
-from cpmlc.decision import scores as inputs
+from cpmlc import validation
 from cpmlc.decision.cells import Cells, mass_matrix, score_rows
 from cpmlc.decision.certificate import Sums, cell_sums
-from cpmlc.decision.names import Names
 from cpmlc.decision.solvers.pricing import CellOracle, Sweep
 from cpmlc.errors import InputError, within
+from cpmlc.validation import Names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +38,7 @@ class DistributedCells(Cells):
             raise InputError(f"The cells' masses sum to {total:g}; it must be positive and finite.")
         codes, names = (None, None) if groups is None else _coded(_beside(array, groups, "groups"))
         masses, codes = dask.persist(masses / total, codes)
-        return cls(masses, codes, names, inputs.column_names(table))
+        return cls(masses, codes, names, validation.column_names(table))
 
     @cached_property
     def margins(self) -> np.ndarray:
@@ -108,9 +108,11 @@ def _array(values: Any) -> da.Array:
 def _beside(array: da.Array, values: Any, what: str) -> da.Array:
     """One value for each row of an array, in the same chunks."""
     if not dask.is_dask_collection(values):
-        return da.from_array(inputs.per_row(values, len(array), what), array.chunks[:1], name=False)
+        return da.from_array(
+            validation.per_row(values, len(array), what), array.chunks[:1], name=False
+        )
     column = _array(values)
-    inputs.require_per_row(column.shape, len(array), what)
+    validation.require_per_row(column.shape, len(array), what)
     return column.ravel().rechunk(array.chunks[:1])
 
 
@@ -129,17 +131,21 @@ def _by_chunk(
 
 
 def _checked_weights(chunk: np.ndarray) -> np.ndarray:
-    inputs.require_non_negative(weights := inputs.numbers(chunk, "sample_weight"), "sample_weight")
+    validation.require_non_negative(
+        weights := validation.numbers(chunk, "sample_weight"), "sample_weight"
+    )
     return weights
 
 
 def _coded(groups: da.Array) -> tuple[da.Array, tuple[Hashable, ...] | None]:
     found = dask.compute(*(dask.delayed(_distinct)(part) for part in groups.to_delayed()))
     seen = [name for names in found for name in names]
-    names = inputs.coded_groups(seen, len(seen))[1]
+    names = validation.coded_groups(seen, len(seen))[1]
     known = Names(names or (), "group")
-    return _by_chunk(lambda chunk: inputs.positions(chunk, known, "groups"), groups, np.intp), names
+    return _by_chunk(
+        lambda chunk: validation.positions(chunk, known, "groups"), groups, np.intp
+    ), names
 
 
 def _distinct(groups: np.ndarray) -> tuple[Hashable, ...]:
-    return inputs.coded(np.asarray(groups), "groups")[1]
+    return validation.coded(np.asarray(groups), "groups")[1]

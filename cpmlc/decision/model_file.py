@@ -9,10 +9,10 @@ import numpy as np
 
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.modelling.parser import parse_constraint, parse_objective
-from cpmlc.decision.names import Names
 from cpmlc.errors import InputError, ParseError, listing, suggestion, within
 from cpmlc.files.text import FilePath
 from cpmlc.files.toml import Document, read_toml
+from cpmlc.validation import Names
 
 if TYPE_CHECKING:
     from cpmlc.decision.problem import DecisionProblem

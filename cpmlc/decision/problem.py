@@ -11,10 +11,10 @@ from cpmlc.decision.cells import Cells, require_cells
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.specification import MatrixConstraint, Specification
 from cpmlc.decision.modelling.terms import ClassVocabulary, cost_matrix
-from cpmlc.decision.scores import numbers
 from cpmlc.decision.solution import Solution
 from cpmlc.errors import InputError, listing, suggestion
 from cpmlc.reporting import Page, Reported, Table
+from cpmlc.validation import numbers
 
 if TYPE_CHECKING:
     from cpmlc.decision.model import LinearModel

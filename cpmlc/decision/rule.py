@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cpmlc import validation
 from cpmlc.decision import lazy
-from cpmlc.decision import scores as inputs
 from cpmlc.decision import serialization as storage
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.choices import Chooser, chunks
@@ -141,7 +141,7 @@ class DecisionRule(Reported):
         """The objective and each constraint on labelled rows, with confidence intervals."""
         from cpmlc.decision.evaluation.held_out import evaluate_rule
 
-        matrix = inputs.class_scores(scores, self.classes)
+        matrix = validation.class_scores(scores, self.classes)
         cells = Cells.from_scores(matrix, y, groups, sample_weight).arranged(self.classes)
         return evaluate_rule(self, cells, confidence)
 
@@ -214,8 +214,8 @@ class DecisionRule(Reported):
         ]
 
     def _checked(self, scores: Any, groups: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        rows = inputs.normalised(inputs.class_scores(scores, self.classes))
-        return rows, inputs.rule_groups(self, groups, len(rows))
+        rows = validation.normalised(validation.class_scores(scores, self.classes))
+        return rows, validation.rule_groups(self, groups, len(rows))
 
     def _posteriors(self, x: ArrayLike) -> np.ndarray:
         if self.densities is None:

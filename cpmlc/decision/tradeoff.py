@@ -9,10 +9,10 @@ import numpy as np
 from cpmlc.decision.modelling.problem_data import Constraint
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.modelling.terms import Vocabulary
-from cpmlc.decision.scores import numbers
 from cpmlc.decision.solution import Solution
 from cpmlc.errors import InfeasibleError, InputError, NoRuleFoundError, listing, suggestion
 from cpmlc.reporting import Page, Reported, Table, number
+from cpmlc.validation import numbers
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cpmlc.decision import scores as inputs
+from cpmlc import validation
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.certificate import cell_sums, certify
 from cpmlc.decision.choices import chunks
@@ -15,11 +15,10 @@ from cpmlc.decision.modelling.constraint_results import equivalent_costs, price_
 from cpmlc.decision.modelling.linearisation import MAX_MAGNITUDE
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.problem_data import ProblemData, uniform_table
-from cpmlc.decision.names import Names
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.verdict import Verdict, best_found
 from cpmlc.errors import InputError, listing, within
-from cpmlc.validation import only_counts
+from cpmlc.validation import Names, only_counts
 
 if TYPE_CHECKING:
     from cpmlc.decision.problem import DecisionProblem
@@ -93,17 +92,17 @@ def _is_distribution(decisions: Any) -> bool:
 
 
 def _distribution(decisions: Any, options: Options, count: int) -> np.ndarray:
-    shares = inputs.numbers(decisions, "decisions")
+    shares = validation.numbers(decisions, "decisions")
     if shares.shape != (count, len(options)):
         raise InputError(
             f"A distribution must have the shape {(count, len(options))}: a row for each cell and "
             f"a column for each option ({listing(options.names)}). Its shape is {shares.shape}."
         )
-    inputs.require_non_negative(np.where(abs(shares) < 1e-7, 0, shares), "decisions")
+    validation.require_non_negative(np.where(abs(shares) < 1e-7, 0, shares), "decisions")
     totals = shares.sum(axis=1)
-    if abs(totals[row := abs(totals - 1).argmax()] - 1) > inputs.ROUNDING_NOISE:
+    if abs(totals[row := abs(totals - 1).argmax()] - 1) > validation.ROUNDING_NOISE:
         raise InputError(f"Each row of decisions must sum to 1; row {row} sums to {totals[row]:g}.")
-    columns = inputs.column_names(decisions)
+    columns = validation.column_names(decisions)
     if columns is not None and not only_counts(decisions.columns):
         with within("the columns of decisions"):
             order = [options.option_index(name) for name in columns]
@@ -119,7 +118,9 @@ def _chosen(decisions: Any, options: Options, count: int) -> np.ndarray:
         sets = list | set | frozenset
         named = (tuple(entry) if isinstance(entry, sets) else entry for entry in decisions)
         decisions = np.fromiter(named, dtype=object)
-    codes, distinct = inputs.coded(inputs.per_row(decisions, count, "decisions"), "decisions")
+    codes, distinct = validation.coded(
+        validation.per_row(decisions, count, "decisions"), "decisions"
+    )
     with within("decisions"):
         return np.array([options.option_index(name) for name in distinct], np.intp)[codes]
 
@@ -130,7 +131,7 @@ def _multipliers(programme: ProblemData, multipliers: Any) -> np.ndarray:
         known = Names(names, "constraint")
         by_position = {known.index(name): value for name, value in multipliers.items()}
         multipliers = [by_position.get(position, 0.0) for position in range(len(names))]
-    given = np.atleast_1d(inputs.numbers(multipliers, "multipliers"))
+    given = np.atleast_1d(validation.numbers(multipliers, "multipliers"))
     if given.shape != (len(names),) or not (abs(given) <= MAX_MAGNITUDE).all():
         raise InputError(
             f"multipliers must hold a finite number, up to {MAX_MAGNITUDE:g}, for each of the "

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from cpmlc.decision.choices import chunks
-from cpmlc.decision.scores import coded_groups, column_names, row_weights
 from cpmlc.errors import InputError, suggestion
 from cpmlc.logic.binding import distinct_names
 from cpmlc.multilabel.terms import LabelVocabulary
 from cpmlc.repairing.predictions import Predictions, read_predictions, read_sets
-from cpmlc.validation import dense
+from cpmlc.validation import coded_groups, column_names, dense, row_weights
 
 
 @dataclass(frozen=True, eq=False)

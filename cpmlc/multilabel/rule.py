@@ -12,7 +12,6 @@ from cpmlc.decision import serialization as storage
 from cpmlc.decision.draws import drawn, uniforms
 from cpmlc.decision.modelling.mixture import untied
 from cpmlc.decision.modelling.specification import Specification
-from cpmlc.decision.scores import rule_groups
 from cpmlc.files.text import FilePath
 from cpmlc.logic.binding import BoundRules, distinct_names
 from cpmlc.logic.conflicts import require_satisfiable
@@ -23,7 +22,7 @@ from cpmlc.multilabel.choosing import SetChooser, worth_of
 from cpmlc.parallel import is_lazy
 from cpmlc.repairing.predictions import Predictions
 from cpmlc.reporting import Page, Reported
-from cpmlc.validation import is_frame
+from cpmlc.validation import is_frame, rule_groups
 
 if TYPE_CHECKING:
     from cpmlc.decision.evaluation.held_out import Evaluation

@@ -7,10 +7,9 @@ import numpy as np
 
 from cpmlc.decision.modelling.problem_data import Linear
 from cpmlc.decision.modelling.terms import Share, Subject, Vocabulary, provisional_masses
-from cpmlc.decision.names import Names
-from cpmlc.decision.scores import numbers
 from cpmlc.decision.solution import Axes
 from cpmlc.errors import InputError, within
+from cpmlc.validation import Names, numbers
 
 OFF, ON = ABSENT, PRESENT = 0, 1
 

@@ -9,10 +9,10 @@ from matplotlib.patches import Polygon
 from numpy.typing import ArrayLike
 
 from cpmlc.decision.rule import DecisionRule
-from cpmlc.decision.scores import class_scores, normalised
 from cpmlc.decision.thresholds import steps
 from cpmlc.errors import InputError, listing
 from cpmlc.plots import canvas
+from cpmlc.validation import class_scores, normalised
 
 _CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, np.sqrt(3) / 2]])
 _POINTS = 600

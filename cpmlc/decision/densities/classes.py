@@ -12,9 +12,8 @@ from cpmlc.decision.densities.base import Continuous, Density, finite_array, sha
 from cpmlc.decision.densities.function import Function
 from cpmlc.decision.densities.recognition import recognised, stated
 from cpmlc.decision.densities.univariate import Discrete
-from cpmlc.decision.names import Names
 from cpmlc.errors import CpmlcWarning, InputError, listing, within
-from cpmlc.validation import only_counts
+from cpmlc.validation import Names, only_counts
 
 _ROUNDED_PRIORS = 0.015
 

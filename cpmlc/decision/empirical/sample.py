@@ -17,9 +17,9 @@ import numpy as np
 
 from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle
 from cpmlc.decision.modelling.problem_data import ProblemData
-from cpmlc.decision.names import Names
 from cpmlc.decision.solution import Axes
 from cpmlc.errors import InputError
+from cpmlc.validation import Names
 
 
 class Pricing(Protocol):

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from cpmlc.decision.names import Names, plain
 from cpmlc.errors import CpmlcWarning, InputError, LimitError, listing, suggestion
 from cpmlc.syntax import quoted
+from cpmlc.validation import Names, plain
 
 REJECT = "reject"
 MAX_SUBSET_CLASSES = 12

@@ -11,10 +11,9 @@ import numpy as np
 
 from cpmlc.decision.modelling.options import REJECT, Options
 from cpmlc.decision.modelling.problem_data import Linear
-from cpmlc.decision.names import Names
 from cpmlc.errors import CpmlcWarning, InputError, LimitError, listing, suggestion
 from cpmlc.expressions import Probability, Term
-from cpmlc.validation import only_counts
+from cpmlc.validation import Names, only_counts
 
 MAX_TABLE_ENTRIES = 30_000_000
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cpmlc.decision.names import Names, plain
 from cpmlc.errors import InputError, listing, suggestion
-from cpmlc.validation import ROUNDING_NOISE
+from cpmlc.validation.containers import ROUNDING_NOISE
+from cpmlc.validation.names import Names, plain
 
 _LOGITS = " If these are logits or log-probabilities, apply softmax first."
 
