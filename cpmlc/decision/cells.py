@@ -69,6 +69,7 @@ class Cells:
         if is_lazy(masses):
             return _distributed(masses, groups, None, scored=False)
         matrix = mass_matrix(masses)
+        validation.warn_if_reordered(masses, groups=groups)
         codes, names = validation.coded_groups(groups, len(matrix))
         return cls(
             validation.shares_of(matrix, "masses"), codes, names, validation.column_names(masses)
@@ -101,7 +102,8 @@ class Cells:
             if y is not None:
                 raise InputError("With y, the rows must be in memory. Compute them, or a sample.")
             return _distributed(scores, groups, sample_weight, scored=True)
-        rows = score_rows(scores)
+        rows = score_rows(scores := validation.framed(scores))
+        validation.warn_if_reordered(scores, y=y, groups=groups, sample_weight=sample_weight)
         weights = validation.row_weights(sample_weight, len(rows))
         codes, names = validation.coded_groups(groups, len(rows))
         shares = 1 / len(rows) if weights is None else weights[:, None]

@@ -215,6 +215,7 @@ class DecisionRule(Reported):
 
     def _checked(self, scores: Any, groups: Any) -> tuple[np.ndarray, np.ndarray | None]:
         rows = validation.normalised(validation.class_scores(scores, self.classes))
+        validation.warn_if_reordered(scores, groups=groups)
         return rows, validation.rule_groups(self, groups, len(rows))
 
     def _posteriors(self, x: ArrayLike) -> np.ndarray:

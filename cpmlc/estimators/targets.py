@@ -11,7 +11,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from cpmlc.errors import InputError
-from cpmlc.logic.label_sets import label_sets
+from cpmlc.validation import label_sets
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """Rules matched to the columns of a table."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -68,23 +67,6 @@ class BoundRules:
         off: a rule counts as broken only where the known cells settle it.
         """
         return self._evaluator.broken(sets, unknown)
-
-
-def in_column_order(labels: Any) -> tuple[Any, ...]:
-    """Labels as they were listed. A set has no order, and that of a mapping may mislead."""
-    is_list = isinstance(labels, Iterable) and getattr(labels, "ndim", 1) == 1
-    if not is_list or isinstance(labels, str | set | frozenset | Mapping):
-        raise InputError(f"labels must be a list of names in column order; got {labels!r:.200}.")
-    return tuple(labels)
-
-
-def distinct_names(labels: Iterable[Hashable]) -> tuple[str, ...]:
-    """Labels as text, which is how rules name them."""
-    names = tuple(map(str, in_column_order(labels)))
-    if len(set(names)) < len(names):
-        name, times = Counter(names).most_common(1)[0]
-        raise InputError(f"The label {name!r} occurs {times} times; give each its own name.")
-    return names
 
 
 def _without_aliases(columns: tuple[str, ...], aliases: Mapping[str, str]) -> tuple[str, ...]:

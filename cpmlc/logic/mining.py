@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from cpmlc.errors import CpmlcWarning, LimitError, listing
 from cpmlc.logic.associations import Association, Settings, associations, distinct_rows
 from cpmlc.logic.formula import And, Formula, Implies, Label, Not
-from cpmlc.logic.label_sets import label_sets
 from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet
+from cpmlc.validation import label_sets
 
 MAX_RULES_TO_DROP_FROM = 50_000
 

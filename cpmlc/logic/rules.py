@@ -11,11 +11,12 @@ from typing import Any
 
 from cpmlc.errors import InfeasibleError, InputError, LimitError
 from cpmlc.files.output import whole_file
-from cpmlc.logic.binding import BoundRules, distinct_names
+from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.formula import Formula, Label, Not, Or, labels_in, renamed
 from cpmlc.logic.parsing import parse_rule
 from cpmlc.logic.rule import Rule
 from cpmlc.syntax import Tokens
+from cpmlc.validation import distinct_names
 
 MAX_RULES = 1_000_000
 

@@ -7,12 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from cpmlc import validation
 from cpmlc.decision.choices import chunks
-from cpmlc.errors import InputError, suggestion
-from cpmlc.logic.binding import distinct_names
+from cpmlc.errors import InputError
 from cpmlc.multilabel.terms import LabelVocabulary
-from cpmlc.repairing.predictions import Predictions, read_predictions, read_sets
-from cpmlc.validation import coded_groups, column_names, dense, row_weights
+from cpmlc.validation import (
+    LabelMatrix,
+    are_positions,
+    coded_groups,
+    column_names,
+    dense,
+    distinct_names,
+    label_columns,
+    read_predictions,
+    row_weights,
+    warn_if_reordered,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +61,7 @@ class Cases:
             raise InputError("scores has no rows.")
         labels = distinct_names(labels or table.names or ())
         truth = None if y is None else label_sets(y, "y", labels, len(matrix))
+        warn_if_reordered(scores, y=y, groups=groups, sample_weight=sample_weight)
         codes, names = coded_groups(groups, len(matrix))
         return cls(labels, matrix, truth, codes, names, row_weights(sample_weight, len(matrix)))
 
@@ -101,53 +112,26 @@ def absent_and_present(probabilities: np.ndarray) -> np.ndarray:
 def names_columns(table: Any) -> bool:
     """Whether a table has names for its columns, other than the numbers that pandas gives."""
     columns = column_names(table)
-    return columns is not None and columns != tuple(range(len(columns)))
+    return columns is not None and not are_positions(columns)
 
 
-def read_scores(scores: Any, labels: Sequence[str] | None) -> tuple[Predictions, np.ndarray]:
+def read_scores(scores: Any, labels: Sequence[str] | None) -> tuple[LabelMatrix, np.ndarray]:
     """The label columns as the caller has them, and as probabilities in the order of the labels."""
-    chosen, order = _label_columns(scores, "scores", labels)
-    table = read_predictions(chosen)
+    table = read_predictions(label_columns(scores, "scores", labels), name="scores")
     if table.kind in ("rankings", "preferences"):
         raise InputError(f"scores must be probabilities, rows × labels, not {table.kind}.")
     if labels is None and table.names is None:
         raise InputError("These scores do not name their labels. Pass labels=[...] to the problem.")
     if table.has_nan:
         raise InputError(f"Every label needs a score, but {table.first(np.isnan(table.stored))}.")
-    matrix = np.ascontiguousarray(_in_order(table, "scores", labels, order), float)
+    values = dense(table.values) if labels is None else table.in_order(labels, "scores")
+    matrix = np.ascontiguousarray(values, float)
     return table, matrix if table.within(0, 1) else matrix.clip(0, 1)
 
 
 def label_sets(sets: Any, name: str, labels: Sequence[str], rows: int) -> np.ndarray:
     """A boolean matrix with a row for each score's row, in the order of the labels."""
-    chosen, order = _label_columns(sets, name, labels)
-    matrix = _in_order(read_sets(chosen, name), name, labels, order)
+    matrix = validation.label_sets(sets, labels, name)[0]
     if len(matrix) != rows:
         raise InputError(f"{name} has {len(matrix):,} rows, but the scores have {rows:,}.")
     return matrix
-
-
-def _label_columns(table: Any, name: str, labels: Sequence[str] | None) -> tuple[Any, Any]:
-    """A table without its other columns, and the position there of each label, if it has names."""
-    columns = column_names(table)
-    if columns is None or labels is None:
-        return table, None
-    texts, wanted = list(map(str, columns)), set(labels)
-    if not wanted <= set(texts) and not names_columns(table):
-        return table, None
-    for label in labels:
-        if label not in texts:
-            raise InputError(f"{name} has no column {label!r}.{suggestion(label, texts)}")
-    kept = [text for text in texts if text in wanted]
-    if len(kept) > len(wanted):
-        raise InputError(f"{name} has several columns named {max(kept, key=kept.count)!r}.")
-    chosen = table[[column for column in table.columns if str(column) in wanted]]
-    return chosen, None if kept == list(labels) else [kept.index(label) for label in labels]
-
-
-def _in_order(table: Predictions, name: str, labels: Sequence[str] | None, order: Any) -> Any:
-    if labels is not None and table.values.shape[1] != len(labels):
-        raise InputError(
-            f"{name} has {table.values.shape[1]} columns, but there are {len(labels)} labels."
-        )
-    return dense(table.values) if order is None else dense(table.values)[:, order]

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.solution import Solution
 from cpmlc.errors import InputError, listing
-from cpmlc.logic.binding import distinct_names
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.multilabel import solve as trusted
 from cpmlc.multilabel.cases import Cases, names_columns
 from cpmlc.multilabel.terms import LabelVocabulary, error_costs
 from cpmlc.reporting import Page, Reported, Table
+from cpmlc.validation import distinct_names
 
 if TYPE_CHECKING:
     from cpmlc.decision.tradeoff import TradeOff

@@ -13,16 +13,15 @@ from cpmlc.decision.draws import drawn, uniforms
 from cpmlc.decision.modelling.mixture import untied
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.files.text import FilePath
-from cpmlc.logic.binding import BoundRules, distinct_names
+from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet
 from cpmlc.multilabel.calibration import LabelCalibration
 from cpmlc.multilabel.cases import Cases, read_scores
 from cpmlc.multilabel.choosing import SetChooser, worth_of
 from cpmlc.parallel import is_lazy
-from cpmlc.repairing.predictions import Predictions
 from cpmlc.reporting import Page, Reported
-from cpmlc.validation import is_frame, rule_groups
+from cpmlc.validation import LabelMatrix, distinct_names, is_frame, rule_groups
 
 if TYPE_CHECKING:
     from cpmlc.decision.evaluation.held_out import Evaluation
@@ -181,7 +180,7 @@ class MultilabelRule(Reported):
             scores = self.calibration.apply(scores, codes)
         return SetChooser.of(self.bound, scores, codes)
 
-    def _as_given(self, matrix: np.ndarray, table: Predictions) -> np.ndarray:
+    def _as_given(self, matrix: np.ndarray, table: LabelMatrix) -> np.ndarray:
         """Columns in the order in which a DataFrame had the labels."""
         given = list(map(str, table.names or ()))
         if not is_frame(table.source) or set(given) != set(self.labels):

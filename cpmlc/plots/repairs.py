@@ -10,9 +10,9 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from cpmlc.plots.canvas import INK, axes, colour, expected, text
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.repairing.arguments import count
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.verification import Verification
+from cpmlc.validation import count
 
 _BLUE, _ORANGE, _GREY = to_hex(tuple(colour(0))), to_hex(tuple(colour(1))), "#A6A6A6"
 _MOST_BINS = 30

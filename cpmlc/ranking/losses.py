@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, suggestion
-from cpmlc.ranking.arguments import booleans
 from cpmlc.ranking.rankings import Rankings
+from cpmlc.validation import boolean_matrix
 
 
 def ranking_error(truth: Rankings, rankings: Rankings) -> NDArray[np.float64]:
@@ -62,7 +62,7 @@ def _hits(truth: Any, rankings: Rankings) -> NDArray[np.bool_]:
     if isinstance(truth, Rankings):
         sets, names = truth.relevant, truth.labels
     else:
-        sets, names = booleans(truth, "truth", "labels"), getattr(truth, "columns", None)
+        sets, names = boolean_matrix(truth, "truth", "labels"), getattr(truth, "columns", None)
     columns = _true_columns(sets.shape, names, rankings)
     return np.take_along_axis(sets[:, columns], rankings.order, axis=1)
 

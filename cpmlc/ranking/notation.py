@@ -1,12 +1,13 @@
 """The text form of rankings: ``AB|CD``, or ``dog animal | cat`` where names are longer."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from string import ascii_uppercase
 from typing import Any
 
 from cpmlc.errors import InputError, listing, suggestion
 from cpmlc.syntax import Tokens, quoted
+from cpmlc.validation import label_names
 
 BAR = "|"
 QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -94,3 +95,12 @@ def _fault(listed: Sequence[str], names: Sequence[str]) -> str:
             return f"lists {name!r} twice. Put spaces around names of more than one letter."
         seen.add(name)
     return f"leaves out {listing(name for name in names if name not in seen)}; list every label."
+
+
+def given_names(
+    labels: Iterable[Hashable] | None, count: int | None = None
+) -> tuple[Any, ...] | None:
+    """The names of ranked labels, if there are any. As in the notation, "ABC" names three."""
+    if labels is None:
+        return None
+    return label_names(tuple(labels) if isinstance(labels, str) else labels, count)

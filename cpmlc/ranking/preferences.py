@@ -9,10 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cpmlc.errors import InputError
-from cpmlc.ranking.arguments import booleans, headings, label_names
-from cpmlc.ranking.notation import shown_names
+from cpmlc.ranking.notation import given_names, shown_names
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.ranking.tables import PairColumns, pair_headings
+from cpmlc.validation import (
+    LabelMatrix,
+    as_label_matrix,
+    boolean_matrix,
+    frame_columns,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +48,7 @@ class Preferences:
     labels: tuple[Any, ...] | None
 
     def __init__(self, wins: ArrayLike, labels: Iterable[Any] | None = None) -> None:
-        table = booleans(wins, "wins", "pairs")
+        table = boolean_matrix(wins, "wins", "pairs")
         table.flags.writeable = False
         vars(self).update(wins=table)
         count = self.label_count
@@ -53,7 +58,7 @@ class Preferences:
                 f"m(m + 1)/2 pairs: {fewer} for {count} labels, or {fewer + count + 1} for "
                 f"{count + 1}."
             )
-        vars(self).update(labels=label_names(labels, count))
+        vars(self).update(labels=given_names(labels, count))
 
     @classmethod
     def from_rankings(cls, rankings: Rankings) -> "Preferences":
@@ -73,7 +78,7 @@ class Preferences:
         ``|`` is the calibration label. A pair may be written either way round, and columns that
         name no pair are ignored. Without ``labels``, labels are indexed as they first appear.
         """
-        if (pairs := PairColumns.find(headings(frame), labels)) is None:
+        if (pairs := PairColumns.find(frame_columns(frame), labels)) is None:
             raise InputError("A table of preferences needs columns such as 'A>B' and 'A>|'.")
         return cls(pairs.wins(frame.iloc[:, pairs.places]), pairs.labels)
 
@@ -126,3 +131,8 @@ class Preferences:
         return (
             f"Preferences({len(self):,} × {self.wins.shape[1]:,} pairs, voting {self.rankings!r})"
         )
+
+
+@as_label_matrix.register
+def _(given: Preferences, name: str) -> LabelMatrix:
+    return LabelMatrix("preferences", given.rankings.relevant, given.labels, given)

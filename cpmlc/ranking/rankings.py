@@ -9,8 +9,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from cpmlc.errors import InputError, suggestion
 from cpmlc.ranking import notation
-from cpmlc.ranking.arguments import headings, label_names, matrix, numbers, whole
+from cpmlc.ranking.notation import given_names
 from cpmlc.ranking.tables import RANKING, ranking_column
+from cpmlc.validation import (
+    LabelMatrix,
+    as_label_matrix,
+    complete_array,
+    complete_matrix,
+    frame_columns,
+    whole_numbers,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,9 +54,9 @@ class Rankings:
     def __init__(
         self, order: ArrayLike, split: ArrayLike, labels: Iterable[Any] | None = None
     ) -> None:
-        orders = matrix(order, "order", "labels")
+        orders = complete_matrix(order, "order", "labels")
         rows, count = orders.shape
-        orders = whole(orders, "order", count - 1)
+        orders = whole_numbers(orders, "order", count - 1)
         listed = np.zeros(orders.shape, bool)
         np.put_along_axis(listed, orders, True, axis=1)
         if not listed.all():
@@ -56,17 +64,21 @@ class Rankings:
             raise InputError(
                 f"Each row of order must list every label index once; row {row} lacks {absent}."
             )
-        splits = numbers(split, "split")
+        splits = complete_array(split, "split")
         if splits.shape not in ((), (rows,)):
             raise InputError(
                 f"split must be one number, or one for each of the {rows} rows; "
                 f"got the shape {splits.shape}."
             )
-        self._keep(orders, whole(np.broadcast_to(splits, rows), "split", count), labels)
+        self._keep(orders, whole_numbers(np.broadcast_to(splits, rows), "split", count), labels)
 
     def _keep(self, order: NDArray[Any], split: NDArray[Any], labels: Iterable[Any] | None) -> None:
         order.flags.writeable = split.flags.writeable = False
-        vars(self).update(order=order, split=split, labels=label_names(labels, order.shape[1]))
+        vars(self).update(
+            order=order,
+            split=split,
+            labels=given_names(labels, order.shape[1]),
+        )
 
     @classmethod
     def _unchecked(
@@ -87,10 +99,12 @@ class Rankings:
         one per label they are probabilities, and rank by logit(score) − logit(threshold).
         A DataFrame's columns name the labels, and a mapping or a Series of thresholds goes by name.
         """
-        values = matrix(scores, "scores", "labels")
+        values = complete_matrix(scores, "scores", "labels")
         own = getattr(scores, "columns", None)
-        names = label_names(own if labels is None else labels, values.shape[1])
-        cuts = _one_or_each(numbers(_in_order(threshold, names), "threshold"), values.shape[1])
+        names = given_names(own if labels is None else labels, values.shape[1])
+        cuts = _one_or_each(
+            complete_array(_in_order(threshold, names), "threshold"), values.shape[1]
+        )
         if values.dtype.kind == "f":
             cuts = cuts.astype(values.dtype)  # As ``scores > 0.3`` would compare them.
         values, cuts = values.astype(float, copy=False), cuts.astype(float)
@@ -105,7 +119,7 @@ class Rankings:
 
         A label is relevant with strictly more votes than that. Other ties keep column order.
         """
-        counts = matrix(votes, "votes", "(labels + 1)").astype(float, copy=False)
+        counts = complete_matrix(votes, "votes", "(labels + 1)").astype(float, copy=False)
         if counts.shape[1] < 2:
             raise InputError("votes needs a column per label, and one for the calibration label.")
         order = np.argsort(-counts[:, :-1], axis=1, kind="stable")
@@ -122,14 +136,14 @@ class Rankings:
             text = [line for line in text.splitlines() if line.strip()]
         elif not isinstance(text, Iterable):
             raise InputError(f"A ranking must be text such as 'AB|CD'; got {text!r}.")
-        given = label_names(labels)
+        given = given_names(labels)
         order, split, names = notation.read(list(text), given and [str(name) for name in given])
         return cls(np.reshape(order, (len(order), len(names))), split, given or names)
 
     @classmethod
     def from_frame(cls, frame: "pd.DataFrame", labels: Iterable[Any] | None = None) -> "Rankings":
         """Read the table form: a column ``ranking`` of text. Other columns are ignored."""
-        if (place := ranking_column(headings(frame))) is None:
+        if (place := ranking_column(frame_columns(frame))) is None:
             raise InputError(
                 f"A table of rankings needs a column {RANKING!r} with text such as 'AB|CD'."
                 + suggestion(RANKING, frame.columns)
@@ -232,3 +246,8 @@ def _logit_margins(scores: NDArray[Any], cuts: NDArray[Any]) -> NDArray[np.float
         margins = np.log(scores / (1 - scores)) - np.log(cuts / (1 - cuts))
     # Rounding must not move a label to the wrong side of the split.
     return np.where(scores > cuts, np.maximum(margins, np.finfo(float).tiny), margins.clip(max=0))
+
+
+@as_label_matrix.register
+def _(given: Rankings, name: str) -> LabelMatrix:
+    return LabelMatrix("rankings", given.relevant, given.labels, given)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cpmlc.errors import InputError, LimitError
-from cpmlc.ranking.arguments import label_names
+from cpmlc.ranking.notation import given_names
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 
@@ -37,7 +37,7 @@ def make_rankings(
         raise InputError(f"rules must be a RuleSet; got {type(rules).__name__}.")
     if not isinstance(rows, Integral) or rows < 1:
         raise InputError(f"rows must be a whole number of at least 1; got {rows!r}.")
-    names = label_names(rules.labels if labels is None else labels) or ()
+    names = given_names(rules.labels if labels is None else labels) or ()
     bound, count = rules.bind(names), len(names)
     if count < 2 or len(bound.labels) > count:
         raise InputError("labels must name at least two labels, and every label of the rules.")

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, suggestion
-from cpmlc.ranking.arguments import booleans, label_names
-from cpmlc.ranking.notation import BAR, QUOTED, unquoted, word_for
+from cpmlc.ranking.notation import BAR, QUOTED, given_names, unquoted, word_for
+from cpmlc.validation import boolean_matrix
 
 RANKING = "ranking"
 
@@ -66,12 +66,14 @@ class PairColumns(NamedTuple):
         calibrated = {name for pair in found.values() if None in pair for name in pair}
         found = {place: pair for place, pair in found.items() if calibrated.intersection(pair)}
         appearing = dict.fromkeys(n for pair in found.values() for n in pair if n is not None)
-        names = label_names(labels) or tuple(appearing)
+        names = given_names(labels) or tuple(appearing)
         return cls(names, list(found), *_located(list(found.values()), list(map(str, names))))
 
     def wins(self, cells: Any) -> NDArray[np.bool_]:
         """`Preferences.wins` from the zeros and ones at `places`."""
-        return (booleans(cells, "The table", "pairs") ^ self.backwards)[:, np.argsort(self.pairs)]
+        return (boolean_matrix(cells, "The table", "pairs") ^ self.backwards)[
+            :, np.argsort(self.pairs)
+        ]
 
     def cells(self, wins: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """What to write at `places`: the inverse of `wins`."""

@@ -12,14 +12,13 @@ from cpmlc.errors import InputError
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet
-from cpmlc.repairing.arguments import position
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import run
 from cpmlc.repairing.sparse import with_data
 from cpmlc.repairing.task import Task, pose
 from cpmlc.repairing.wording import counted, rows_by_rule, rule_table
 from cpmlc.reporting import Page, Reported
-from cpmlc.validation import is_sparse
+from cpmlc.validation import is_sparse, position
 
 _SHOWN_RULES = 10
 

@@ -2,17 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from numbers import Integral, Real
-from secrets import randbits
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.errors import InputError, listing, suggestion
-from cpmlc.logic.binding import BoundRules, distinct_names
-from cpmlc.repairing.predictions import Kind, Predictions, read_sets
-from cpmlc.validation import dense, is_frame, only_counts
+from cpmlc.errors import InputError, suggestion
+from cpmlc.logic.binding import BoundRules
+from cpmlc.validation import (
+    Kind,
+    LabelMatrix,
+    dense,
+    distinct_names,
+    is_frame,
+    one_of,
+    only_counts,
+    read_sets,
+    rows_by_index,
+)
 
 # So that no sum of costs overflows.
 MAX_WEIGHT = 1e100
@@ -26,17 +34,6 @@ _NEEDS = {
     "flips": ("label sets", ("probabilities", "label sets", "rankings", "preferences")),
 }
 _DEFAULTS = {"probabilities": "likelihood", "label sets": "flips"}
-
-
-def one_of(choices: Sequence[str], given: object, name: str) -> str:
-    """An argument that must be one of a few words."""
-    if not isinstance(given, str) or given not in choices:
-        near = suggestion(given, choices)
-        raise InputError(
-            f"{name} must be one of {listing(map(repr, choices))}; got {given!r}."
-            + (near if "Did you mean" in near else "")
-        )
-    return given
 
 
 def objective_for(kind: Kind, given: str | None) -> str:
@@ -62,43 +59,7 @@ def solver_for(objective: str, given: str) -> str:
     return given
 
 
-def seconds(given: Any) -> float | None:
-    """A time limit, or None for none."""
-    if given is None or (isinstance(given, Real) and given == np.inf):
-        return None
-    if not isinstance(given, Real) or not float(given) >= 0:
-        raise InputError(f"time_limit must be the seconds for each row, or None; got {given!r}.")
-    return float(given)
-
-
-def count(given: Any, name: str) -> int:
-    """A whole number of at least 1."""
-    if not isinstance(given, Integral) or given < 1:
-        raise InputError(f"{name} must be a whole number of at least 1; got {given!r}.")
-    return int(given)
-
-
-def position(row: Any, rows: int) -> int:
-    """The position of one row, where a negative one counts from the end."""
-    if not isinstance(row, Integral) or not -rows <= int(row) < rows:
-        raise InputError(
-            f"row must be a position among the {rows:,} rows, counted from 0; got {row!r}."
-        )
-    return int(row) % rows
-
-
-def seed(given: Any) -> int:
-    """One seed for all rows, drawn afresh for None and from a numpy generator."""
-    if given is None:
-        return randbits(32)
-    if isinstance(given, np.random.Generator | np.random.RandomState):
-        return int.from_bytes(given.bytes(4))
-    if not isinstance(given, Integral) or int(given) < 0:
-        raise InputError(f"random_state must be a whole number from 0 up, or None; got {given!r}.")
-    return int(given)
-
-
-def thresholds(given: Any, table: Predictions, bound: BoundRules) -> NDArray[np.float64]:
+def thresholds(given: Any, table: LabelMatrix, bound: BoundRules) -> NDArray[np.float64]:
     """One threshold for all labels, or one for each."""
     values = _per_label(given, "threshold", 0.5, table, bound)
     if (wrong := ~((values > 0) & (values < 1))).any():
@@ -108,7 +69,7 @@ def thresholds(given: Any, table: Predictions, bound: BoundRules) -> NDArray[np.
     return values
 
 
-def weights(given: Any, table: Predictions, bound: BoundRules) -> list[NDArray[np.float64]]:
+def weights(given: Any, table: LabelMatrix, bound: BoundRules) -> list[NDArray[np.float64]]:
     """The weights for turning labels on, and those for turning them off."""
     sides = given if _is_pair(given, bound.columns) else [given] * 2
     pair = [_per_label(side, "weights", 1.0, table, bound) for side in sides]
@@ -133,7 +94,7 @@ def _is_pair(given: Any, columns: int) -> bool:
 
 
 def _per_label(
-    given: Any, name: str, default: float, table: Predictions, bound: BoundRules
+    given: Any, name: str, default: float, table: LabelMatrix, bound: BoundRules
 ) -> NDArray[np.float64]:
     """A single number, or one for each bound label. A mapping or a Series goes by name."""
     given = default if given is None else given
@@ -176,7 +137,7 @@ def _places(wanted: Any, name: str, names: Sequence[Any], bound: BoundRules) -> 
     return [known[label] for label in wanted]
 
 
-def fixed_cells(given: Any, predictions: Predictions, bound: BoundRules) -> Any:
+def fixed_cells(given: Any, predictions: LabelMatrix, bound: BoundRules) -> Any:
     """A dense or sparse mask over the columns, or None. One row, or names, may stand for all."""
     if given is None:
         return None
@@ -205,14 +166,14 @@ def _is_flat(given: Any) -> bool:
     return getattr(given, "ndim", 0) == 1
 
 
-def aligned(table: Predictions, name: str, predictions: Predictions, bound: BoundRules) -> Any:
+def aligned(table: LabelMatrix, name: str, predictions: LabelMatrix, bound: BoundRules) -> Any:
     """The values of a second table in the predictions' order, where names tell that order.
 
     A column that it lacks is false.
     """
-    values, frame = table.values, table.source
-    if is_frame(frame) and is_frame(predictions.source) and len(frame) == len(predictions):
-        values = values[_matching_rows(frame.index, predictions.source.index, name)]
+    values = table.values
+    if is_frame(table.source):
+        values = values[rows_by_index(table.source, predictions.source, name)]
     if not goes_by_name(table):
         return values
     places = _places(table.names or (), name, predictions.names or (), bound)
@@ -222,25 +183,7 @@ def aligned(table: Predictions, name: str, predictions: Predictions, bound: Boun
     return spread
 
 
-def goes_by_name(table: Predictions) -> bool:
+def goes_by_name(table: LabelMatrix) -> bool:
     """Whether the columns of a table have names, and not just the numbers that pandas gives."""
     numbered = is_frame(table.source) and only_counts(table.source.columns)
     return table.names is not None and not numbered
-
-
-def _matching_rows(own: Any, wanted: Any, name: str) -> Any:
-    """The rows of a second DataFrame in the predictions' order: by index, or else by position."""
-    if own.equals(wanted) or not (own.is_unique and wanted.is_unique):
-        return slice(None)
-    rows = own.get_indexer(wanted)
-    remedy = f"Give {name} the predictions' index, or pass an array to go by position."
-    if (rows >= 0).all():
-        if only_counts(own):
-            raise InputError(
-                f"The predictions' index is shuffled and {name} has the default one, so it is "
-                f"unclear which rows belong together. {remedy}"
-            )
-        return rows
-    if only_counts(own) or only_counts(wanted):
-        return slice(None)
-    raise InputError(f"{name} has no row {wanted[rows < 0].tolist()[0]!r}. {remedy}")

@@ -12,14 +12,13 @@ from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.formula import labels_in
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.parallel import checkpoint, in_threads
-from cpmlc.repairing.arguments import one_of
 from cpmlc.repairing.batch import chunks
 from cpmlc.repairing.hierarchies.graph import Floats, Graph, Indices, graph_of
 from cpmlc.repairing.hierarchies.parts import Parts, parts_of
 from cpmlc.repairing.hierarchies.regression import isotonic
-from cpmlc.repairing.predictions import Predictions, read_table
 from cpmlc.repairing.sparse import from_cells
 from cpmlc.repairing.task import named_for
+from cpmlc.validation import LabelMatrix, one_of, read_table
 
 # So that no sum of scores overflows.
 MAX_SCORE = 1e100
@@ -127,7 +126,7 @@ def _listed(values: Any) -> csr_array:
     return from_cells(np.arange(rows * width), values.astype(float).ravel(), (rows, width))
 
 
-def _assembled(found: list[tuple[Indices, Floats]], table: Predictions) -> Any:
+def _assembled(found: list[tuple[Indices, Floats]], table: LabelMatrix) -> Any:
     shape = table.values.shape
     if not table.is_sparse:
         fitted = np.empty(shape)
@@ -140,7 +139,7 @@ def _assembled(found: list[tuple[Indices, Floats]], table: Predictions) -> Any:
     return from_cells(cells[order], values[order], shape)
 
 
-def _check_range(table: Predictions, zeros_unlisted: bool) -> None:
+def _check_range(table: LabelMatrix, zeros_unlisted: bool) -> None:
     if table.kind in ("rankings", "preferences"):
         raise InputError(f"consistent_scores needs scores; got {table.kind}. Use repair for those.")
     if (wrong := np.abs(table.stored, dtype=float) > MAX_SCORE).any():

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from ortools.sat.python import cp_model
 
+from cpmlc import validation
 from cpmlc.errors import InputError, suggestion
 from cpmlc.repairing import arguments, auto, cpsat
 from cpmlc.repairing.batch import Status
@@ -55,7 +56,7 @@ class RowModel:
     def solve(self, time_limit: float | None = None) -> RowAnswer:
         """Solve the model as it now stands."""
         chosen = list(self.variables.values())
-        status, found = cpsat.solve_model(self.model, chosen, arguments.seconds(time_limit))
+        status, found = cpsat.solve_model(self.model, chosen, validation.seconds(time_limit))
         if found is None:
             return RowAnswer(status.name.lower(), None, None)
         relevant = tuple(label for label, on in zip(self.variables, found, strict=True) if on)

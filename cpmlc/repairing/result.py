@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 from cpmlc.errors import InputError, listing
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.repairing.arguments import count, position
 from cpmlc.repairing.batch import Status, row_counts
 from cpmlc.repairing.running import Outcome
 from cpmlc.repairing.swaps.rows import partitioned
 from cpmlc.repairing.task import Task
 from cpmlc.repairing.wording import counted, rows_by_rule, rule_table
 from cpmlc.reporting import Page, Reported, Table
-from cpmlc.validation import dense
+from cpmlc.validation import count, dense, position
 
 if TYPE_CHECKING:
     from cpmlc.repairing.explanation import Explanation

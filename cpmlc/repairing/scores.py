@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.repairing.batch import row_counts
-from cpmlc.repairing.predictions import Predictions
 from cpmlc.repairing.sparse import cells_of, csr, row_sums, rows_of, stores
-from cpmlc.validation import is_sparse
+from cpmlc.validation import LabelMatrix, is_sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +24,7 @@ class Scores:
         The score of a column that `listed` leaves out of a row: NaN, or what stands for zero.
     """
 
-    predictions: Predictions
+    predictions: LabelMatrix
     labels: int
     absent: float
 

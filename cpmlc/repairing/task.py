@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc import validation
 from cpmlc.errors import InputError
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.rules import RuleSet, as_rule_set
@@ -16,11 +17,10 @@ from cpmlc.parallel import thread_count
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import arguments
 from cpmlc.repairing.batch import FEW_LABELS, Batch, SparseBatch, chunks
-from cpmlc.repairing.predictions import Predictions, read_predictions
 from cpmlc.repairing.pricing import Pricing
 from cpmlc.repairing.scores import Scores
 from cpmlc.repairing.sparse import with_data
-from cpmlc.validation import dense, is_sparse
+from cpmlc.validation import LabelMatrix, dense, is_sparse, read_predictions
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Task:
         return len(self.predictions)
 
     @property
-    def predictions(self) -> Predictions:
+    def predictions(self) -> LabelMatrix:
         """The user's table."""
         return self.scores.predictions
 
@@ -182,7 +182,7 @@ def pose(
             f"weights are for 'likelihood' and 'flips'; {objective!r} counts every swap as 1."
         )
     if missing is not None:
-        arguments.one_of(("free", "zero"), missing, "missing")
+        validation.one_of(("free", "zero"), missing, "missing")
     thread_count(n_jobs)
     weights_on, weights_off = arguments.weights(weights, table, bound)
     pricing = Pricing(
@@ -203,14 +203,14 @@ def pose(
         solver=arguments.solver_for(objective, solver),
         pricing=pricing,
         fixed=arguments.fixed_cells(fixed, table, bound),
-        time_limit=arguments.seconds(time_limit),
+        time_limit=validation.seconds(time_limit),
         n_jobs=n_jobs,
-        random_state=arguments.seed(random_state),
-        node_limit=None if node_limit is None else arguments.count(node_limit, "node_limit"),
+        random_state=validation.seed(random_state),
+        node_limit=None if node_limit is None else validation.count(node_limit, "node_limit"),
     )
 
 
-def named_for(rules: RuleSet, table: Predictions, labels: Any) -> Predictions:
+def named_for(rules: RuleSet, table: LabelMatrix, labels: Any) -> LabelMatrix:
     """The table under the rules' own names, unless it or ``labels`` names its columns."""
     if not table.values.shape[1]:
         raise InputError("The predictions have no columns; give one per label.")
@@ -219,7 +219,7 @@ def named_for(rules: RuleSet, table: Predictions, labels: Any) -> Predictions:
     return table
 
 
-def _takes_order_of(rules: RuleSet, table: Predictions) -> bool:
+def _takes_order_of(rules: RuleSet, table: LabelMatrix) -> bool:
     """Whether the columns of a DataFrame are only numbered, and the rules have names for them."""
     numbers = range(table.values.shape[1])
     if not all(map(eq, table.names or (), numbers)):
@@ -228,7 +228,7 @@ def _takes_order_of(rules: RuleSet, table: Predictions) -> bool:
     return len(order) == len(numbers) and order != {*map(str, numbers)}
 
 
-def _default_names(table: Predictions, column_order: tuple[str, ...] | None) -> tuple[str, ...]:
+def _default_names(table: LabelMatrix, column_order: tuple[str, ...] | None) -> tuple[str, ...]:
     """The names for a table that has none: the rules' own column order, if they state one."""
     if column_order is None:
         raise InputError(

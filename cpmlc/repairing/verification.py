@@ -9,21 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc import validation
 from cpmlc.errors import InputError, SolverError, listing, suggestion
 from cpmlc.logic.rules import RuleSet
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.repairing import arguments
 from cpmlc.repairing.arguments import SWAPS, aligned, goes_by_name
 from cpmlc.repairing.batch import Status
-from cpmlc.repairing.predictions import Predictions, read_sets
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import run
 from cpmlc.repairing.task import Task, pose
 from cpmlc.repairing.units import equal_costs
 from cpmlc.repairing.wording import counted
 from cpmlc.reporting import Page, Reported, Table, number
-from cpmlc.validation import dense, is_frame
+from cpmlc.validation import LabelMatrix, dense, is_frame, read_sets
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,7 +71,7 @@ class Verification(Reported):
     def worst(self, count: int = 5) -> NDArray[np.intp]:
         """The positions of the rows with the largest gaps, invalid ones first."""
         rows = np.flatnonzero(self.gap > 0)
-        return rows[np.argsort(-self.gap[rows], stable=True)][: arguments.count(count, "count")]
+        return rows[np.argsort(-self.gap[rows], stable=True)][: validation.count(count, "count")]
 
     def to_frame(self) -> "pd.DataFrame":
         """A table with a line per row, under the predictions' own index."""
@@ -165,7 +164,7 @@ def verify(
     return Verification(valid, cost, least, gap, better)
 
 
-def _read_candidate(task: Task, candidate: Any) -> Predictions:
+def _read_candidate(task: Task, candidate: Any) -> LabelMatrix:
     """The candidate, with its labels in the order of the predictions."""
     names = tuple(map(str, task.predictions.names or ()))
     if isinstance(candidate, Rankings | Preferences) and candidate.labels is not None:
@@ -189,7 +188,7 @@ def _read_candidate(task: Task, candidate: Any) -> Predictions:
     return replace(given, values=values, names=names)
 
 
-def _judge(task: Task, candidate: Predictions) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+def _judge(task: Task, candidate: LabelMatrix) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
     """Whether each row of a candidate is valid, and what it costs."""
     sets = candidate.values
     if sets.shape[1] < len(task.bound.labels):
@@ -204,7 +203,7 @@ def _judge(task: Task, candidate: Predictions) -> tuple[NDArray[np.bool_], NDArr
     return valid, cost
 
 
-def _completed(task: Task, candidate: Predictions) -> Any:
+def _completed(task: Task, candidate: LabelMatrix) -> Any:
     """The candidate's sets with the cheapest derived labels that make them valid, if any do."""
     completion = replace(
         task,

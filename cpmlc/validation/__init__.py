@@ -1,23 +1,67 @@
 """What callers pass, checked and brought into one form: arrays, frames, names, rows and seeds."""
 
-from cpmlc.validation.containers import ROUNDING_NOISE, dense, is_frame, is_sparse, only_counts
-from cpmlc.validation.names import Names, plain
-from cpmlc.validation.scores import (
-    class_scores,
-    coded,
-    coded_groups,
+from cpmlc.validation.arguments import Seed, count, one_of, position, seconds, seed
+from cpmlc.validation.arrays import (
+    ROUNDING_NOISE,
+    complete_array,
+    complete_matrix,
+    numbers,
+    real_array,
+    require_non_negative,
+    shares_of,
+    whole_numbers,
+)
+from cpmlc.validation.containers import (
+    BoolArray,
+    FloatArray,
+    IntArray,
+    Matrix,
+    dense,
+    framed,
+    is_frame,
+    is_series,
+    is_sparse,
+    only_counts,
+    without_tensors,
+)
+from cpmlc.validation.labels import (
+    MAX_DENSE_CELLS,
+    Kind,
+    LabelMatrix,
+    as_label_matrix,
+    boolean_matrix,
+    label_columns,
+    label_sets,
+    read_predictions,
+    read_sets,
+    read_table,
+)
+from cpmlc.validation.names import (
+    Names,
+    are_positions,
     column_names,
     column_order,
-    is_first_class,
-    normalised,
-    numbers,
+    distinct_names,
+    folded,
+    frame_columns,
+    label_names,
+    plain,
+)
+from cpmlc.validation.rows import (
+    coded,
+    coded_groups,
     per_row,
     positions,
-    require_non_negative,
     require_per_row,
     row_weights,
+    rows_by_index,
     rule_groups,
+    warn_if_reordered,
+)
+from cpmlc.validation.scores import (
+    class_scores,
+    is_first_class,
+    normalised,
     score_matrix,
-    shares_of,
     width_error,
 )

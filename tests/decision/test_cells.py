@@ -40,7 +40,7 @@ def test_the_input_is_left_alone_and_rounding_noise_is_accepted():
         (lambda: Cells.from_masses([[1, -1], [1, 1]]), "not be negative, but row 0, column 1"),
         (lambda: Cells.from_masses([1, 2]), "shape cells × classes"),
         (lambda: Cells.from_masses([[0, 0]]), "All of masses is zero"),
-        (lambda: Cells.from_masses([["a", "b"]]), "real numbers"),
+        (lambda: Cells.from_masses([["a", "b"]]), "must hold numbers"),
         (lambda: Cells.from_scores([[2.0, -3.0]]), "apply softmax"),
         (lambda: Cells.from_scores([0.1, np.nan]), "row 1 is NaN"),
         (lambda: Cells.from_scores([0.1, 7]), "row 1 is 7"),

@@ -86,7 +86,7 @@ def test_raw_text_reaches_a_pipeline_inside():
     ("model", "y", "message"),
     [
         (CalibratedLabelRanking(MultinomialNB(), "mean"), Y, "'hard' or 'soft'"),
-        (CalibratedLabelRanking(MultinomialNB()), 2 * Y, "only zeros and ones"),
+        (CalibratedLabelRanking(MultinomialNB()), 2 * Y, "must be 0 or 1"),
         (CalibratedLabelRanking(MultinomialNB()), np.zeros((120, 2001)), "limit is 2,000"),
         (CalibratedLabelRanking(SVC(kernel="precomputed")), Y, "precomputed kernel"),
     ],

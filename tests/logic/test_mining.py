@@ -161,12 +161,12 @@ def test_a_search_that_explodes_stops_with_advice(monkeypatch, limit, excess):
         (RARE, {"min_confidence": np.nan}, "min_confidence must be"),
         (RARE, {"max_body": 0}, "max_body must be"),
         (RARE, {"labels": ["rar"]}, "Did you mean 'rare'"),
-        (RARE.replace(0, np.nan), {}, "row 1 has nan under 'a'"),
-        (RARE.assign(id="x"), {}, "has x under 'id'"),
+        (RARE.replace(0, np.nan), {}, "row 1 has nan in column 'a'"),
+        (RARE.assign(id="x"), {}, "'id' of y holds string"),
         ([[0.3, 1]], {}, "has 0.3"),
         ([[0, 1], [1]], {}, "rows differ in length"),
         ([0, 1], {}, "rows × labels"),
-        ([[0, 1]], {"labels": ["a"]}, "2 columns, and 1 labels"),
+        ([[0, 1]], {"labels": ["a"]}, "2 columns, but there are 1 labels"),
     ],
 )
 def test_bad_input_is_refused(y, options, message):

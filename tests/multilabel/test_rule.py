@@ -166,7 +166,7 @@ def test_verify_judges_rules_and_targets_together():
         ({}, {"confidence": 0.9}, "pass y"),
         ({}, {"y": SETS}, "y has 5 rows"),
         ({}, {"y": pets(9)[0]}, "y must be 0 or 1"),
-        ({}, {"y": pets(9)[1][LABELS[1:]]}, "y has no column 'dog'"),
+        ({}, {"y": pets(9)[1][LABELS[1:]]}, "y has no column for the label 'dog'"),
         ({}, {"scores": pets(9)[0].to_numpy()}, "do not name their labels"),
         ({}, {"scores": pets(9)[0].assign(cat=np.nan)}, "needs a score, but row 0 .* 'cat'"),
         ({}, {"scores": pets(9)[0] * 5}, "between 0 and 1"),

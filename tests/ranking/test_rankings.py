@@ -73,7 +73,7 @@ def test_rows_can_be_picked_and_nothing_can_be_changed():
         (lambda: Rankings([[0, 1], [0]], 1), "rows of equal length"),
         (lambda: Rankings([["A", "B"]], 1), "must hold numbers"),
         (lambda: Rankings([[0, 1]], 1, ["a"]), "1 names for 2 labels"),
-        (lambda: Rankings([[0, 1]], 1, [1, "1"]), "repeated: 1"),
+        (lambda: Rankings([[0, 1]], 1, [1, "1"]), "'1' occurs 2 times"),
         (lambda: Rankings.from_scores([[0.1, np.nan]]), "missing value"),
         (lambda: Rankings.from_scores([[2, 3]], [0.5, 0.5]), "must be probabilities"),
         (lambda: Rankings.parse("ABCD"), r"one '\|'"),

@@ -286,7 +286,7 @@ def test_ctrl_c_during_a_minimum_cut_is_a_keyboard_interrupt(call):
         ({"weights": [1, 2], "objective": "nls"}, "counts every swap as 1"),
         ({"fixed": np.ones((2, 2), bool)}, r"shape \(3, 2\)"),
         ({"fixed": ["dgo"]}, "Did you mean 'dog'"),
-        ({"time_limit": -1}, "seconds for each row"),
+        ({"time_limit": -1}, "seconds to allow"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"missing": "skip"}, "'free', 'zero'"),
         ({"random_state": "a"}, "random_state"),

@@ -13,12 +13,11 @@ from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.ranking import losses
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.repairing.arguments import MAX_WEIGHT, SWAPS, aligned, one_of
-from cpmlc.repairing.predictions import read_sets
+from cpmlc.repairing.arguments import MAX_WEIGHT, SWAPS, aligned
 from cpmlc.repairing.soft.selection import Loss, select
 from cpmlc.repairing.soft.waivers import best_with_waivers
 from cpmlc.repairing.task import Task, pose
-from cpmlc.validation import dense
+from cpmlc.validation import dense, one_of, read_sets
 
 RankingLoss = Callable[[NDArray[np.bool_], Rankings], NDArray[Any]]
 

@@ -1,18 +1,34 @@
-"""Predictions in any container, read into one form and checked."""
+"""Scores and true sets for labels, of which any number may hold in a row."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Literal
+from functools import cached_property, singledispatch
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cpmlc.errors import InputError, suggestion
-from cpmlc.logic.binding import distinct_names, in_column_order
-from cpmlc.ranking.preferences import Preferences
-from cpmlc.ranking.rankings import Rankings
-from cpmlc.validation import ROUNDING_NOISE, dense, is_frame, is_sparse
+from cpmlc.errors import InputError, LimitError, suggestion
+from cpmlc.validation.arrays import ROUNDING_NOISE, complete_matrix, real_array
+from cpmlc.validation.containers import (
+    BoolArray,
+    dense,
+    framed,
+    is_frame,
+    is_series,
+    is_sparse,
+    only_counts,
+)
+from cpmlc.validation.names import (
+    column_names,
+    column_order,
+    distinct_names,
+    label_names,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_DENSE_CELLS = 2_000_000_000
 
 _SHAPE_ADVICE = {
     1: " Put a single row in a list of its own.",
@@ -27,7 +43,7 @@ Kind = Literal["probabilities", "label sets", "rankings", "preferences"]
 
 
 @dataclass(frozen=True, eq=False)
-class Predictions:
+class LabelMatrix:
     """Rows × labels of scores or truth values.
 
     Attributes
@@ -45,7 +61,7 @@ class Predictions:
 
     kind: Kind
     values: Any
-    names: tuple[Any, ...] | None
+    names: tuple[Hashable, ...] | None
     source: Any
     reordered: bool = False
 
@@ -58,7 +74,7 @@ class Predictions:
         return is_sparse(self.values)
 
     @property
-    def stored(self) -> NDArray[Any]:
+    def stored(self) -> np.ndarray:
         """The values that are written out."""
         return self.values.data if self.is_sparse else self.values
 
@@ -77,7 +93,7 @@ class Predictions:
             return not ((self.stored < low) | (self.stored > high)).any()
         return bool(low <= self._least and self.stored.max(initial=0) <= high)
 
-    def first(self, wrong: NDArray[np.bool_]) -> str:
+    def first(self, wrong: BoolArray) -> str:
         """The first of some stored values and its place, for a message."""
         if self.is_sparse:
             at = wrong.argmax()
@@ -86,6 +102,19 @@ class Predictions:
             row, column = np.unravel_index(wrong.argmax(), wrong.shape)
         name = repr(str(self.names[column])) if self.names else column
         return f"row {row} has {self.values[row, column]:g} in column {name}"
+
+    def in_order(self, labels: Sequence[str], name: str) -> np.ndarray:
+        """The values as an array with a column for each label: by name, or else by position."""
+        rows, width = self.values.shape
+        if width != len(labels):
+            raise InputError(f"{name} has {width} columns, but there are {len(labels)} labels.")
+        if self.is_sparse and rows * width > MAX_DENSE_CELLS:
+            raise LimitError(
+                f"{name} has more than {MAX_DENSE_CELLS:,} cells, the limit. Keep fewer labels."
+            )
+        order = column_order(self.names, labels, "label", name) if self.names else None
+        values = dense(self.values)
+        return values if order is None or order == sorted(order) else values[:, order]
 
     def like_source(self, sets: Any) -> Any:
         """Label sets of the same shape in the user's own container."""
@@ -99,10 +128,13 @@ class Predictions:
 
 
 def read_predictions(
-    given: Any, labels: Iterable[Any] | None = None, logits: bool = False
-) -> Predictions:
+    given: object,
+    labels: Iterable[Hashable] | None = None,
+    logits: bool = False,
+    name: str = "predictions",
+) -> LabelMatrix:
     """Read scores, label sets, rankings or preferences, and check their range."""
-    predictions = read_table(given, "predictions", labels)
+    predictions = read_table(given, name, labels)
     if logits and predictions.stored.dtype == bool:
         raise InputError(f"logits=True needs scores, but the predictions are {predictions.kind}.")
     if logits:
@@ -119,37 +151,81 @@ def read_predictions(
     return predictions
 
 
-def read_sets(given: Any, name: str, labels: Iterable[Any] | None = None) -> Predictions:
-    """Read a table of booleans, or of 0 and 1, with none missing."""
-    sets = _as_sets(read_table(given, name, labels), name)
-    if sets.has_nan:
-        raise InputError(f"{name} must have no gaps, but {sets.first(np.isnan(sets.stored))}.")
+def read_sets(
+    given: object, name: str, labels: Iterable[Hashable] | None = None, gaps: bool = False
+) -> LabelMatrix:
+    """Read a table of booleans, or of 0 and 1. With ``gaps``, a missing cell stays NaN."""
+    advice = " Compare scores with a threshold first, and leave out columns that are no labels."
+    sets = _as_sets(read_table(given, name, labels), name, advice)
+    if sets.has_nan and not gaps:
+        raise InputError(
+            f"{name} must have no gaps, but {sets.first(np.isnan(sets.stored))}. "
+            "Fill it in, or drop the row."
+        )
     return sets
 
 
-def read_table(given: Any, name: str, labels: Iterable[Any] | None = None) -> Predictions:
+def read_table(given: object, name: str, labels: Iterable[Hashable] | None = None) -> LabelMatrix:
     """Read any container. ``labels`` names its columns, or chooses among those of a DataFrame."""
-    names = None if labels is None else in_column_order(labels)
-    if isinstance(given, Rankings | Preferences):
-        ranked = isinstance(given, Rankings)
-        values = (given if isinstance(given, Rankings) else given.rankings).relevant
-        table = Predictions("rankings" if ranked else "preferences", values, given.labels, given)
-    elif is_frame(given):
-        table = _from_frame(given, name, names)
-    else:
-        values = _csr(given, name) if is_sparse(given) else _array(given, name)
-        # Masked cells turn booleans into floats, but not into scores.
-        dtype = given.dtype if isinstance(given, np.ma.MaskedArray) else values.dtype
-        kind: Kind = "label sets" if dtype.kind in "biu" else "probabilities"
-        headings = getattr(given, "column_names", getattr(given, "columns", None))
-        own = None if headings is None else tuple(headings)
-        table = Predictions(
-            kind, _floats(values) if kind == "probabilities" else values, own, given
-        )
+    names = None if labels is None else label_names(labels)
+    given = _one_row(framed(given, name))
+    table = _from_frame(given, name, names) if is_frame(given) else as_label_matrix(given, name)
     return table if names is None else _named(table, names, name)
 
 
-def _named(table: Predictions, labels: tuple[Any, ...], name: str) -> Predictions:
+def label_columns(given: Any, name: str, labels: Sequence[str] | None) -> Any:
+    """A table without the columns that are no labels. One that names no columns stays as it is."""
+    columns = column_names(given := _one_row(framed(given, name)))
+    if columns is None or labels is None:
+        return given
+    order = column_order(columns, labels, "label", name)
+    if order is None or len(order) == len(columns):
+        return given
+    if hasattr(type(given), "select"):  # Arrow and Polars.
+        return given.select([columns[at] for at in sorted(order)])
+    return given.iloc[:, sorted(order)]
+
+
+def label_sets(
+    y: object, labels: Iterable[Hashable] | None = None, name: str = "y"
+) -> tuple[BoolArray, tuple[str, ...]]:
+    """Rows × labels of zeros and ones as booleans, and the labels' names.
+
+    ``labels`` names the columns of an array, which are otherwise "0", "1" and so on, or picks
+    some columns of a DataFrame, in its order.
+    """
+    names = None if labels is None else distinct_names(labels)
+    table = read_sets(label_columns(y, name, names), name)
+    if 0 in (shape := table.values.shape):
+        raise InputError(f"{name} must have at least one row and one label; got the shape {shape}.")
+    names = names or distinct_names(table.names or range(shape[1]))
+    return table.in_order(names, name), names
+
+
+def boolean_matrix(values: object, name: str, columns: str) -> BoolArray:
+    """A copy as a boolean matrix, from booleans or from zeros and ones. A vector is one row."""
+    return np.array(read_sets(complete_matrix(values, name, columns), name).values, order="C")
+
+
+@singledispatch
+def as_label_matrix(given: Any, name: str) -> LabelMatrix:
+    """An array or a sparse matrix. Rankings and preferences register their own way."""
+    values = _csr(given, name) if is_sparse(given) else _array(given, name)
+    # Masked cells turn booleans into floats, but not into scores.
+    dtype = given.dtype if isinstance(given, np.ma.MaskedArray) else values.dtype
+    if dtype.kind in "biu":
+        return LabelMatrix("label sets", values, column_names(given), given)
+    return LabelMatrix("probabilities", _floats(values), column_names(given), given)
+
+
+def _one_row(given: object) -> object:
+    """A Series that names its labels is one row."""
+    if is_series(given) and not only_counts(given.index):
+        return given.to_frame().T.infer_objects()
+    return given
+
+
+def _named(table: LabelMatrix, labels: tuple[Hashable, ...], name: str) -> LabelMatrix:
     """A table under the given names, unless it has those names already."""
     if len(labels) != (columns := table.values.shape[1]):
         raise InputError(f"labels has {len(labels)} names, but {name} has {columns} columns.")
@@ -167,7 +243,9 @@ def _no_column(label: str, columns: list[str]) -> InputError:
     return InputError(f"labels names {label!r}, which is no column.{suggestion(label, columns)}")
 
 
-def _from_frame(frame: Any, name: str, labels: tuple[Any, ...] | None) -> Predictions:
+def _from_frame(
+    frame: "pd.DataFrame", name: str, labels: tuple[Hashable, ...] | None
+) -> LabelMatrix:
     if labels is not None and len(labels) != frame.shape[1]:
         columns = list(map(str, frame.columns))
         wanted = dict.fromkeys(distinct_names(labels))
@@ -186,11 +264,11 @@ def _from_frame(frame: Any, name: str, labels: tuple[Any, ...] | None) -> Predic
         # A blank column is read as floats, which says nothing about the others.
         floats = np.array([dtype.kind == "f" for dtype in typed.dtypes.tolist()])
         if np.isnan(values[:, floats]).all():
-            return Predictions("label sets", values, names, frame)
-    return Predictions("probabilities", _floats(values), names, frame)
+            return LabelMatrix("label sets", values, names, frame)
+    return LabelMatrix("probabilities", _floats(values), names, frame)
 
 
-def _as_numbers(frame: Any, name: str) -> Any:
+def _as_numbers(frame: "pd.DataFrame", name: str) -> "pd.DataFrame":
     """A DataFrame with its categories and its objects, such as a database's decimals, converted."""
     from pandas.api.types import infer_dtype
 
@@ -208,23 +286,21 @@ def _as_numbers(frame: Any, name: str) -> Any:
     return typed
 
 
-def _array(given: Any, name: str) -> NDArray[Any]:
-    try:
-        if isinstance(given, np.ma.MaskedArray):
-            given = np.ma.filled(given.astype(float), np.nan)
-        values = np.asarray(given)
-        if values.dtype.kind == "O" and values.ndim:
-            values = values.astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers, in rows of equal length.") from error
-    _check_matrix(values, name, type(given).__name__)
+def _array(given: object, name: str) -> np.ndarray:
+    if isinstance(given, str | bytes) or not (
+        isinstance(given, Sized) or hasattr(given, "__array__")
+    ):
+        raise InputError(
+            f"{name} must be a DataFrame, an array or a sparse matrix; got {type(given).__name__}."
+        )
+    _check_matrix(values := real_array(given, name), name)
     return values
 
 
 def _csr(given: Any, name: str) -> Any:
     from scipy.sparse import csr_array
 
-    _check_matrix(given, name, type(given).__name__)
+    _check_matrix(given, name)
     values = csr_array(given)
     if not values.has_canonical_format:
         values = values.copy()
@@ -232,11 +308,7 @@ def _csr(given: Any, name: str) -> Any:
     return values
 
 
-def _check_matrix(values: Any, name: str, container: str) -> None:
-    if values.ndim == 0:
-        raise InputError(
-            f"{name} must be a DataFrame, an array or a sparse matrix; got {container}."
-        )
+def _check_matrix(values: Any, name: str) -> None:
     if values.ndim != 2:
         advice = _SHAPE_ADVICE.get(values.ndim, "")
         raise InputError(f"{name} must have the shape rows × labels; got {values.shape}.{advice}")
@@ -248,7 +320,7 @@ def _floats(values: Any) -> Any:
     return values if values.dtype in (np.float16, np.float32) else values.astype(float, copy=False)
 
 
-def _as_sets(table: Predictions, name: str, advice: str = "") -> Predictions:
+def _as_sets(table: LabelMatrix, name: str, advice: str = "") -> LabelMatrix:
     if table.stored.dtype == bool:
         return table
     if (wrong := (table.stored != 0) & (table.stored != 1) & ~np.isnan(table.stored)).any():

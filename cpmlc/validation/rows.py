@@ -1,0 +1,148 @@
+"""What comes with each row of scores: its true class, its group and its weight."""
+
+import warnings
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cpmlc.errors import CpmlcWarning, InputError, listing
+from cpmlc.validation.arrays import numbers, require_non_negative, shares_of
+from cpmlc.validation.containers import IntArray, is_frame, is_series, only_counts, without_tensors
+from cpmlc.validation.names import Names, plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def per_row(values: Any, rows: int, what: str) -> np.ndarray:
+    """One name for each row."""
+    values = without_tensors(values)
+    listed = isinstance(values, list | tuple) and len(set(map(type, values))) > 1
+    try:
+        array = np.asarray(values, dtype=object if listed else None)
+    except ValueError:
+        array = np.asarray(values, dtype=object)
+    require_per_row(array.shape, rows, what)
+    if np.ma.is_masked(values):
+        array = np.where(values.mask, None, array.astype(object))  # type: ignore[call-overload]
+    return array.ravel()
+
+
+def require_per_row(shape: tuple[int, ...], rows: int, what: str) -> None:
+    """Refuse anything but a vector or a column of this length."""
+    if shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"{what} must have one entry for each of the {rows:,} rows; got the shape {shape}."
+        )
+
+
+def coded(values: np.ndarray, what: str) -> tuple[np.ndarray, tuple[Hashable, ...]]:
+    """Each value's position among the distinct values, and those values, sorted."""
+    import pandas as pd
+
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError as error:
+        raise InputError(f"{what} must hold names or numbers: {error}.") from None
+    if (codes < 0).any():
+        raise InputError(f"{what} is missing in row {np.argmax(codes < 0)}; each row needs one.")
+    names = [plain(name) for name in distinct]
+    try:
+        order = sorted(range(len(names)), key=names.__getitem__)
+    except TypeError:
+        order = sorted(range(len(names)), key=lambda position: str(names[position]))
+    return np.argsort(order)[codes], tuple(names[position] for position in order)
+
+
+def positions(values: np.ndarray, known: Names, what: str) -> np.ndarray:
+    """Each value's position among known names."""
+    codes, distinct = coded(values, what)
+    try:
+        return np.array([known.index(name) for name in distinct], dtype=np.intp)[codes]
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from None
+
+
+def row_weights(sample_weight: object, rows: int) -> np.ndarray | None:
+    """Each row's share of the sample; None where all are equal."""
+    if sample_weight is None:
+        return None
+    weights = per_row(numbers(sample_weight, "sample_weight"), rows, "sample_weight")
+    require_non_negative(weights, "sample_weight")
+    shares = shares_of(weights, "sample_weight")
+    return None if (weights == weights[0]).all() else shares
+
+
+def coded_groups(
+    groups: object, rows: int
+) -> tuple[np.ndarray | None, tuple[Hashable, ...] | None]:
+    """Each row's group as a position among the sorted names, and those names."""
+    if groups is None:
+        return None, None
+    codes, names = coded(per_row(groups, rows, "groups"), "groups")
+    if len({str(name) for name in names}) < len(names):
+        raise InputError(
+            "groups mixes numbers with the same numbers as text; use one or the other."
+        )
+    return codes, names
+
+
+def rule_groups(rule: Any, groups: object, rows: int) -> np.ndarray | None:
+    """Each row's position among the groups of a rule; None if the rule treats them all alike."""
+    if not rule.needs_groups:
+        return None
+    if groups is None:
+        raise InputError(
+            f"This rule depends on each row's group ({listing(rule.groups)}): pass groups."
+        )
+    return positions(per_row(groups, rows, "groups"), Names(rule.groups, "group"), "groups")
+
+
+def warn_if_reordered(scores: object, /, **companions: object) -> None:
+    """Warn of each companion whose rows go by position, though its pandas index says otherwise.
+
+    The default index 0, 1, ... disagrees only with one that holds the same numbers in another
+    order: scores made from the rows of a split have it, and their true classes do not.
+    """
+    if (wanted := _index(scores)) is None:
+        return
+    for name, companion in companions.items():
+        own = _index(companion)
+        if own is None or len(own) != len(wanted) or own.equals(wanted):
+            continue
+        if (only_counts(own) or only_counts(wanted)) and not wanted.symmetric_difference(own).empty:
+            continue
+        warnings.warn(
+            f"The index of {name} differs from that of the scores, and rows are matched by "
+            "position. Reindex it to match by index, or pass an array to go by position.",
+            CpmlcWarning,
+            stacklevel=3,
+        )
+
+
+def _index(table: object) -> "pd.Index | None":
+    in_memory = not hasattr(type(table), "__dask_graph__")
+    return table.index if in_memory and (is_frame(table) or is_series(table)) else None
+
+
+def rows_by_index(table: object, scores: object, name: str) -> IntArray | slice:
+    """The rows of a second DataFrame in the order of the scores: by index, or else by position."""
+    own, wanted = _index(table), _index(scores)
+    if own is None or wanted is None or len(own) != len(wanted) or own.equals(wanted):
+        return slice(None)
+    if not (own.is_unique and wanted.is_unique):
+        warn_if_reordered(scores, **{name: table})
+        return slice(None)
+    rows = own.get_indexer(wanted)
+    remedy = f"Give {name} the predictions' index, or pass an array to go by position."
+    if (rows >= 0).all():
+        if only_counts(own):
+            raise InputError(
+                f"The predictions' index is shuffled and {name} has the default one, so it is "
+                f"unclear which rows belong together. {remedy}"
+            )
+        return rows
+    if only_counts(own) or only_counts(wanted):
+        return slice(None)
+    raise InputError(f"{name} has no row {wanted[rows < 0].tolist()[0]!r}. {remedy}")
