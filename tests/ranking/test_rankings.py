@@ -70,7 +70,7 @@ def test_rows_can_be_picked_and_nothing_can_be_changed():
         (lambda: Rankings([[0, 1]], 3), "split must hold whole numbers from 0 to 2"),
         (lambda: Rankings([[0, 1]], 0.5), "split must hold whole numbers"),
         (lambda: Rankings([[0, 1]], [1, 1]), "one for each of the 1 rows"),
-        (lambda: Rankings([[0, 1], [0]], 1), "rows of equal length"),
+        (lambda: Rankings([[0, 1], [0]], 1), "rows differ in length"),
         (lambda: Rankings([["A", "B"]], 1), "must hold numbers"),
         (lambda: Rankings([[0, 1]], 1, ["a"]), "1 names for 2 labels"),
         (lambda: Rankings([[0, 1]], 1, [1, "1"]), "'1' occurs 2 times"),

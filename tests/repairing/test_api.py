@@ -260,7 +260,7 @@ def test_ctrl_c_during_a_minimum_cut_is_a_keyboard_interrupt(call):
     [
         ({"predictions": SCORES}, r"Pass labels=\[...\]"),
         ({"predictions": SCORES[0]}, "single row in a list"),
-        ({"predictions": [[0.1, 0.2], [0.3]]}, "rows of equal length"),
+        ({"predictions": [[0.1, 0.2], [0.3]]}, "rows differ in length"),
         ({"predictions": "scores.csv"}, "must be a DataFrame, an array or a sparse matrix"),
         ({"predictions": FRAME * 5}, "row 0 has 4.5 in column 'dog'.*logits=True"),
         ({"predictions": FRAME.replace(0.8, np.inf)}, "row 2 has inf"),
