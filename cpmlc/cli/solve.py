@@ -27,6 +27,7 @@ class Settings(NamedTuple):
     resolution: int | None
     tolerance: float | None
     derive: bool
+    seed: int
 
 
 def run(
@@ -62,7 +63,7 @@ def _solved(
     settings: Settings,
     on_cluster: bool,
 ) -> tuple[Solution, list[str]]:
-    solver, confidence, randomize, resolution, tolerance, derive = settings
+    solver, confidence, randomize, resolution, tolerance, derive, seed = settings
     if scores is None:
         cells = model.cells(resolution)
         if cells.discretisation is None and (resolution, tolerance) != (None, None):
@@ -72,12 +73,12 @@ def _solved(
         return model.problem().solve(cells, solver, None, randomize, tolerance=tolerance), []
     if model.multilabel:
         joint, scored = open_multilabel(model, scores, derive)
-        solution = joint.solve(*scored.whole()[1], confidence, randomize)
+        solution = joint.solve(*scored.whole()[1], confidence, randomize, random_state=seed)
         return solution, [*joint.rules.notes, *scored.notes]
     problem = model.problem()
     scored = scores.of_classes(problem.classes)
     cells = Cells.from_scores(*(lazy_rows(scored) if on_cluster else scored.whole()[1]))
-    return problem.solve(cells, solver, confidence, randomize), scored.notes
+    return problem.solve(cells, solver, confidence, randomize, random_state=seed), scored.notes
 
 
 def _check_usage(

@@ -22,6 +22,7 @@ def solve(
     solver: str = "auto",
     confidence: float | None = None,
     randomize: bool = True,
+    seed: int = 0,
 ) -> Solution:
     """Solve a decision problem on arranged cells that have true classes.
 
@@ -36,7 +37,7 @@ def solve(
             CpmlcWarning,
             stacklevel=4,
         )
-    return fit(sample, confidence, randomize)
+    return fit(replace(sample, seed=seed), confidence, randomize)
 
 
 def fit(sample: Sample, confidence: float | None = None, randomize: bool = True) -> Solution:

@@ -14,7 +14,7 @@ from cpmlc.decision.modelling.terms import ClassVocabulary, cost_matrix
 from cpmlc.decision.solution import Solution
 from cpmlc.errors import InputError, listing, suggestion
 from cpmlc.reporting import Page, Reported, Table
-from cpmlc.validation import numbers
+from cpmlc.validation import Seed, numbers, seed
 
 if TYPE_CHECKING:
     from cpmlc.decision.model import LinearModel
@@ -95,6 +95,7 @@ class DecisionProblem(Reported):
         randomize: bool = True,
         *,
         tolerance: float | None = None,
+        random_state: Seed = 0,
     ) -> Solution:
         """The best rule for a population.
 
@@ -113,6 +114,9 @@ class DecisionProblem(Reported):
         tolerance
             For cells from densities: refine them until the estimated error of the objective is
             at most this.
+        random_state
+            For cells with true classes: seeds the splits of the rows and the solve's own draws.
+            None takes a fresh seed.
 
         Raises
         ------
@@ -121,7 +125,9 @@ class DecisionProblem(Reported):
         NoRuleFoundError
             None was found, though none is proved impossible.
         """
-        return self._solve(self.goals, cells, solver, confidence, randomize, tolerance)
+        return self._solve(
+            self.goals, cells, solver, confidence, randomize, tolerance, random_state
+        )
 
     def verify(self, cells: Cells, decisions: Any = None, *, multipliers: Any = None) -> "Verdict":
         """Judge anyone's decisions, or multipliers, against the optimum on the same cells.
@@ -180,6 +186,7 @@ class DecisionProblem(Reported):
         confidence: float | None = None,
         randomize: bool = True,
         tolerance: float | None = None,
+        random_state: Seed = 0,
     ) -> Solution:
         from cpmlc.decision import solve as trusted
 
@@ -200,6 +207,7 @@ class DecisionProblem(Reported):
                 solver=solver,
                 confidence=confidence,
                 randomize=randomize,
+                seed=seed(random_state),
             )
         if confidence is not None:
             raise InputError(

@@ -126,6 +126,7 @@ class ConstrainedClassifier(Wrapper):
         elif len(classes) < 2:
             raise InputError(f"y must have two classes or more, but it has {len(classes)} class.")
         problem = self._problem(classes, y, groups, sample_weight)
+        seed = 0 if self.random_state is None else self.random_state
         fitted, rows, scores = fit_and_score(
             estimator,
             X,
@@ -133,13 +134,15 @@ class ConstrainedClassifier(Wrapper):
             partial(_class_scores, classes=classes),
             cv=min(self.cv, max(counts.max(), 2)) if isinstance(self.cv, Integral) else self.cv,
             test_size=None if self.confidence is None else self.test_size,
-            random_state=0 if self.random_state is None else self.random_state,
+            random_state=seed,
             n_jobs=self.n_jobs,
             params={} if frozen else self._estimator_params(sample_weight, params),
         )
         own = (None if x is None else _safe_indexing(x, rows) for x in (y, groups, sample_weight))
         cells = Cells.from_scores(scores, *own)
-        self.solution_ = problem.solve(cells, confidence=self.confidence, randomize=self.randomize)
+        self.solution_ = problem.solve(
+            cells, confidence=self.confidence, randomize=self.randomize, random_state=seed
+        )
         self.estimator_ = self.estimator if prefit else fitted
         self.classes_, self.rule_ = classes, self.solution_.rule
         return self

@@ -234,6 +234,7 @@ class RepairedClassifier(MultilabelWrapper):
             groups=None if groups is None else _safe_indexing(groups, rows),
             confidence=self.confidence,
             randomize=self.randomize,
+            random_state=0 if self.random_state is None else self.random_state,
         )
 
     def _fit_and_score(self, X: Any, sets: NDArray[np.bool_], params: Any) -> HeldOut:

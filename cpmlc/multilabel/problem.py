@@ -13,7 +13,7 @@ from cpmlc.multilabel import solve as trusted
 from cpmlc.multilabel.cases import Cases, names_columns
 from cpmlc.multilabel.terms import LabelVocabulary, error_costs
 from cpmlc.reporting import Page, Reported, Table
-from cpmlc.validation import distinct_names
+from cpmlc.validation import Seed, distinct_names, seed
 
 if TYPE_CHECKING:
     from cpmlc.decision.tradeoff import TradeOff
@@ -79,6 +79,8 @@ class MultilabelProblem(Reported):
         sample_weight: Any = None,
         confidence: float | None = None,
         randomize: bool = True,
+        *,
+        random_state: Seed = 0,
     ) -> Solution:
         """The best rule for some rows. Its ``rule`` is a `MultilabelRule`.
 
@@ -92,7 +94,7 @@ class MultilabelProblem(Reported):
             answer is proved optimal.
         groups, sample_weight
             Each row's group, and how much it counts.
-        confidence, randomize
+        confidence, randomize, random_state
             As for `DecisionProblem.solve`.
 
         Raises
@@ -103,7 +105,7 @@ class MultilabelProblem(Reported):
             None was found, though none is proved impossible.
         """
         goals, cases = self._posed(scores, y, groups, sample_weight)
-        return self._solve(goals, cases, confidence, randomize)
+        return self._solve(goals, cases, confidence, randomize, random_state)
 
     def verify(
         self,
@@ -166,12 +168,14 @@ class MultilabelProblem(Reported):
         cases: Cases,
         confidence: float | None = None,
         randomize: bool = True,
+        random_state: Seed = 0,
     ) -> Solution:
         if cases.truth is not None:
             from cpmlc.decision.fitting import fit
             from cpmlc.multilabel.sample import LabelSample
 
-            return fit(LabelSample.of(goals, self.rules, cases), confidence, randomize)
+            sample = replace(LabelSample.of(goals, self.rules, cases), seed=seed(random_state))
+            return fit(sample, confidence, randomize)
         if confidence is not None:
             raise InputError("confidence needs the true labels of the rows: pass y.")
         return trusted.solve(goals, self.rules, cases, randomize)

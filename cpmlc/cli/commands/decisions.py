@@ -38,6 +38,9 @@ def solve(
     derive: Annotated[
         bool, Option("--derive", help="The model's rules may name labels that SCORES lacks.")
     ] = False,
+    seed: Annotated[
+        int, Option(help="With --truth: seeds the splits of the rows.", metavar="N", min=0)
+    ] = 0,
     logits: Logits = False,
     scheduler: Scheduler = None,
 ) -> Report:
@@ -51,7 +54,7 @@ def solve(
     if scores is None and (cases, reading, logits) != (CaseOptions(), TableOptions(), False):
         raise InputError("The options for rows and tables, such as --truth, need a file of scores.")
     table = None if scores is None else ScoreFile(scores, cases, reading, logits)
-    settings = Settings(solver, confidence, randomize, resolution, tolerance, derive)
+    settings = Settings(solver, confidence, randomize, resolution, tolerance, derive, seed)
     return run(model, table, settings, output, plot, scheduler)
 
 

@@ -144,7 +144,7 @@ class ClassPricing:
         """
         if isinstance(self._oracle, Thresholds):
             return self._raw_columns([self._oracle.rounded(programme, mixture)])
-        generator, (blocks, options, classes) = np.random.default_rng(0), programme.shape
+        generator, (blocks, options, classes) = self._sample.generator(), programme.shape
         generated = [untied(column.costs) for column in mixture.columns if column.tag != RAW]
         tables = (
             costs

@@ -5,10 +5,9 @@ slot where a case has one class, and one for each label of a multi-label case. U
 slot falls in one entry of the table (blocks, options, classes), where a block is a group's slot.
 """
 
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import prod
 from typing import Any, Protocol, Self, runtime_checkable
@@ -62,6 +61,8 @@ class Sample(ABC):
         Each row's group, as a position among the names; None without groups.
     weights
         The rows' weights, which sum to one; None where they are equal.
+    seed
+        Seeds every split of the rows and every draw of a solve.
     """
 
     scores: np.ndarray
@@ -69,6 +70,7 @@ class Sample(ABC):
     groups: np.ndarray | None
     weights: np.ndarray | None
     group_names: tuple[Hashable, ...] | None
+    seed: int = field(default=0, kw_only=True)
 
     @property
     @abstractmethod
@@ -146,9 +148,8 @@ class Sample(ABC):
         return replace(self, groups=codes[self.groups], group_names=tuple(rule.groups))
 
     def generator(self) -> np.random.Generator:
-        """Random numbers that repeat for the same rows, and are unrelated for any others."""
-        arrays = (self.scores, self.truth.astype(np.int32))
-        return np.random.default_rng([zlib.crc32(np.ascontiguousarray(x).data) for x in arrays])
+        """Random numbers from the seed. Rows simulated from the same seed do not share them."""
+        return np.random.default_rng([self.seed, int.from_bytes(b"solve")])
 
     def masses(self, calibrated: np.ndarray | None = None, softness: float = 0.0) -> np.ndarray:
         """Rows × slots × classes: the truth, blended with calibrated scores of that shape.

@@ -14,7 +14,7 @@ from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.evaluation.estimands import Estimand, distinct, require_room
 from cpmlc.decision.evaluation.rates import Sums
 from cpmlc.decision.modelling.constraint_results import FEASIBLE_WITHIN, json_ready
-from cpmlc.decision.modelling.problem_data import ProblemData, Quantity
+from cpmlc.decision.modelling.problem_data import ProblemData, Quantity, uniform_table
 from cpmlc.decision.modelling.terms import provisional_masses
 from cpmlc.decision.report import goal
 from cpmlc.decision.risk_control.hypotheses import checked_confidence
@@ -41,6 +41,8 @@ class Estimate:
         The ends of the interval.
     lower, upper
         The constraint's bounds, infinite where there is none.
+    unmeasured
+        Whether it counts a class or a group of which there are no rows.
     """
 
     value: float
@@ -48,12 +50,18 @@ class Estimate:
     high: float
     lower: float = -inf
     upper: float = inf
+    unmeasured: bool = False
 
     @property
     def met(self) -> bool:
-        """Whether the value on these rows is not beyond a bound."""
+        """Whether these rows measure the value, and it is not beyond a bound."""
+        return not (self.unmeasured or self.missed)
+
+    @property
+    def missed(self) -> bool:
+        """Whether the value on these rows is beyond a bound."""
         rounding = FEASIBLE_WITHIN * abs(self.value) + 1e-12
-        return not (self.value < self.lower - rounding or self.value > self.upper + rounding)
+        return self.value < self.lower - rounding or self.value > self.upper + rounding
 
     @property
     def verdict(self) -> str:
@@ -114,7 +122,11 @@ class Evaluation(Reported):
             },
             "constraints": {
                 name: {key: json_ready(value) for key, value in vars(estimate).items()}
-                | {"met": estimate.met, "verdict": estimate.verdict}
+                | {
+                    "unmeasured": estimate.unmeasured,
+                    "met": estimate.met,
+                    "verdict": estimate.verdict,
+                }
                 for name, estimate in self.constraints.items()
             },
             "confusion": self.confusion.tolist(),
@@ -129,7 +141,7 @@ class Evaluation(Reported):
         by_need = sorted(self.constraints.items(), key=lambda item: item[1].met)
         shown = {name for name, _ in by_need[:MOST_LINES]}
         lines = [
-            [name, number(x.value, 4), _span(x), "met" if x.met else "missed", x.verdict]
+            [name, number(x.value, 4), _span(x), _on_rows(x), x.verdict]
             for name, x in self.constraints.items()
             if name in shown
         ]
@@ -178,7 +190,7 @@ class Tally:
             with suppress(InputError):  # A class or a group has no rows.
                 quantities = _quantities(self._sample.programme_at(table.sum(axis=1)))
 
-        def estimate(name: str | None, largest: bool, *bounds: float) -> Estimate:
+        def estimate(name: str | None, largest: bool, lower: float, upper: float) -> Estimate:
             risk, measures = (1 - self._confidence) / 2, self._measures[name]
             # The largest of several is above a number if any is, so that end shares the risk.
             risks = (risk / len(measures), risk)[:: 1 if largest else -1]
@@ -186,14 +198,22 @@ class Tally:
             if any(measure.estimand is None for measure in measures) and quantities:
                 pieces = [(quantity(table), -inf, inf) for quantity in quantities[name]]
             value, low, high = map(float, (np.fmax if largest else np.fmin).reduce(pieces))
-            return Estimate(value + 0.0, low + 0.0, high + 0.0, *bounds)
+            # A ratio of nothing chosen has a value once every option has a chance.
+            spread = uniform_table(table)
+            unmeasured = any(
+                isnan(each.estimand.value(each.estimand.expected_sums(spread, 1)))
+                if each.estimand
+                else not quantities
+                for each in measures
+            )
+            return Estimate(value + 0.0, low + 0.0, high + 0.0, lower, upper, unmeasured)
 
         firsts = {constraint.name: constraint.rows[0] for constraint in programme.constraints}
         return Evaluation(
             self._rows,
             self._confidence,
             goal(programme.objective),
-            estimate(_OBJECTIVE, not programme.objective.maximize),
+            estimate(_OBJECTIVE, not programme.objective.maximize, -inf, inf),
             {name: estimate(name, x.upper < inf, x.lower, x.upper) for name, x in firsts.items()},
             table.reshape(self._sample.axes.shape),
             bool(self._heaviest > self._lightest * (1 + 1e-9)),
@@ -253,6 +273,10 @@ def _quantities(programme: ProblemData) -> dict[str | None, Sequence[Quantity]]:
     for constraint in programme.constraints:
         quantities[constraint.name] = [row.quantity for row in constraint.rows]
     return quantities
+
+
+def _on_rows(estimate: Estimate) -> str:
+    return "met" if estimate.met else "missed" if estimate.missed else "no rows"
 
 
 def _span(estimate: Estimate) -> str:

@@ -84,7 +84,10 @@ def test_chunks_give_the_same_answer_though_each_lacks_classes_and_groups(rule, 
 
 def test_a_class_with_no_rows_is_left_unmeasured(rule, draw):
     scores, y, groups = draw(300, 3)
-    estimate = rule.evaluate(scores[y < 2], y[y < 2], groups[y < 2]).constraints["miss[2]"]
+    evaluation = rule.evaluate(scores[y < 2], y[y < 2], groups[y < 2])
+    estimate = evaluation.constraints["miss[2]"]
+    assert not (estimate.met or evaluation.constraints["worst"].met or evaluation.feasible)
+    assert "no rows" in str(evaluation)
     assert np.isnan(estimate.value)
     assert (estimate.low, estimate.high, estimate.verdict) == (0, 1, "unclear")
 

@@ -104,6 +104,17 @@ def test_the_benchmark_jobs_get_safe_and_useful_rules(name, low, high):
     assert low < values.mean() < high
 
 
+def test_the_seed_moves_the_rule_and_the_last_bit_of_the_scores_does_not(draw):
+    scores, y, _ = draw(1500, 3)
+    problem = DecisionProblem(range(3), maximize="recall(1)", subject_to="precision(1) >= 0.8")
+
+    def recall(scores, **seed):
+        return problem.solve(Cells.from_scores(scores, y), confidence=0.9, **seed).objective
+
+    assert recall(np.nextafter(scores, 1)) == pytest.approx(recall(scores), abs=1e-6)
+    assert recall(scores, random_state=1) != pytest.approx(recall(scores), abs=1e-6)
+
+
 def test_a_bound_on_a_reciprocal_is_not_taken_for_one_on_the_rate(draw):
     problem = screening("1 / recall(1) <= 1.25", maximize="precision(1)")
     solution = problem.solve(Cells.from_scores(*draw(2000)[:2]), confidence=0.95)
