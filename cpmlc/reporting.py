@@ -1,10 +1,10 @@
 """Reports made of sentences and tables, shown as text or in a notebook."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
-from math import isnan
+from math import isfinite, isnan
 from textwrap import fill
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MOST_LINES = 40
 
@@ -41,6 +41,18 @@ def number(value: float | None, digits: int = 6) -> str:
     if value is None or isnan(value):
         return "-" if value is None else "undefined"
     return f"{value + 0.0:.{digits}g}"
+
+
+def json_ready(value: object) -> Any:
+    """Plain data that JSON can hold. It has no word for NaN or infinity, so those become null."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(key): json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    if isinstance(value, float) and not isfinite(value):
+        return None
+    return value if isinstance(value, str | int | float | None) else str(value)
 
 
 def _text(part: str | Table) -> str:

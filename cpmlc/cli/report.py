@@ -1,16 +1,16 @@
 """What a command has to say, for people or as JSON, and its progress while it works."""
 
 import json
-import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from cpmlc.errors import CpmlcError, InfeasibleError, NoRuleFoundError
+from cpmlc.reporting import json_ready
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # The library's messages name Python arguments. Each pattern has what a command line says instead.
@@ -92,7 +92,7 @@ def show(report: Report, as_json: bool) -> int:
         _print(f"Error: {report.error}", sys.stderr)
     if as_json:
         facts = report.facts | {"notes": report.notes, "warnings": report.warnings}
-        text = json.dumps(_plain(facts), indent=2)
+        text = json.dumps(json_ready(facts), indent=2)
     else:
         text = "\n".join([*report.lines, *(f"Note: {note}" for note in report.notes)])
     try:
@@ -127,15 +127,3 @@ def _print(text: str, stream: Any) -> None:
         text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
         encoding = stream.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-
-
-def _plain(value: Any) -> Any:
-    """NumPy's values as JSON's. It has no word for NaN or infinity, so those become null."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value if isinstance(value, str | int | float | None) else str(value)

@@ -11,8 +11,9 @@ import numpy as np
 from cpmlc.decision import serialization as storage
 from cpmlc.decision.cells import Cells, require_cells
 from cpmlc.decision.certificate import cell_sums, certify
-from cpmlc.decision.modelling.constraint_results import gap_tolerance, json_ready
+from cpmlc.decision.modelling.constraint_results import gap_tolerance
 from cpmlc.decision.modelling.problem_data import (
+    Axes,
     Constraint,
     Linear,
     Objective,
@@ -22,11 +23,12 @@ from cpmlc.decision.modelling.problem_data import (
     forms_of,
 )
 from cpmlc.decision.rule import FORMAT, DecisionRule
-from cpmlc.decision.solution import Axes, Solution
+from cpmlc.decision.solution import Solution
 from cpmlc.decision.verdict import Verdict
 from cpmlc.decision.verify import table_of
 from cpmlc.errors import InputError
 from cpmlc.files.text import FilePath
+from cpmlc.reporting import json_ready
 
 _FIGURES = ("bound", "randomized_share", "randomized_objective", "confidence")
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cpmlc.decision.modelling.constraint_results import constraint_page
-from cpmlc.decision.modelling.problem_data import Objective
+from cpmlc.decision.modelling.problem_data import Axes
 from cpmlc.reporting import MOST_LINES, Page, Reported, Table, number
 
 if TYPE_CHECKING:
-    from cpmlc.decision.solution import Axes, Solution
+    from cpmlc.decision.solution import Solution
 
 _MOST_COLUMNS = 12
 
@@ -29,14 +29,9 @@ def solution_page(solution: "Solution") -> Page:
     return page + [sentence for sentence in (_lots(solution), *solution.notes) if sentence]
 
 
-def goal(objective: Objective) -> str:
-    """The objective in words."""
-    return f"{'maximize' if objective.maximize else 'minimize'} {objective.text}"
-
-
 def _outcome(solution: "Solution") -> str:
     value = number(solution.objective)
-    sentences = [f"{solution.status.capitalize()}: {goal(solution.programme.objective)} = {value}."]
+    sentences = [f"{solution.status.capitalize()}: {solution.programme.objective.goal} = {value}."]
     if solution.bound is None:
         sentences.append("This is the best rule found; no bound is proved.")
     else:

@@ -12,40 +12,19 @@ from cpmlc.decision.modelling.constraint_results import (
     ConstraintResult,
     equivalent_costs,
     gap_tolerance,
-    json_ready,
     read_constraints,
 )
 from cpmlc.decision.modelling.mixture import Mixture
-from cpmlc.decision.modelling.options import Options
-from cpmlc.decision.modelling.problem_data import ProblemData
+from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.errors import SolverError, listing
 from cpmlc.files.text import FilePath
-from cpmlc.reporting import Page, Reported
+from cpmlc.reporting import Page, Reported, json_ready
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from cpmlc.decision.cells import Cells
     from cpmlc.decision.verdict import Verdict
-
-
-@dataclass(frozen=True)
-class Axes:
-    """The names along a table's axes. ``blocks`` maps what a block stands for to its names."""
-
-    options: Sequence[Any]
-    classes: Sequence[Any]
-    blocks: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, options: Options, groups: Sequence[Any] | None) -> "Axes":
-        """The axes of a `DecisionProblem`."""
-        return cls(options.names, options.classes, {} if groups is None else {"group": groups})
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape in which users get the table."""
-        return tuple(map(len, (*self.blocks.values(), self.options, self.classes)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,10 +12,10 @@ from cpmlc.decision.certificate import Sums, cell_sums, certify
 from cpmlc.decision.densities.discretisation import discretisation_error, refined
 from cpmlc.decision.modelling.constraint_results import gap_tolerance
 from cpmlc.decision.modelling.options import Options
-from cpmlc.decision.modelling.problem_data import ProblemData
+from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.rule import DecisionRule
-from cpmlc.decision.solution import Axes, Solution
+from cpmlc.decision.solution import Solution
 from cpmlc.decision.solvers.boxstep import shortlist_hint
 from cpmlc.decision.solvers.equivalent_options import with_twins
 from cpmlc.decision.solvers.generation import Guide

@@ -11,14 +11,12 @@ from cpmlc.decision.modelling.constraint_results import (
     ConstraintResult,
     constraint_page,
     gap_tolerance,
-    json_ready,
     read_constraints,
 )
 from cpmlc.decision.modelling.problem_data import ProblemData
-from cpmlc.decision.report import goal
 from cpmlc.decision.solution import Solution
 from cpmlc.errors import InfeasibleError, NoRuleFoundError
-from cpmlc.reporting import Page, Reported, number
+from cpmlc.reporting import Page, Reported, json_ready, number
 
 _LABELLED = (
     "The truth of these rows is known, so the comparison is with the best rule found, not with a "
@@ -119,7 +117,7 @@ class Verdict(Reported):
             outcome = "Optimal"
         else:
             outcome = "Feasible but not optimal" if self.proved else "Feasible"
-        sentences = [f"{outcome}: {goal(self.programme.objective)} = {number(self.objective)}."]
+        sentences = [f"{outcome}: {self.programme.objective.goal} = {number(self.objective)}."]
         if self.optimum is not None:
             best = "optimum is" if self.proved else "best rule found reaches"
             sentences.append(f"The {best} {number(self.optimum)}, gap {number(self.gap, 3)}.")

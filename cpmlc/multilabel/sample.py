@@ -6,9 +6,8 @@ import numpy as np
 
 from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle
-from cpmlc.decision.modelling.problem_data import ProblemData
+from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
-from cpmlc.decision.solution import Axes
 from cpmlc.errors import InputError
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.rules import RuleSet

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cpmlc.decision.modelling.problem_data import Linear
+from cpmlc.decision.modelling.problem_data import Axes, Linear
 from cpmlc.decision.modelling.terms import Share, Subject, Vocabulary, provisional_masses
-from cpmlc.decision.solution import Axes
 from cpmlc.errors import InputError, within
 from cpmlc.validation import Names, numbers
 

@@ -12,11 +12,10 @@ from cpmlc.decision.empirical.threshold_path import Ladder
 from cpmlc.decision.empirical.thresholds import Thresholds
 from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle, untied
 from cpmlc.decision.modelling.options import Options
-from cpmlc.decision.modelling.problem_data import ProblemData
+from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.modelling.terms import ClassVocabulary
 from cpmlc.decision.rule import DecisionRule
-from cpmlc.decision.solution import Axes
 from cpmlc.decision.solvers.pricing import CellOracle
 from cpmlc.errors import InputError
 

@@ -15,8 +15,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 import numpy as np
 
 from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle
-from cpmlc.decision.modelling.problem_data import ProblemData
-from cpmlc.decision.solution import Axes
+from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.errors import InputError
 from cpmlc.validation import Names
 

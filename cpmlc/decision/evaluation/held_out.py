@@ -13,14 +13,13 @@ from cpmlc.decision.empirical.class_sample import held_out
 from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.evaluation.estimands import Estimand, distinct, require_room
 from cpmlc.decision.evaluation.rates import Sums
-from cpmlc.decision.modelling.constraint_results import FEASIBLE_WITHIN, json_ready
+from cpmlc.decision.modelling.constraint_results import FEASIBLE_WITHIN
 from cpmlc.decision.modelling.problem_data import ProblemData, Quantity, uniform_table
 from cpmlc.decision.modelling.terms import provisional_masses
-from cpmlc.decision.report import goal
 from cpmlc.decision.risk_control.hypotheses import checked_confidence
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.errors import InputError
-from cpmlc.reporting import MOST_LINES, Page, Reported, Table, number
+from cpmlc.reporting import MOST_LINES, Page, Reported, Table, json_ready, number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -212,7 +211,7 @@ class Tally:
         return Evaluation(
             self._rows,
             self._confidence,
-            goal(programme.objective),
+            programme.objective.goal,
             estimate(_OBJECTIVE, not programme.objective.maximize, -inf, inf),
             {name: estimate(name, x.upper < inf, x.lower, x.upper) for name, x in firsts.items()},
             table.reshape(self._sample.axes.shape),

@@ -15,7 +15,7 @@ from cpmlc.decision.modelling.problem_data import (
     uniform_table,
 )
 from cpmlc.errors import listing
-from cpmlc.reporting import MOST_LINES, Page, Table, number
+from cpmlc.reporting import MOST_LINES, Page, Table, json_ready, number
 
 # A constraint holds if it is broken by less than this share of its terms; rounding does that.
 FEASIBLE_WITHIN = 1e-9
@@ -60,15 +60,6 @@ class ConstraintResult:
         return {key: json_ready(value) for key, value in vars(self).items()} | {
             "vacuous": self.vacuous
         }
-
-
-def json_ready(value: Any) -> Any:
-    """A number, or a sequence of them, as JSON can hold it."""
-    if isinstance(value, tuple | list | np.ndarray):
-        return [json_ready(each) for each in value]
-    if isinstance(value, float):
-        return float(value) if abs(value) < inf else None
-    return value
 
 
 def read_constraints(

@@ -4,13 +4,15 @@ The table ``t`` has the shape (blocks, options, classes) and holds joint probabi
 read it flat, in C order. Nothing here knows what a block is, or how a rule chooses.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf, nan, prod
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from cpmlc.decision.modelling.options import Options
 
 # A denominator below this share of its largest coefficient is rounding noise: nothing is chosen.
 VANISHING = 1e-13
@@ -175,6 +177,11 @@ class Objective:
         return float(np.min(values) if self.maximize else np.max(values))
 
     @property
+    def goal(self) -> str:
+        """The objective in words."""
+        return f"{'maximize' if self.maximize else 'minimize'} {self.text}"
+
+    @property
     def sign(self) -> float:
         """The factor that turns the objective into a cost."""
         return -1.0 if self.maximize else 1.0
@@ -193,6 +200,25 @@ class ProblemData:
     objective: Objective
     constraints: tuple[Constraint, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The names along a table's axes. ``blocks`` maps what a block stands for to its names."""
+
+    options: Sequence[Hashable]
+    classes: Sequence[Hashable]
+    blocks: Mapping[str, Sequence[Hashable]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, options: Options, groups: Sequence[Hashable] | None) -> "Axes":
+        """The axes of a `DecisionProblem`."""
+        return cls(options.names, options.classes, {} if groups is None else {"group": groups})
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape in which users get the table."""
+        return tuple(map(len, (*self.blocks.values(), self.options, self.classes)))
 
 
 class Side(NamedTuple):
