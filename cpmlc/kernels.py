@@ -1,26 +1,35 @@
-"""How kernels are compiled and cached."""
+"""Kernels: loops that run as Python while their work is small, and are compiled once it is not.
 
-import logging
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+Loading numba takes longer than a small job, and compiling far longer. So each kernel gets about
+that loading time in the interpreter before it turns to `compiler`. The answers are the same.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from functools import cached_property, update_wrapper
+from time import thread_time
 from typing import Any, TypeVar, cast
 
-import numba
-from numba.core import event
-from numba.extending import is_jitted
+import numpy as np
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
+
+# The interpreter's time for each kernel, over all its calls. With 0, every kernel is compiled.
+interpreter_seconds = 0.3
+
+_MAX_INTERPRETED_ENTRIES = 50_000
+
+_interpreter = threading.local()
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function on its first call, and keep the machine code for later runs.
+    """Make a function a `Kernel`.
 
-    Kernels release the GIL and start no threads of their own, so any thread may call them.
-    A kernel may call those of other files that its own file imports by name. One that Python
+    Compiled kernels release the GIL and start no threads of their own, so any thread may call
+    them. A kernel may call those of other files that its own file imports by name. One that Python
     calls must not return a tuple of arrays, or Ctrl-C during it becomes a `SystemError`.
     """
-    return _compiled(function)
+    return cast(Function, Kernel(function, allocates=True))
 
 
 def lean_kernel(function: Function) -> Function:
@@ -28,61 +37,77 @@ def lean_kernel(function: Function) -> Function:
 
     That counting takes most of the time of a search whose small steps pass arrays around.
     """
-    return _compiled(function, _nrt=False, forceinline=True)
+    return cast(Function, Kernel(function, allocates=False))
 
 
-def _compiled(function: Function, **options: Any) -> Function:
-    options |= {"nogil": True, "no_cfunc_wrapper": True}
-    try:
-        compiled = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # Neither the install nor the user's cache folder is writable.
-        compiled = numba.njit(**options)(function)
-    # numba has no public way to ask for these. Where its insides differ, kernels do without them.
-    for adjust in (_compile_once_for_all_constants, _renew_with_callees, _load_without_runtime):
-        with suppress(AttributeError):
-            adjust(compiled)
-    return cast(Function, compiled)
+class _OutOfTimeError(Exception):
+    """A kernel has used up its time in the interpreter."""
 
 
-def _compile_once_for_all_constants(compiled: Any) -> None:
-    """numba would compile a kernel again for each constant that another passes to it."""
-    template = compiled.get_call_template
-    compiled.get_call_template = lambda arguments, keywords: template(
-        tuple(map(numba.types.unliteral, arguments)), keywords
-    )
+class Kernel:
+    """A function of numbers, arrays and tuples of these, in the part of Python that numba takes."""
+
+    def __init__(self, function: Callable[..., Any], allocates: bool) -> None:
+        update_wrapper(self, function)
+        self.function = function
+        self._allocates = allocates
+        self._spent = 0.0
+
+    def __call__(self, *arguments: Any) -> Any:
+        """Run the function, compiled unless the interpreter can be done with it soon."""
+        if (deadline := getattr(_interpreter, "deadline", None)) is not None:
+            if thread_time() > deadline:
+                raise _OutOfTimeError
+            return self.function(*arguments)
+        # Other threads may share an array of answers, which a run that is given up would reset.
+        if (
+            self._spent < interpreter_seconds
+            and threading.current_thread() is threading.main_thread()
+        ):
+            try:
+                if sum(array.size for array in _arrays(arguments)) <= _MAX_INTERPRETED_ENTRIES:
+                    return self.interpreted(arguments, interpreter_seconds - self._spent)
+            except (_OutOfTimeError, ArithmeticError):
+                pass
+            self._spent = np.inf
+        return self.compiled(*arguments)
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__
+
+    def interpreted(self, arguments: tuple[Any, ...], seconds: float) -> Any:
+        """Run as Python. A run that is given up leaves the arguments as they were."""
+        before = [(array, array.copy()) for array in _arrays(arguments) if array.flags.writeable]
+        start = thread_time()
+        _interpreter.deadline = start + seconds
+        try:
+            # numba widens small integers, where numpy would wrap them round.
+            with np.errstate(over="raise", divide="ignore", invalid="ignore"):
+                return self.function(*arguments)
+        except (_OutOfTimeError, ArithmeticError):
+            for array, entries in before:
+                array[...] = entries
+            raise
+        finally:
+            _interpreter.deadline = None
+            self._spent += thread_time() - start
+
+    @cached_property
+    def compiled(self) -> Any:
+        """numba's dispatcher, which compiles the function for each type of arguments."""
+        from cpmlc.compiler import dispatcher
+
+        return dispatcher(self.function, self._allocates)
+
+    @property
+    def _numba_type_(self) -> object:
+        """How numba sees this kernel when it compiles another that calls it."""
+        return self.compiled._numba_type_
 
 
-def _renew_with_callees(compiled: Any) -> None:
-    """Cached code contains the kernels that it calls, so it is stale when their files change."""
-    imported: list[Any] = [
-        value
-        for value in compiled.py_func.__globals__.values()
-        if is_jitted(value) and value.py_func.__module__ != compiled.py_func.__module__
-    ]
-    stamps = tuple(each._cache._cache_file._source_stamp for each in (compiled, *imported))
-    compiled._cache._cache_file._source_stamp = stamps
-
-
-def _load_without_runtime(compiled: Any) -> None:
-    """A lean kernel needs none of numba's runtime, whose start is a quarter of a short command."""
-    if compiled.targetoptions.get("_nrt") is False:
-        compiled._cache.load_overload = compiled._cache._load_overload
-
-
-@cache
-def _announce_once() -> None:
-    logging.getLogger("cpmlc").warning("cpmlc is compiling its kernels; later runs reuse them.")
-
-
-class _CompilationNotice(event.Listener):
-    """Explains the pause of a first run. numba sends no event for code found in its cache."""
-
-    def on_start(self, compilation: event.Event) -> None:
-        if compilation.data["dispatcher"].py_func.__module__.startswith("cpmlc."):
-            _announce_once()
-
-    def on_end(self, compilation: event.Event) -> None:
-        """Nothing is left to say."""
-
-
-event.register("numba:compile", _CompilationNotice())
+def _arrays(values: tuple[object, ...]) -> Iterator[np.ndarray]:
+    for value in values:
+        if isinstance(value, np.ndarray):
+            yield value
+        elif isinstance(value, tuple):
+            yield from _arrays(value)

@@ -4,9 +4,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from cpmlc import kernels
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ.setdefault("MPLBACKEND", "Agg")
+# Most tests are small, and are there for the compiled code; test_kernels.py covers the interpreter.
+kernels.interpreter_seconds = 0
 
 ROOT = Path(__file__).resolve().parents[1]
 

@@ -14,8 +14,10 @@ import cpmlc
 
 BOTH_JOBS = """
 import cpmlc
+from cpmlc import kernels
 from cpmlc.cli import main
 
+kernels.interpreter_seconds = 0
 print(cpmlc.__file__)
 assert main(["models", "--copy", "mine"]) == 0
 assert main(["solve", "mine/demographic_parity.toml"]) == 0

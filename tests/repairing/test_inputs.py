@@ -72,7 +72,7 @@ def test_rankings_from_scores_read_thresholds_as_repair_does():
         (lambda: cpmlc.repair(FRAME, FRAME), "from_edges"),
         (lambda: cpmlc.repair(FRAME, "my.rules"), "RuleSet.read"),
         (lambda: cpmlc.repair(FRAME.astype(str), RULES), "'a' of predictions holds string"),
-        (lambda: cpmlc.repair(FRAME, RULES, fixed=[[[True], [1, 2]]]), "equal length"),
+        (lambda: cpmlc.repair(FRAME, RULES, fixed=[[[True], [1, 2]]]), "differ in length"),
         (
             lambda: cpmlc.verify(FRAME[["a", "c"]], FRAME[["a", "b"]] > 1, RULES, derive=True),
             "lacks c",

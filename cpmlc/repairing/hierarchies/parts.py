@@ -54,8 +54,9 @@ def parts_of(graph: Graph, seed_starts: Indices, seeds: Indices) -> Iterator[Par
     first = 0
     while first < len(seed_starts) - 1:
         bounds = np.empty(min(len(seed_starts) - first, _SLICE), np.int64)
-        labels = np.empty(_SLICE + graph.labels, np.int64)
-        children, parents = np.empty((2, _SLICE + len(graph.parents)), np.int64)
+        labels = np.empty(min(_SLICE, len(bounds) * graph.labels) + graph.labels, np.int64)
+        links = len(graph.parents)
+        children, parents = np.empty((2, min(_SLICE, len(bounds) * links) + links), np.int64)
         room = bounds, labels, children, parents
         rows, nodes, edges = _grow(graph.starts, graph.parents, seed_starts[first:], seeds, room)
         span = slice(first, first + rows)

@@ -45,7 +45,7 @@ def tie_key(ties: Ties, rows: Rows, row: int) -> Key:
     for place in range(rows.ranked[row] + 1):
         label = ties.sequence[place]
         distance += (place - ties.place[label]) ** 2
-        draw += place * rows.lots[row, label]
+        draw += place * int(rows.lots[row, label])
         if place and not _prefers(ties, rows, row, ties.sequence[place - 1], label):
             anywhere += 1
             at_split += label == calibration or ties.sequence[place - 1] == calibration
