@@ -1,12 +1,73 @@
 """The errors and warnings that cpmlc raises."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import NamedTuple, Self
+
+
+class Parameter(NamedTuple):
+    """A parameter that a message names: alone, with a value, or with ``...`` for any value."""
+
+    name: str
+    value: object = None
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return self.name
+        return f"{self.name}={'' if self.value is ... else repr(self.value)}"
+
+
+class Message(str):
+    """Text that keeps the parameters it names as fields, so that a command can name its flags.
+
+    Start from `parameter`, and build on it with ``+`` or `join`. An f-string makes it plain text.
+    """
+
+    parts: tuple[str | Parameter, ...]
+
+    def __new__(cls, *pieces: str | Parameter) -> Self:
+        parts = tuple(part for piece in pieces for part in getattr(piece, "parts", [piece]))
+        message = super().__new__(cls, "".join(map(str, parts)))
+        message.parts = parts
+        return message
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        """The message of any exception or warning."""
+        given = error.args[0] if len(error.args) == 1 else None
+        return given if isinstance(given, cls) else cls(str(error))
+
+    def __add__(self, other: str) -> "Message":
+        return Message(self, other)
+
+    def __radd__(self, other: str) -> "Message":
+        return Message(other, self)
+
+    def join(self, texts: Iterable[str]) -> "Message":
+        return Message(*[piece for text in texts for piece in (self, text)][1:])
+
+    def spelled(self, spell: Callable[[Parameter], str]) -> str:
+        """The text, with each parameter as ``spell`` writes it."""
+        return "".join(spell(part) if isinstance(part, Parameter) else part for part in self.parts)
+
+
+def parameter(name: str, value: object = None) -> Message:
+    """A parameter's name for a message.
+
+    >>> "If these are logits, pass " + parameter("logits", True) + "."
+    'If these are logits, pass logits=True.'
+    """
+    return Message(Parameter(name, value))
 
 
 class CpmlcError(Exception):
     """The base of every error of this package."""
+
+    @property
+    def parameters(self) -> list[str]:
+        """The parameters that the message names as its cause or its remedy."""
+        return [part.name for part in Message.of(self).parts if isinstance(part, Parameter)]
 
 
 class InputError(CpmlcError, ValueError):
@@ -88,7 +149,7 @@ def within(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        error.args = (f"In {place}: {error}",)
+        error.args = (f"In {place}: " + Message.of(error),)
         raise
 
 
