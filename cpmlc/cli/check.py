@@ -17,9 +17,9 @@ from cpmlc.cli.report import Report, progress
 from cpmlc.cli.rows import SHOWN, Place, described, place_schema, table_facts, table_line
 from cpmlc.cli.streaming import each_block, keep_apart, optional
 from cpmlc.errors import InputError, listing
+from cpmlc.files.tables.joins import rearranged
 from cpmlc.files.tables.labelled import Block
-from cpmlc.files.tables.matching import rearranged
-from cpmlc.files.tables.writing import write_table
+from cpmlc.files.tables.writers import write_table
 from cpmlc.logic.checking import check_rules
 from cpmlc.logic.rules import RuleSet
 from cpmlc.repairing.annotations import LabelReport, check_labels

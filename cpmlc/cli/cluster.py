@@ -14,8 +14,8 @@ import numpy as np
 
 from cpmlc.errors import InputError
 from cpmlc.files.tables.binary import ParquetTable, Piece
+from cpmlc.files.tables.joins import blocks_with
 from cpmlc.files.tables.labelled import Block, LabelTable
-from cpmlc.files.tables.matching import blocks_with
 
 if TYPE_CHECKING:
     from cpmlc.cli.scored import Rows, Scored

@@ -16,8 +16,8 @@ from cpmlc.cli.report import Report
 from cpmlc.cli.rows import table_facts, table_line
 from cpmlc.cli.streaming import each_block, keep_apart, optional
 from cpmlc.errors import InputError
+from cpmlc.files.tables.joins import rearranged
 from cpmlc.files.tables.labelled import Block
-from cpmlc.files.tables.matching import rearranged
 from cpmlc.repairing.isotonic import consistent_scores
 from cpmlc.repairing.wording import counted
 

@@ -14,12 +14,12 @@ from cpmlc.cli.options import RepairOptions
 from cpmlc.cli.ranked import RANKED, ranked_answers
 from cpmlc.errors import InputError, suggestion
 from cpmlc.files.tables import cells
-from cpmlc.files.tables.formats import open_table
+from cpmlc.files.tables.headings import known_labels
+from cpmlc.files.tables.joins import JoinedTable, rearranged
 from cpmlc.files.tables.labelled import Block
-from cpmlc.files.tables.matching import Companion, rearranged
-from cpmlc.files.tables.names import Vocabulary
-from cpmlc.files.tables.table import Chunk
+from cpmlc.files.tables.readers import open_table, read_label_values
 from cpmlc.repairing.result import RepairResult
+from cpmlc.validation import Names
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Controls:
         return self.arguments | {"fixed": mask}
 
 
-def read_controls(ruled: Ruled, options: RepairOptions) -> tuple[Controls, Companion | None]:
+def read_controls(ruled: Ruled, options: RepairOptions) -> tuple[Controls, JoinedTable | None]:
     """The controls, and the table of fixed cells if there is one."""
     source, known = ruled.source, _known(ruled)
     if options.logits and source.shape in RANKED:
@@ -66,14 +66,14 @@ def read_controls(ruled: Ruled, options: RepairOptions) -> tuple[Controls, Compa
         "random_state": options.seed,
     }
     if options.fixed and len(options.fixed) == 1 and _is_file(options.fixed[0], known):
-        fixed = Companion(open_sets(Path(options.fixed[0]), source, ruled.rules), source)
+        fixed = JoinedTable(open_sets(Path(options.fixed[0]), source, ruled.rules), source)
         if fixed.source.shape in RANKED:
             raise InputError(f"--fixed needs a table of 0 and 1; this holds {fixed.source.shape}.")
         for label in fixed.source.labels:
             _label(label, "--fixed", known)
         return Controls(ruled, arguments, fixed.source.labels), fixed
     if options.fixed:
-        columns = Vocabulary(ruled.labels, ruled.rules.aliases)
+        columns = known_labels(ruled.labels, ruled.rules.aliases)
         names = [_label(name, "--fixed", columns) for name in names_in(options.fixed)]
         arguments["fixed"] = np.isin(ruled.labels, names)
     return Controls(ruled, arguments, ()), None
@@ -147,41 +147,25 @@ def _pairs(value: str) -> list[tuple[str | None, str]]:
     if not _exists(value):
         parts = (item.rpartition("=") for item in names_in([value]))
         return [(name if sign else None, number) for name, sign, number in parts]
-    table = open_table(value)
-    rows = Chunk.joined([*table.chunks()] or [table.head])
-    columns = {at: words for at in range(len(table.names)) if any(words := rows.words(at))}
-    numeric = [at for at in columns if cells.is_value(columns[at][0])]
-    if len(rows) == 1 and len(numeric) == len(columns):  # One row, under the labels.
-        named = table.dialect.header
-        return [(table.names[at] if named else None, columns[at][0]) for at in numeric]
-    if len(columns) > 2 and table.names[0] == "" and 0 in numeric:
-        del columns[0], numeric[0]  # The index that pandas wrote.
-    if not 1 <= len(numeric) <= 2 or (len(numeric) == 2 < len(columns)):
-        raise InputError(
-            f"{value}: expected two columns, label and value, or one row under labels."
-        )
-    rows.numbers(numeric[-1:])  # Names the line of a faulty cell.
-    others = [at for at in columns if at not in numeric] + numeric[:-1]
-    names = columns[others[0]] if others else [None] * len(rows)
-    return list(zip(names, columns[numeric[-1]], strict=True))
+    return read_label_values(open_table(value))
 
 
-def _known(ruled: Ruled) -> Vocabulary:
-    return Vocabulary(ruled.rules.bind(ruled.labels, ruled.derive).labels, ruled.rules.aliases)
+def _known(ruled: Ruled) -> Names:
+    return known_labels(ruled.rules.bind(ruled.labels, ruled.derive).labels, ruled.rules.aliases)
 
 
-def _for_each(values: Any, known: Vocabulary) -> dict[str, float]:
-    return values if isinstance(values, dict) else dict.fromkeys(known.labels, values)
+def _for_each(values: Any, known: Names) -> dict[str, float]:
+    return values if isinstance(values, dict) else dict.fromkeys(known.texts, values)
 
 
-def _label(name: str, flag: str, known: Vocabulary) -> str:
-    if (label := known.find(name)) is None:
-        raise InputError(f"{flag}: {name!r} is no label or file.{suggestion(name, known.labels)}")
+def _label(name: str, flag: str, known: Names) -> str:
+    if (label := known.get(name)) is None:
+        raise InputError(f"{flag}: {name!r} is no label or file.{suggestion(name, known.texts)}")
     return label
 
 
-def _is_file(value: str, known: Vocabulary) -> bool:
-    return known.find(value) is None and _exists(value)
+def _is_file(value: str, known: Names) -> bool:
+    return known.get(value) is None and _exists(value)
 
 
 def _exists(value: str) -> bool:

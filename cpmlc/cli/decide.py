@@ -17,9 +17,9 @@ from cpmlc.cli.streaming import each_block, keep_apart, optional
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.errors import InputError, listing
+from cpmlc.files.tables.joins import rearranged
 from cpmlc.files.tables.labelled import Block
-from cpmlc.files.tables.matching import rearranged
-from cpmlc.files.tables.writing import write_table
+from cpmlc.files.tables.writers import write_table
 from cpmlc.reporting import MOST_LINES
 
 DECISION = "decision"

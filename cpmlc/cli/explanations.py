@@ -12,7 +12,7 @@ import pyarrow as pa
 from cpmlc.cli.rows import Place, described, place_schema
 from cpmlc.files.output import whole_file
 from cpmlc.files.tables.labelled import Block, LabelTable
-from cpmlc.files.tables.writing import names_a_table, write_table
+from cpmlc.files.tables.writers import names_a_table, write_table
 from cpmlc.repairing.result import RepairResult
 
 if TYPE_CHECKING:

@@ -12,17 +12,20 @@ from cpmlc.cli.options import RuleOptions, TableOptions
 from cpmlc.cli.ranked import RANKED, read_ranked
 from cpmlc.cli.report import progress
 from cpmlc.errors import InputError, listing, suggestion
-from cpmlc.files.tables.classes import read_classes
-from cpmlc.files.tables.columns import ColumnTable
-from cpmlc.files.tables.formats import open_table
+from cpmlc.files.tables.headings import known_labels
+from cpmlc.files.tables.joins import rearranged
 from cpmlc.files.tables.labelled import Block, LabelTable, Request
-from cpmlc.files.tables.matching import rearranged
-from cpmlc.files.tables.names import Vocabulary
-from cpmlc.files.tables.shapes import read_shape
-from cpmlc.files.tables.table import Table
-from cpmlc.files.tables.wide import like_labels
+from cpmlc.files.tables.readers import (
+    label_like_columns,
+    open_table,
+    read_classes,
+    read_column,
+    read_shape,
+)
+from cpmlc.files.tables.table import TableFile
 from cpmlc.files.text import read_text
 from cpmlc.logic.rules import RuleSet
+from cpmlc.validation import Names
 
 Values = Literal["probabilities", "sets", "numbers"]
 
@@ -118,7 +121,7 @@ def open_sets(
     ``column`` holds the sets. Without a ``path`` it is the main table's: a column of lists or, in
     the long shape, of 0 and 1.
     """
-    known = Vocabulary(dict.fromkeys([*main.labels, *rules.labels]), rules.aliases)
+    known = known_labels(dict.fromkeys([*main.labels, *rules.labels]), rules.aliases)
     with progress(f"Reading {path or column}"):
         table = main.table if path is None else _open(path, TableOptions(), known, "sets")
         ids = [name for name in main.request.ids if table.find(name) is not None]
@@ -143,19 +146,19 @@ def open_classes(
     """A table of class scores; see `read_classes`. The columns ``aside`` hold no scores."""
     request = _request(reading, RuleSet(), "numbers" if logits else "probabilities", True, aside)
     with progress(f"Reading {path}"):
-        return read_classes(_open(path, reading, Vocabulary(classes)), request, classes)
+        return read_classes(_open(path, reading, known_labels(classes)), request, classes)
 
 
 def open_column_each(
     path: Path, names: Iterable[object], unless: Sequence[str]
 ) -> LabelTable | None:
     """A second table with a column for each name; None if it has not, or has one of ``unless``."""
-    known = Vocabulary(names)
+    known = known_labels(names)
     table = _open(path, TableOptions(), known)
-    named = table.dialect.header and None not in map(table.find, known.labels)
-    by_position = table.dialect.format == "npy" and len(table.names) == len(known.labels)
+    named = table.dialect.header and None not in map(table.find, known.texts)
+    by_position = table.dialect.format == "npy" and len(table.names) == len(known.texts)
     if by_position or (named and all(table.find(heading) is None for heading in unless)):
-        return read_classes(table, Request(shape="wide"), known.labels)
+        return read_classes(table, Request(shape="wide"), known.texts)
     return None
 
 
@@ -166,9 +169,9 @@ def open_column(
     headings: Sequence[str],
     known: Iterable[object],
 ) -> LabelTable:
-    """A second table with one text for each row; see `ColumnTable`."""
-    request = Request(Vocabulary(known), columns=[] if column is None else [column])
-    return ColumnTable(_open(path, TableOptions(), request.known), request, main.table, headings)
+    """A second table with one text for each row; see `read_column`."""
+    request = Request(known_labels(known), columns=[] if column is None else [column])
+    return read_column(_open(path, TableOptions(), request.known), request, main.table, headings)
 
 
 def require_labels(source: LabelTable, labels: Sequence[object]) -> None:
@@ -218,12 +221,12 @@ def _split(text: str) -> list[str]:
 def _open(
     path: Path,
     reading: TableOptions,
-    known: Vocabulary,
+    known: Names,
     values: Values = "numbers",
     xml: Path | None = None,
-) -> Table:
+) -> TableFile:
     if values == "sets":
-        from cpmlc.files.tables.dataset import open_dataset  # It loads pandas and scipy.
+        from cpmlc.files.datasets import open_dataset  # It loads pandas and scipy.
 
         if dataset := open_dataset(path, names_in(reading.labels), xml):
             return dataset
@@ -231,15 +234,15 @@ def _open(
     return open_table(name, reading.header, reading.sheet, known)
 
 
-def _labelled(table: Table, request: Request) -> LabelTable:
+def _labelled(table: TableFile, request: Request) -> LabelTable:
     if table.dialect.format == "dataset":  # It has only labels, and --labels has chosen them.
         names = [table.names[column] for column in request.candidates(table)]
         request = replace(request, columns=names, labels=(), shape="wide")
     return read_ranked(table, request) or read_shape(table, request)
 
 
-def _vocabulary(rules: RuleSet) -> Vocabulary:
-    return Vocabulary(rules.labels, rules.aliases)
+def _vocabulary(rules: RuleSet) -> Names:
+    return known_labels(rules.labels, rules.aliases)
 
 
 def _request(
@@ -262,13 +265,13 @@ def _request(
     )
 
 
-def _names_for_numbers(table: Table, request: Request, rules: RuleSet) -> list[str]:
+def _names_for_numbers(table: TableFile, request: Request, rules: RuleSet) -> list[str]:
     """Where clauses only number their labels, a table's label columns name them in order."""
     order = rules.column_order or ()
     numbered = order[:1] in (("1",), ("y_0",)) and not request.labels
     if not numbered or not table.dialect.header or None not in map(table.find, order):
         return []
-    names = [table.names[at] for at in like_labels(table, request, request.candidates(table), [])]
+    names = label_like_columns(table, request)
     if len(names) != len(order):
         return []
     table.note(f"The numbered labels of the rules are its columns in order: {listing(names)}.")

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cpmlc.errors import InputError
 from cpmlc.files.tables.labelled import Block, LabelTable, Request
-from cpmlc.files.tables.table import Chunk, Table
+from cpmlc.files.tables.table import Chunk, TableFile
 from cpmlc.files.tables.wide import WideTable
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
@@ -23,7 +23,7 @@ class RankingTable(LabelTable):
 
     shape = "rankings"
 
-    def __init__(self, table: Table, request: Request, column: int) -> None:
+    def __init__(self, table: TableFile, request: Request, column: int) -> None:
         super().__init__(table, request, [column])
         self._typed: Sequence[str] | None = request.labels or None
         self._typed = self._parsed(table.head.take(slice(1))).labels or ()
@@ -55,7 +55,7 @@ class PreferenceTable(LabelTable):
 
     shape = "preferences"
 
-    def __init__(self, table: Table, request: Request, pairs: PairColumns) -> None:
+    def __init__(self, table: TableFile, request: Request, pairs: PairColumns) -> None:
         super().__init__(table, request, pairs.places)
         self._pairs, headings = pairs, [table.names[column] for column in pairs.places]
         self._cells = WideTable(table, replace(request, values="numbers"), pairs.places, headings)
@@ -72,7 +72,7 @@ class PreferenceTable(LabelTable):
         return self._cells.answered(block, self._pairs.cells(answers.wins), self._cells.labels)
 
 
-def read_ranked(table: Table, request: Request) -> LabelTable | None:
+def read_ranked(table: TableFile, request: Request) -> LabelTable | None:
     """The table as rankings or as preferences; None if it is neither."""
     if request.shape or request.columns:
         return None

@@ -19,7 +19,7 @@ from cpmlc.cli.rows import SHOWN, Place, described, table_facts, table_line
 from cpmlc.cli.streaming import each_block, keep_apart, optional
 from cpmlc.errors import InputError
 from cpmlc.files.tables.labelled import Block
-from cpmlc.files.tables.writing import write_table
+from cpmlc.files.tables.writers import write_table
 from cpmlc.ranking.tables import RANKING
 from cpmlc.repairing.repair import repair
 from cpmlc.repairing.result import RepairResult

@@ -21,14 +21,14 @@ from cpmlc.cli.inputs import (
 from cpmlc.cli.options import CaseOptions, TableOptions
 from cpmlc.errors import InputError
 from cpmlc.files.tables.columns import Choices, ReadColumn, by_text, read_groups, read_weights
-from cpmlc.files.tables.labelled import Block, LabelTable
-from cpmlc.files.tables.matching import (
-    ColumnCompanion,
-    Companion,
-    OneHotCompanion,
-    SetCompanion,
+from cpmlc.files.tables.joins import (
+    JoinedColumn,
+    JoinedOneHot,
+    JoinedSets,
+    JoinedTable,
     rearranged,
 )
+from cpmlc.files.tables.labelled import Block, LabelTable
 from cpmlc.logic.rules import RuleSet
 
 # For the truth, the groups and the weights: what a file may call their column.
@@ -120,7 +120,7 @@ class Scored:
 
     source: LabelTable
     read: RowReader
-    companions: tuple[Companion | None, ...]
+    companions: tuple[JoinedTable | None, ...]
 
     @property
     def notes(self) -> list[str]:
@@ -184,15 +184,15 @@ class ScoreFile:
             read_weights,
         ]
         columns: list[tuple[int, ReadColumn] | None] = [None] * 3
-        companions: list[Companion | None] = [None] * 3
+        companions: list[JoinedTable | None] = [None] * 3
         for at, (place, known) in enumerate(zip(self._locations, (names, groups, ()), strict=True)):
             if multilabel and at == 0 and any(place):
                 companions[at] = label_sets_at(place, source, names)
             elif at == 0 and (one_hot := _one_hot(place, names)):
-                companions[at] = OneHotCompanion(one_hot, source, names)
+                companions[at] = JoinedOneHot(one_hot, source, names)
             elif place.file:
                 other = open_column(place.file, place.column, source, _HEADINGS[at], known or ())
-                companions[at] = ColumnCompanion(other, source, readers[at])
+                companions[at] = JoinedColumn(other, source, readers[at])
             elif place.column is not None:
                 columns[at] = source.table.index(place.column), readers[at]
         read = RowReader(tuple(names), multilabel, self.logits, tuple(columns))
@@ -208,11 +208,11 @@ class ScoreFile:
         return [*self.aside, *own]
 
 
-def label_sets_at(place: Location, main: LabelTable, labels: Sequence[Hashable]) -> SetCompanion:
+def label_sets_at(place: Location, main: LabelTable, labels: Sequence[Hashable]) -> JoinedSets:
     """The label sets that go with the rows of a table of scores."""
     source = open_sets(place.file, main, RuleSet(labels=labels), place.column)
     require_labels(source, labels)
-    return SetCompanion(source, main, list(map(str, labels)))
+    return JoinedSets(source, main, list(map(str, labels)))
 
 
 def _one_hot(place: Location, classes: Sequence[Hashable]) -> LabelTable | None:

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from cpmlc.cli.cluster import answers_on, connected
 from cpmlc.cli.report import progress
 from cpmlc.errors import InputError
+from cpmlc.files.tables.joins import JoinedTable, blocks_with
 from cpmlc.files.tables.labelled import LabelTable
-from cpmlc.files.tables.matching import Companion, blocks_with
 
 Answer = TypeVar("Answer")
 
@@ -19,7 +19,7 @@ def each_block(
     title: str,
     work: Callable[..., Answer],
     source: LabelTable,
-    *companions: Companion | None,
+    *companions: JoinedTable | None,
     scheduler: str | None = None,
 ) -> Iterator[Iterator[Answer]]:
     """The answers of ``work`` for each block, in order, under a progress bar.

@@ -16,9 +16,9 @@ from cpmlc.cli.report import Report
 from cpmlc.cli.rows import SHOWN, Place, described, table_facts, table_line
 from cpmlc.cli.streaming import each_block, keep_apart, optional
 from cpmlc.errors import InputError, listing, suggestion
+from cpmlc.files.tables.joins import JoinedSets, JoinedTable
 from cpmlc.files.tables.labelled import Block, LabelTable
-from cpmlc.files.tables.matching import Companion, SetCompanion
-from cpmlc.files.tables.writing import write_table
+from cpmlc.files.tables.writers import write_table
 from cpmlc.repairing.verification import Verification, verify
 from cpmlc.repairing.wording import counted
 
@@ -49,7 +49,7 @@ def run(
     answers = open_sets(candidate, source, ruled.rules)
     labels = _judged_labels(ruled, answers)
     ranked = answers.shape in RANKED
-    given = Companion(answers, source) if ranked else SetCompanion(answers, source, labels)
+    given = JoinedTable(answers, source) if ranked else JoinedSets(answers, source, labels)
     work = partial(verify_block, controls, bool(output))
     sums: Counter[str] = Counter()
     worst: list[Place] = []

@@ -17,8 +17,8 @@ from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.errors import InputError
 from cpmlc.files.tables.columns import Choices
+from cpmlc.files.tables.joins import JoinedColumn, JoinedTable
 from cpmlc.files.tables.labelled import Block, LabelTable
-from cpmlc.files.tables.matching import ColumnCompanion, Companion
 
 _HEADINGS = (DECISION, "prediction", "predicted", "pred", "y_pred", "option")
 
@@ -65,8 +65,8 @@ def _decisions(place: Location, options: Options, block: Block) -> tuple[np.ndar
     source = None if place.column else open_column_each(place.file, known, _HEADINGS)
     if source is None:
         source = open_column(place.file, place.column, main, _HEADINGS, known)
-        return ColumnCompanion(source, main, read).all_values_for(block), source
-    given = Companion(source, main)
+        return JoinedColumn(source, main, read).all_values_for(block), source
+    given = JoinedTable(source, main)
     sums = given.whole.values.sum(axis=1)
     for row in np.flatnonzero(~(abs(sums - 1) < 0.01))[:1]:
         cause = f"the options' probabilities must sum to one, and sum to {sums[row]:g}."

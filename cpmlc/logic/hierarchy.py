@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from cpmlc.errors import CpmlcWarning, InputError, listing
-from cpmlc.files.hierarchy import DISJOINT, Hierarchy
+from cpmlc.files.rules.hierarchy import DISJOINT, Hierarchy
 from cpmlc.logic.formula import Count, Formula, Implies, Label, Or
 from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet

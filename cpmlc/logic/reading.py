@@ -7,16 +7,13 @@ from collections.abc import Iterable
 from functools import reduce
 
 from cpmlc.errors import CpmlcWarning, InputError, ParseError, listing, suggestion
-from cpmlc.files.audioset import parse_audioset
-from cpmlc.files.clus import parse_clus
-from cpmlc.files.dimacs import parse_dimacs
-from cpmlc.files.edge_list import parse_edge_list, read_edge_table
-from cpmlc.files.formats import FORMATS, detect_format
-from cpmlc.files.hierarchy import Hierarchy, content_lines
-from cpmlc.files.mulan_xml import parse_mulan_xml
-from cpmlc.files.obo import parse_obo
-from cpmlc.files.path_list import parse_path_list
-from cpmlc.files.pishield import parse_pishield
+from cpmlc.files.rules.clauses import parse_dimacs, parse_pishield
+from cpmlc.files.rules.declared import parse_clus, parse_mulan_xml
+from cpmlc.files.rules.formats import FORMATS, detect_format
+from cpmlc.files.rules.hierarchy import Hierarchy, content_lines
+from cpmlc.files.rules.nested import parse_audioset
+from cpmlc.files.rules.obo import parse_obo
+from cpmlc.files.rules.taxonomy import parse_edge_list, parse_path_list, read_edge_table
 from cpmlc.files.text import FilePath, format_suffix, read_text
 from cpmlc.logic.hierarchy import edge_rules, family_rules
 from cpmlc.logic.rules import RuleSet

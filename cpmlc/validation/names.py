@@ -16,6 +16,7 @@ from cpmlc.validation.containers import is_frame
 if TYPE_CHECKING:
     import pandas as pd
 
+_TRUTHS = {"true": "1", "false": "0"}
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 
 
@@ -34,7 +35,8 @@ class Names:
     aliases
         Other names for some of the known ones.
     loose
-        Also match names that are equal once `folded`, as suits what people type into files.
+        Match names that are equal once `folded`, as suits what people type into files. Codes
+        such as ``250.1`` and ``250.10`` then stay apart.
     """
 
     def __init__(
@@ -45,9 +47,10 @@ class Names:
         loose: bool = False,
     ) -> None:
         self.known = tuple(known)
+        self.texts = tuple(map(str, self.known))
         self.kind = kind
         self._loose = loose
-        own = {str(name): at for at, name in reversed(list(enumerate(self.known)))}
+        own = {text: at for at, text in reversed(list(enumerate(self.texts)))}
         others = {alias: own[name] for alias, name in (aliases or {}).items() if name in own}
         self._by_text = others | own
 
@@ -60,8 +63,17 @@ class Names:
         text = str(name)
         position = self._by_text.get(text)
         if position is None and self._loose:
-            position = self._by_text.get(text.strip(), self._by_folded.get(folded(text)))
+            return self._by_text.get(text.strip(), self._by_folded.get(_loosely(text)))
         return self._by_value.get(_value(text)) if position is None else position
+
+    def get(self, name: object) -> str | None:
+        """The text of the known name that this one stands for, or None."""
+        position = self.find(name)
+        return None if position is None else self.texts[position]
+
+    def spelling(self, name: str) -> str:
+        """As `get`, but an unknown name stands for itself, without its padding."""
+        return self.get(name) or unicodedata.normalize("NFC", name.strip())
 
     def index(self, name: object) -> int:
         """The name's position; an unknown name raises an error that offers the nearest."""
@@ -76,10 +88,10 @@ class Names:
 
     @cached_property
     def _by_folded(self) -> dict[Hashable, int]:
-        return self._unambiguous(folded)
+        return self._unambiguous(_loosely)
 
     def _unambiguous(self, key: Callable[[str], Hashable]) -> dict[Hashable, int]:
-        keys = [key(str(name)) for name in self.known]
+        keys = list(map(key, self.texts))
         counts = Counter(keys)
         return {each: at for at, each in enumerate(keys) if counts[each] == 1 and each is not None}
 
@@ -91,8 +103,12 @@ def folded(name: str) -> str:
     return re.sub(r"(?<!^)[\s-]+", "_", text)
 
 
+def _loosely(name: str) -> str:
+    return _TRUTHS.get(text := folded(name), text)
+
+
 def _value(name: str) -> Decimal | None:
-    text = {"true": "1", "false": "0"}.get(name.casefold(), name)
+    text = _TRUTHS.get(name.casefold(), name)
     return Decimal(text) if _NUMBER.fullmatch(text) else None
 
 

@@ -38,4 +38,4 @@ def small_chunks(monkeypatch):
     """Make every table of more than a few rows come in several chunks."""
     monkeypatch.setattr("cpmlc.files.tables.delimited._BLOCK_CHARACTERS", 200)
     monkeypatch.setattr("cpmlc.files.tables.delimited._BLOCK_CHARACTERS_PER_COLUMN", 1)
-    monkeypatch.setattr("cpmlc.files.tables.table.Table.chunk_rows", 17)
+    monkeypatch.setattr("cpmlc.files.tables.table.TableFile.chunk_rows", 17)

@@ -10,7 +10,7 @@ from sklearn.datasets import load_svmlight_file
 
 from cpmlc import InputError, read_dataset
 from cpmlc.errors import LimitError
-from cpmlc.files.datasets import is_dataset
+from cpmlc.files.datasets.dataset import is_dataset
 
 PETS = """% Pets, with a quirk on nearly every line.
 @RELATION 'pets: -C -2'

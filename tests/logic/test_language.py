@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from cpmlc import CpmlcError, InfeasibleError, InputError, RuleSet
 from cpmlc.errors import LimitError, ParseError
-from cpmlc.files.dimacs import parse_dimacs
-from cpmlc.files.pishield import parse_pishield
+from cpmlc.files.rules.clauses import parse_dimacs, parse_pishield
 from cpmlc.logic import Label, at_least, at_most, exactly, excludes
 from tests.logic.oracles import random_formula
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from cpmlc import CpmlcError, CpmlcWarning, InputError, RuleSet
 from cpmlc.errors import LimitError
-from cpmlc.files import hierarchy
-from cpmlc.files.formats import FORMATS
+from cpmlc.files.rules import hierarchy
+from cpmlc.files.rules.formats import FORMATS
 
 OBO = r"""format-version: 1.2
 

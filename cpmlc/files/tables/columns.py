@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from cpmlc.errors import InputError, listing, suggestion
 from cpmlc.files.tables import cells
+from cpmlc.files.tables.headings import is_identifier, is_index, known_labels
 from cpmlc.files.tables.labelled import ANSWER_PREFIX, Block, LabelTable, Request
-from cpmlc.files.tables.names import Vocabulary, folded, is_identifier, is_index
-from cpmlc.files.tables.table import Chunk, Table
+from cpmlc.files.tables.table import Chunk, TableFile
+from cpmlc.validation import Names, folded
 
 # Gives the values of a column, or an error that names the first faulty cell. It can be pickled.
 ReadColumn = Callable[[Chunk, int], np.ndarray]
@@ -28,7 +29,7 @@ class ColumnTable(LabelTable):
     shape = "column"
 
     def __init__(
-        self, table: Table, request: Request, main: Table, headings: Sequence[str]
+        self, table: TableFile, request: Request, main: TableFile, headings: Sequence[str]
     ) -> None:
         names, columns = table.names, [table.index(name) for name in request.columns]
         # Our own answer stands under another name where the input had one already.
@@ -63,7 +64,7 @@ class Choices:
     """
 
     def __init__(self, known: Mapping[str, Hashable], kind: str, by_position: bool = True) -> None:
-        self._known, self._kind, self._spelling = known, kind, Vocabulary(known)
+        self._known, self._kind, self._spelling = known, kind, known_labels(known)
         values = {text: _number(text) for text in known}
         numbers = {
             text: x for text, x in values.items() if x is not None and re.search(r"\d", text)
@@ -91,7 +92,7 @@ class Choices:
 
     def spelled(self, word: str) -> str | None:
         """The known text that a cell spells, if any."""
-        return self._spelling.find(word)
+        return self._spelling.get(word)
 
 
 def by_text(names: Iterable[Hashable]) -> dict[str, Hashable]:
@@ -126,13 +127,13 @@ def _number(text: str) -> float | None:
     return None if value is None or math.isnan(value) else value
 
 
-def _narrowed(table: Table, columns: list[int], known: Vocabulary, main: Table) -> list[int]:
+def _narrowed(table: TableFile, columns: list[int], known: Names, main: TableFile) -> list[int]:
     if not table.dialect.header:
         return columns[1:] if len(columns) == 2 else columns
     shared = set(map(folded, main.names))
     columns = [at for at in columns if folded(table.names[at]) not in shared] or columns
     sample = table.head.take(slice(1000))
-    columns = [at for at in columns if all(map(known.find, set(sample.words(at))))] or columns
+    columns = [at for at in columns if all(map(known.get, set(sample.words(at))))] or columns
     names = set(sample.words(columns[0]))
     keyed = len(names) == len(sample) and not any(map(cells.is_value, names))
     return columns[1:] if len(columns) == 2 and keyed else columns

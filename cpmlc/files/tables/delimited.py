@@ -20,9 +20,8 @@ from pyarrow import csv as arrow_csv
 
 from cpmlc.errors import InputError, LimitError
 from cpmlc.files.tables.cells import has_decimal_commas, is_value
-from cpmlc.files.tables.header import SAMPLE_ROWS, Judge, find_start
-from cpmlc.files.tables.names import is_identifier
-from cpmlc.files.tables.table import MOST_CHUNK_ROWS, Chunk, Dialect, Table, positional_names
+from cpmlc.files.tables.headings import SAMPLE_ROWS, Judge, find_start, is_identifier
+from cpmlc.files.tables.table import MOST_CHUNK_ROWS, Chunk, Dialect, TableFile, positional_names
 from cpmlc.files.text import decoded, open_file, open_text, unpacked
 
 MAX_LINE_CHARACTERS = 20_000_000
@@ -35,7 +34,7 @@ _CAFA_LINE = re.compile(r"(AUTHOR|MODEL|KEYWORDS|ACCURACY)[ \t]|END\s*$")
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
 
 
-class DelimitedTable(Table):
+class DelimitedTable(TableFile):
     """A text table. Every cell is kept as the text that was typed."""
 
     unit = "line"

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from cpmlc.errors import InputError
-from cpmlc.files.tables.names import Vocabulary, is_identifier, is_index
-from cpmlc.files.tables.table import Chunk, Table, Write
-from cpmlc.files.tables.writing import answer_field, write_table
+from cpmlc.files.tables.headings import is_identifier, is_index, known_labels
+from cpmlc.files.tables.table import Chunk, TableFile, Write
+from cpmlc.files.tables.writers import answer_field, write_table
 from cpmlc.files.text import FilePath
-from cpmlc.validation import ROUNDING_NOISE
+from cpmlc.validation import ROUNDING_NOISE, Names
 
 # An answer whose name a column of the input has taken gets this in front.
 ANSWER_PREFIX = "cpmlc_"
@@ -39,7 +39,7 @@ class Request:
         The command-line options of those names.
     """
 
-    known: Vocabulary = field(default_factory=Vocabulary)
+    known: Names = field(default_factory=known_labels)
     values: Literal["probabilities", "sets", "numbers"] = "probabilities"
     only_known: bool = False
     order: Sequence[str] = ()
@@ -49,7 +49,7 @@ class Request:
     ids: Sequence[str] = ()
     shape: str | None = None
 
-    def candidates(self, table: Table) -> list[int]:
+    def candidates(self, table: TableFile) -> list[int]:
         """The columns that the user has not set aside."""
         aside = {table.index(name) for name in (*self.ignore, *self.ids)}
         return [column for column in range(len(table.names)) if column not in aside]
@@ -146,7 +146,7 @@ class LabelTable(ABC):
     unlisted: Literal["zero", "free"] | None = None
     in_order = True
 
-    def __init__(self, table: Table, request: Request, columns: Sequence[int]) -> None:
+    def __init__(self, table: TableFile, request: Request, columns: Sequence[int]) -> None:
         self.table, self.request, self.columns = table, request, list(columns)
         self.labels: list[str] = []
         self.id_columns = [table.index(name) for name in request.ids] or self._guess_ids()

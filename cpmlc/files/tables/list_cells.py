@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from cpmlc.files.tables import cells
-from cpmlc.files.tables.names import Vocabulary, is_label_heading, is_score_heading
+from cpmlc.files.tables.headings import is_label_heading, is_score_heading
+from cpmlc.validation import Names
 
 _PYTHON_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,:\[\]{}'"]+|\S""")
 _SEPARATORS = "|;, "
@@ -78,7 +79,7 @@ class Style:
         return int(name) if self.numbered and cells.is_whole_number(name) else name
 
 
-def style_of(texts: Sequence[str], known: Vocabulary) -> Style:
+def style_of(texts: Sequence[str], known: Names) -> Style:
     """The style of a column, judged by some of its cells."""
     values = []
     for text in texts:
@@ -104,14 +105,14 @@ def style_of(texts: Sequence[str], known: Vocabulary) -> Style:
     return Style()
 
 
-def _separator(texts: list[str], known: Vocabulary) -> str:
+def _separator(texts: list[str], known: Names) -> str:
     """The mark that parts known labels. Where none is known, the first that parts anything."""
-    texts = [text for text in texts if known.find(text) is None]
+    texts = [text for text in texts if known.get(text) is None]
     for mark in _SEPARATORS:
         split = [text.split(mark) for text in texts if mark in text]
-        if known.labels and mark != "|":
+        if known.texts and mark != "|":
             # A space also stands within names: "hot dog" is no list, though "dog" is known.
-            found = [sum(known.find(name) is not None for name in names) for names in split]
+            found = [sum(known.get(name) is not None for name in names) for names in split]
             split = split if max(found, default=0) > (mark == " ") else []
         elif mark == " " and split:
             words = [word for text in texts for word in text.split()]

@@ -14,10 +14,10 @@ from scipy.sparse import csr_array
 
 from cpmlc.errors import InputError
 from cpmlc.files.tables import cells
+from cpmlc.files.tables.headings import LabelIndex
 from cpmlc.files.tables.labelled import Block, LabelTable, Request, is_binary, written_values
 from cpmlc.files.tables.list_cells import Pairs, Style
-from cpmlc.files.tables.names import LabelIndex
-from cpmlc.files.tables.table import Chunk, Table
+from cpmlc.files.tables.table import Chunk, TableFile
 
 
 class ListTable(LabelTable):
@@ -25,7 +25,7 @@ class ListTable(LabelTable):
 
     shape = "lists"
 
-    def __init__(self, table: Table, request: Request, column: int, style: Style) -> None:
+    def __init__(self, table: TableFile, request: Request, column: int, style: Style) -> None:
         super().__init__(table, request, [column])
         if style.kind == "vector":
             style = replace(style, keys=self._vector_labels(style))
@@ -109,7 +109,7 @@ class ListTable(LabelTable):
 
     def _vector_labels(self, style: Style) -> tuple[str, ...]:
         known = self.request.known
-        numbered = not known.labels or any(map(known.find, style.keys))
+        numbered = not known.texts or any(map(known.get, style.keys))
         names = self.request.labels or self.request.order or (style.keys if numbered else ())
         if len(names) != len(style.keys):
             raise InputError(

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,10 @@ from scipy.sparse import csr_array
 
 from cpmlc.errors import InputError, listing
 from cpmlc.files.tables import cells
+from cpmlc.files.tables.headings import LabelIndex, is_identifier, is_index
 from cpmlc.files.tables.labelled import Block, LabelTable, Request, is_binary, written_values
-from cpmlc.files.tables.names import LabelIndex, is_identifier, is_index
-from cpmlc.files.tables.spill import spilling
-from cpmlc.files.tables.table import Chunk, Table, Write
-from cpmlc.files.tables.writing import write_table
+from cpmlc.files.tables.table import Chunk, TableFile, Write
+from cpmlc.files.tables.writers import write_table
 from cpmlc.files.text import FilePath
 
 
@@ -29,7 +30,7 @@ class LongTable(LabelTable):
 
     shape = "long"
 
-    def __init__(self, table: Table, request: Request, label: int, score: int | None) -> None:
+    def __init__(self, table: TableFile, request: Request, label: int, score: int | None) -> None:
         self._label, self._score = label, score
         super().__init__(table, request, [label] if score is None else [label, score])
         self.unlisted = "zero" if score is None else "free"
@@ -141,7 +142,7 @@ class LongTable(LabelTable):
         codes = names.dictionary_encode()
         distinct = codes.dictionary.to_pylist()
         for name in distinct:
-            if "|" in name and not self.request.shape and self.request.known.find(name) is None:
+            if "|" in name and not self.request.shape and self.request.known.get(name) is None:
                 cause = f"{name[:40]!r} looks like a list. Say which with --shape lists or long."
                 raise chunk.error(pc.index(names, name).as_py(), self._label, cause)
         places = np.array([self._index.place(name) for name in distinct], int)
@@ -210,3 +211,56 @@ def _with_lines(data: pa.Table, lines: np.ndarray) -> pa.Table:
 def _split_lines(data: pa.Table) -> tuple[pa.Table, np.ndarray]:
     last = data.num_columns - 1
     return data.remove_column(last), data.column(last).to_numpy()
+
+
+class Spill:
+    """Numbered piles of rows. Each keeps its rows in the order in which they were added."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._piles: set[int] = set()
+
+    def add(self, data: pa.Table, piles: np.ndarray) -> None:
+        """Put each row on its pile."""
+        order = np.argsort(piles, kind="stable")
+        numbers, starts = np.unique(piles[order], return_index=True)
+        for pile, rows in zip(numbers.tolist(), np.split(order, starts[1:]), strict=False):
+            self._piles.add(pile)
+            with (
+                _temporary_space(),
+                (self._folder / str(pile)).open("ab") as file,
+                pa.ipc.new_stream(file, data.schema) as stream,
+            ):
+                stream.write_table(data.take(rows))
+
+    def __len__(self) -> int:
+        return len(self._piles)
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        for pile in sorted(self._piles):
+            path, parts = self._folder / str(pile), []
+            with path.open("rb") as file:
+                while file.peek(1):
+                    parts.append(pa.ipc.open_stream(file).read_all())
+            path.unlink()
+            yield pa.concat_tables(parts).combine_chunks()
+
+
+@contextmanager
+def spilling() -> Iterator[Spill]:
+    """Empty piles, whose files are removed at the end."""
+    with _temporary_space():
+        folder = TemporaryDirectory(prefix="cpmlc-")
+    with folder:
+        yield Spill(Path(folder.name))
+
+
+@contextmanager
+def _temporary_space() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Temporary files cannot be written in {gettempdir()}: {error.strerror or error}. "
+            "Set TMPDIR to another folder, or sort the table by its identifier."
+        ) from None

@@ -15,9 +15,10 @@ import pyarrow as pa
 from cpmlc.errors import InputError, LimitError
 from cpmlc.files.tables.cells import JSON_MARK, as_json, holds_json, without_repeats
 from cpmlc.files.tables.delimited import MAX_LINE_CHARACTERS
-from cpmlc.files.tables.names import Vocabulary, is_bookkeeping, is_identifier, is_index
-from cpmlc.files.tables.table import CHUNK_CELLS, Chunk, Dialect, Table
+from cpmlc.files.tables.headings import is_bookkeeping, is_identifier, is_index
+from cpmlc.files.tables.table import CHUNK_CELLS, Chunk, Dialect, TableFile
 from cpmlc.files.text import decoded, open_file, read_text, unpacked
+from cpmlc.validation import Names
 
 # The column that stands for a whole line: a bare list, or the scores among an object's keys.
 WHOLE_LINE = "line_labels"
@@ -54,12 +55,12 @@ def column_of(values: Sequence[Any], field: pa.Field) -> pa.Array:
     return pa.array(values, field.type)
 
 
-class JsonTable(Table):
+class JsonTable(TableFile):
     """JSON Lines, or one JSON list of rows. A first pass finds every key and its types."""
 
     unit = "line"
 
-    def __init__(self, path: Path, name: str, known: Vocabulary, one_document: bool) -> None:
+    def __init__(self, path: Path, name: str, known: Names, one_document: bool) -> None:
         self.name, self._path, self._one_document = name, path, one_document
         self.unit = "item" if one_document else "line"
         self._progress = 1.0
@@ -82,14 +83,14 @@ class JsonTable(Table):
         scores = {
             key
             for key, found in types.items()
-            if found <= _NUMERIC and (known.find(key) or _may_be_label(key, key in beyond_one))
+            if found <= _NUMERIC and (known.get(key) or _may_be_label(key, key in beyond_one))
         }
         listed = sum(counts[key] for key in scores) / max(rows * len(scores), 1)
-        lacking = set(known.labels) - set(map(known.find, scores))
+        lacking = set(known.texts) - set(map(known.get, scores))
         # Where lines score only some of the labels, the scores make one column of objects.
         few = listed < 0.5 and len(scores) > _MOST_DENSE_KEYS
         sets = not any(float in types[key] for key in scores)
-        sparse = few or (listed < 1 and (lacking or sets) and any(map(known.find, scores)))
+        sparse = few or (listed < 1 and (lacking or sets) and any(map(known.get, scores)))
         self._folded = scores if sparse else set()
         self._width = max(counts.total() // rows, 1)
         fields = [

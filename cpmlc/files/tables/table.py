@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from cpmlc.errors import InputError, LimitError, listing, suggestion
 from cpmlc.files.tables import cells
-from cpmlc.files.tables.names import folded
+from cpmlc.validation import folded
 
 CHUNK_CELLS = 500_000
 MOST_CHUNK_ROWS = 100_000
@@ -35,7 +35,7 @@ class Dialect:
     ending: tuple[str, ...] = ()
 
 
-class Table(ABC):
+class TableFile(ABC):
     """A file of rows and columns. It may be read any number of times.
 
     Attributes
@@ -124,7 +124,7 @@ class Table(ABC):
         return _positions([folded(name) for name in self.names])
 
 
-class LoadedTable(Table):
+class LoadedTable(TableFile):
     """A table that is held in memory, with the number that each row has in its file."""
 
     def __init__(self, name: str, data: pa.Table, lines: np.ndarray, dialect: Dialect) -> None:
@@ -142,7 +142,7 @@ class LoadedTable(Table):
 class Chunk:
     """Some rows of a table, each with its line in the file, and the share of the file read."""
 
-    table: Table
+    table: TableFile
     data: pa.Table
     lines: np.ndarray
     progress: float

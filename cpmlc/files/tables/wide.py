@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from cpmlc.errors import InputError, listing
+from cpmlc.files.tables.headings import is_bookkeeping, is_identifier, is_index
 from cpmlc.files.tables.labelled import (
     Block,
     LabelTable,
@@ -16,9 +17,8 @@ from cpmlc.files.tables.labelled import (
     is_probability,
     written_values,
 )
-from cpmlc.files.tables.names import is_bookkeeping, is_identifier, is_index
-from cpmlc.files.tables.table import Chunk, Table, positional_names
-from cpmlc.files.tables.writing import answer_field
+from cpmlc.files.tables.table import Chunk, TableFile, positional_names
+from cpmlc.files.tables.writers import answer_field
 
 _IGNORE = " If the column is no label, add --ignore for it."
 
@@ -29,7 +29,7 @@ class WideTable(LabelTable):
     shape = "wide"
 
     def __init__(
-        self, table: Table, request: Request, columns: Sequence[int], labels: Sequence[str]
+        self, table: TableFile, request: Request, columns: Sequence[int], labels: Sequence[str]
     ) -> None:
         super().__init__(table, request, columns)
         self.labels = list(labels)
@@ -40,7 +40,7 @@ class WideTable(LabelTable):
 
     def block(self, chunk: Chunk, start: int) -> Block:
         def error(cause: str, row: int, place: int) -> InputError:
-            guessed = self.request.known.find(self.labels[place]) is None
+            guessed = self.request.known.get(self.labels[place]) is None
             return chunk.error(row, self.columns[place], cause + _IGNORE * guessed)
 
         values = chunk.numbers(self.columns)
@@ -72,7 +72,7 @@ class WideTable(LabelTable):
         return pa.table(columns, schema=pa.schema(fields))
 
 
-def read_wide(table: Table, request: Request) -> WideTable:
+def read_wide(table: TableFile, request: Request) -> WideTable:
     """Find the label columns: those that the user or the rules name, and others like them."""
     candidates, names = request.candidates(table), request.labels or request.order
     if request.columns:
@@ -97,7 +97,9 @@ def read_wide(table: Table, request: Request) -> WideTable:
     return WideTable(table, request, columns, labels)
 
 
-def like_labels(table: Table, request: Request, columns: list[int], known: list[int]) -> list[int]:
+def like_labels(
+    table: TableFile, request: Request, columns: list[int], known: list[int]
+) -> list[int]:
     """Those of ``columns`` whose first cells are of a kind with the cells of ``known``."""
     values, unreadable = table.head.try_numbers(columns)
     filled = ~np.isnan(values)
@@ -120,21 +122,21 @@ def like_labels(table: Table, request: Request, columns: list[int], known: list[
     return [column for column, chosen in zip(columns, alike, strict=True) if chosen]
 
 
-def _is_numbered(table: Table, labels: Sequence[str]) -> bool:
+def _is_numbered(table: TableFile, labels: Sequence[str]) -> bool:
     """Whether the header only counts the labels from 0, as pandas does for a bare array."""
     numbered = table.names[-len(labels) :] == positional_names(len(labels))
     return table.dialect.header and numbered and not set(labels) <= set(table.names)
 
 
-def _named_columns(table: Table, request: Request, candidates: list[int]) -> list[int]:
+def _named_columns(table: TableFile, request: Request, candidates: list[int]) -> list[int]:
     names = table.names
-    named = {column: request.known.find(names[column]) for column in candidates}
+    named = {column: request.known.get(names[column]) for column in candidates}
     exact = {label for column, label in named.items() if label == names[column]}
     # Beside a label "a", a column "A" is another label.
     known = [
         column
         for column, label in named.items()
-        if label and (label not in exact or request.known.has(names[column]))
+        if label and (label not in exact or names[column] in request.known)
     ]
     if request.only_known and known:
         return known
@@ -160,7 +162,7 @@ def _named_columns(table: Table, request: Request, candidates: list[int]) -> lis
     return sorted(known + guessed)
 
 
-def _unnamed_columns(table: Table, request: Request, candidates: list[int]) -> list[int]:
+def _unnamed_columns(table: TableFile, request: Request, candidates: list[int]) -> list[int]:
     wanted = len(request.labels or request.order)
     if wanted == len(candidates):
         return candidates
@@ -172,7 +174,7 @@ def _unnamed_columns(table: Table, request: Request, candidates: list[int]) -> l
     if columns[:1] == [0] and counts and wanted != len(columns) and (wanted or first.max() > 1):
         del columns[0]  # Row numbers.
     known = request.known
-    if not columns or (known.labels and not wanted and not any(map(known.find, table.names))):
+    if not columns or (known.texts and not wanted and not any(map(known.get, table.names))):
         raise InputError(
             f"{table.name}: the {len(columns):,} columns of values have no names. Name them in "
             "order with --labels a,b,c or --labels FILE; or add --header if the first row does."
@@ -181,4 +183,4 @@ def _unnamed_columns(table: Table, request: Request, candidates: list[int]) -> l
 
 
 def _wanted(request: Request) -> str:
-    return f" such as {request.known.labels[0]!r}" if request.known.labels else " of 0 and 1"
+    return f" such as {request.known.texts[0]!r}" if request.known.texts else " of 0 and 1"

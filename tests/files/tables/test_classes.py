@@ -3,19 +3,18 @@
 import pytest
 
 from cpmlc.errors import InputError
-from cpmlc.files.tables.classes import read_classes
 from cpmlc.files.tables.columns import ColumnTable
-from cpmlc.files.tables.formats import open_table
+from cpmlc.files.tables.headings import known_labels
+from cpmlc.files.tables.joins import JoinedTable
 from cpmlc.files.tables.labelled import Request
-from cpmlc.files.tables.matching import Companion
-from cpmlc.files.tables.names import Vocabulary
+from cpmlc.files.tables.readers import open_table, read_classes
 
 PETS = ["cat", "dog", "fish"]
 
 
 def read(tmp_path, text, classes, **request):
     (path := tmp_path / "s.txt").write_text(text)
-    return read_classes(open_table(path, known=Vocabulary(classes)), Request(**request), classes)
+    return read_classes(open_table(path, known=known_labels(classes)), Request(**request), classes)
 
 
 @pytest.mark.parametrize(
@@ -84,5 +83,7 @@ def test_chosen_columns_are_in_class_order(tmp_path):
 def test_true_classes_match_by_identifier_or_position(tmp_path, text):
     main = read(tmp_path, "id,cat,dog,fish\n1,.1,.2,.7\n2,.1,.2,.7\n", PETS)
     (path := tmp_path / "y.csv").write_text(text)
-    column = ColumnTable(open_table(path, known=Vocabulary(PETS)), Request(), main.table, ["truth"])
-    assert Companion(column, main).values_for(main.whole()).tolist() == ["cat", "dog"]
+    column = ColumnTable(
+        open_table(path, known=known_labels(PETS)), Request(), main.table, ["truth"]
+    )
+    assert JoinedTable(column, main).values_for(main.whole()).tolist() == ["cat", "dog"]

@@ -14,14 +14,13 @@ from hypothesis import strategies as st
 
 from cpmlc.errors import InputError, LimitError
 from cpmlc.files.tables import cells, delimited
-from cpmlc.files.tables.formats import open_table
+from cpmlc.files.tables.headings import known_labels
 from cpmlc.files.tables.labelled import Request
-from cpmlc.files.tables.names import Vocabulary
-from cpmlc.files.tables.shapes import read_shape
+from cpmlc.files.tables.readers import open_table, read_shape
 
 CLEAN = "id,café,b\n007,0.25,1\n008,0.457,0\n009,,1\n"
 VALUES = [[0.25, 1], [0.457, 0], [np.nan, 1]]
-KNOWN = Vocabulary(["café", "b"])
+KNOWN = known_labels(["café", "b"])
 
 
 def read(path, content=None, known=KNOWN):
@@ -177,7 +176,7 @@ PIECES = [
 def test_any_text_gives_rows_or_one_of_our_errors(tmp_path_factory, text, ruled):
     path = tmp_path_factory.getbasetemp() / "any.txt"
     try:
-        source = read(path, text, KNOWN if ruled else Vocabulary())
+        source = read(path, text, KNOWN if ruled else known_labels())
         block = source.whole()
     except InputError as error:
         assert str(path) in str(error)

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pytest
 
 from cpmlc.errors import CpmlcWarning, InputError, LimitError
-from cpmlc.files.tables import binary_writers
-from cpmlc.files.tables.formats import open_table
-from cpmlc.files.tables.writing import answer_field, write_table
+from cpmlc.files.tables import writers
+from cpmlc.files.tables.readers import open_table
+from cpmlc.files.tables.writers import answer_field, write_table
 
 TEXTS = ["007", "=1+1", "+SUM(A1)", 'a "b", c', "two\nlines", "né", " pad ", "1e5", "#N/A"]
 DATA = pa.table({"=id": TEXTS, "p": [n / 7 for n in range(len(TEXTS))]})
@@ -62,7 +62,7 @@ def test_a_fault_midway_leaves_the_earlier_file(tmp_path, suffix, fault):
 
 
 def test_a_sheet_is_never_cut_short(tmp_path, monkeypatch):
-    monkeypatch.setattr(binary_writers, "MAX_SHEET_ROWS", 5)
+    monkeypatch.setattr(writers, "MAX_SHEET_ROWS", 5)
     with (
         pytest.raises(LimitError, match="at most 5 rows"),
         write_table(tmp_path / "t.xlsx") as write,

@@ -1,5 +1,6 @@
 """Multi-label data sets in the formats of Mulan, MEKA, Clus and LIBSVM."""
 
+import os
 import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
@@ -9,13 +10,15 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
 from cpmlc.errors import InputError, LimitError, listing
-from cpmlc.files.arff import Arff, read_arff
-from cpmlc.files.arff_labels import choose_labels, dense_labels
-from cpmlc.files.libsvm import read_libsvm
+from cpmlc.files.datasets.arff import Arff, read_arff
+from cpmlc.files.datasets.arff_labels import choose_labels, dense_labels
+from cpmlc.files.datasets.libsvm import read_libsvm
+from cpmlc.files.tables.table import Dialect, LoadedTable, TableFile
 from cpmlc.files.text import FilePath, format_suffix, open_text
 
 MAX_LIBSVM_FEATURES = 50_000_000
@@ -217,3 +220,15 @@ def _room(path: FilePath, noun: str, stated: int | None, needed: int, limit: int
     if (count := int(stated or needed)) > limit:
         raise LimitError(f"{path}: {count:,} {noun} are more than the limit of {limit:,}.")
     return count
+
+
+def open_dataset(path: Path, labels: list[str], xml: Path | None) -> TableFile | None:
+    """A column for each label; None for another kind of file. ``labels`` may hold a count."""
+    if not xml and not (os.path.isfile(path) and is_dataset(path)):  # noqa: PTH113 (never raises)
+        return None
+    count = re.fullmatch(r"-?\d{1,9}", ",".join(labels))
+    dataset = read_dataset(path, int(count[0]) if count else labels or None, xml=xml)
+    data = pa.table({name: pa.array(cells) for name, cells in dataset.labels.items()})
+    table = LoadedTable(str(path), data, np.arange(1, len(data) + 1), Dialect("dataset"))
+    table.notes += [note.removeprefix(f"{path.name}: ") for note in dataset.notes]
+    return table

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from cpmlc.errors import InputError, LimitError, listing, suggestion
-from cpmlc.files.arff import Arff, Attribute
-from cpmlc.files.clus import parse_clus
-from cpmlc.files.mulan_xml import parse_mulan_xml
+from cpmlc.files.datasets.arff import Arff, Attribute
+from cpmlc.files.rules.declared import parse_clus, parse_mulan_xml
 from cpmlc.files.text import FilePath, read_text
 
 MAX_LABEL_CELLS = 2_000_000_000

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from cpmlc.files.hierarchy import Hierarchy
+from cpmlc.files.rules.hierarchy import Hierarchy
 
 _ID = re.compile(r'"id"\s*:')
 

@@ -1,11 +1,92 @@
-"""Find where a table starts among the first rows of a file, and whether it has a header."""
+"""Where a table starts, whether it has a header, and what its headings say."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import median_high
 
 from cpmlc.files.tables.cells import is_value
-from cpmlc.files.tables.names import Vocabulary, folded, is_label_heading, is_list_heading
+from cpmlc.validation import Names, folded
+
+_INDEX = re.compile(r"|unnamed:?_?\d+|__index_level_\d+__|level_\d+|index|idx|#|\.\.\.1")
+_IDENTIFIER = re.compile(r"(.*[_.])?(id|uuid|guid)|id_.*|identifier|key|row|row_?(no|num|number)")
+_BOOKKEEPING = re.compile(r"(sample_)?weights?|(.*_)?fold")
+_LABEL = re.compile(r"(.*_)?(label|term|class|category|tag)(_name|_id)?|go_id")
+_LIST = re.compile(r"(.*_)?(labels|terms|classes|categories|tags|genres|topics|label_?set)")
+_SCORE = re.compile(r"(.*_)?(score|prob|proba|probability|confidence|logit|value)|p|prediction")
+
+
+def is_index(name: str) -> bool:
+    """Whether a column is the row index that pandas or R wrote."""
+    return _INDEX.fullmatch(folded(name)) is not None
+
+
+def is_identifier(name: str) -> bool:
+    """Whether a column's name says that it identifies rows: ``id``, ``image_id``, ``userId``."""
+    return _IDENTIFIER.fullmatch(folded(name)) is not None or bool(re.search("[a-z]I[dD]$", name))
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a column's name says that it holds weights or folds."""
+    return _BOOKKEEPING.fullmatch(folded(name)) is not None
+
+
+def is_label_heading(name: str) -> bool:
+    """Whether a column's name says that each cell is a label."""
+    return _LABEL.fullmatch(folded(name)) is not None
+
+
+def is_list_heading(name: str) -> bool:
+    """Whether a column's name says that each cell lists labels."""
+    return _LIST.fullmatch(folded(name)) is not None
+
+
+def is_score_heading(name: str) -> bool:
+    """Whether a column's name says that each cell is a score."""
+    return _SCORE.fullmatch(folded(name)) is not None
+
+
+def known_labels(labels: Iterable[object] = (), aliases: Mapping[str, str] | None = None) -> Names:
+    """Labels as a table may spell them: also by an alias, or in another case."""
+    return Names(map(str, labels), "label", aliases, loose=True)
+
+
+class LabelIndex:
+    """Numbers the labels that a table names in its cells, as they first appear."""
+
+    def __init__(self, known: Names, first: Iterable[str] = ()) -> None:
+        self.labels: list[str] = []
+        self._known = known
+        self._places: dict[str, int] = {}
+        self._typed: dict[str, str] = {}
+        for name in first:
+            self.place(name)
+
+    def place(self, name: str) -> int:
+        """The position of the label that a name stands for; a new label is added."""
+        if name not in self._places:
+            label = self._known.spelling(name)
+            if label not in self._places:
+                self._places[label] = len(self.labels)
+                self.labels.append(label)
+                if folded(name) == folded(label):
+                    self._typed[label] = name.strip()
+            self._places[name] = self._places[label]
+        return self._places[name]
+
+    def typed(self, label: str) -> str:
+        """A label in the case in which the table writes it."""
+        return self._typed.get(label, label)
+
+
+def distinct(names: list[str]) -> list[str]:
+    """Names for formats that look columns up by name: a repeated one gets a ``_``."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)
+
 
 SAMPLE_ROWS = 60
 _SAMPLE_COLUMNS = 500
@@ -40,11 +121,11 @@ def find_start(rows: Sequence[Row]) -> int:
     return len(rows) - 1
 
 
-def is_header(first: Row, body: Sequence[Row], known: Vocabulary) -> bool:
+def is_header(first: Row, body: Sequence[Row], known: Names) -> bool:
     """Whether the first row names the columns, judged by how it differs from those below."""
-    names = [(at, cell) for at, cell in enumerate(first[:_SAMPLE_COLUMNS]) if known.find(cell)]
+    names = [(at, cell) for at, cell in enumerate(first[:_SAMPLE_COLUMNS]) if known.get(cell)]
     words = [at for at, cell in names if not is_value(cell)]
-    if any(known.find(cell) and not is_value(cell) for at in words for cell in _column(body, at)):
+    if any(known.get(cell) and not is_value(cell) for at in words for cell in _column(body, at)):
         return False  # A label above other labels.
     # Several labels side by side are a header. Two numbers may be a row's 0 and 1, or a long line.
     if len({cell for _, cell in names}) == len(names) > (1 if words else 2):

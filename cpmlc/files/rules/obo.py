@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from cpmlc.errors import listing
-from cpmlc.files.hierarchy import DISJOINT, Hierarchy, Relations, relation_name
+from cpmlc.files.rules.hierarchy import DISJOINT, Hierarchy, Relations, relation_name
 
 _TAGS = frozenset({"id", "name", "alt_id", "is_obsolete", "is_a", "relationship", DISJOINT})
 

@@ -3,8 +3,8 @@
 import re
 from itertools import islice
 
-from cpmlc.files.edge_list import DELIMITERS
-from cpmlc.files.hierarchy import content_lines
+from cpmlc.files.rules.hierarchy import content_lines
+from cpmlc.files.rules.taxonomy import DELIMITERS
 from cpmlc.files.text import FilePath, format_suffix
 
 FORMATS = ("rules", "dimacs", "pishield", "obo", "edges", "paths", "clus", "mulan", "audioset")

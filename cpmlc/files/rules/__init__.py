@@ -1,0 +1,1 @@
+"""Files of rules and of hierarchies, read into plain clauses or a `hierarchy.Hierarchy`."""
