@@ -23,6 +23,7 @@ from cpmlc.validation.names import (
     column_order,
     distinct_names,
     label_names,
+    take_columns,
 )
 
 if TYPE_CHECKING:
@@ -181,9 +182,7 @@ def label_columns(given: Any, name: str, labels: Sequence[str] | None) -> Any:
     order = column_order(columns, labels, "label", name)
     if order is None or len(order) == len(columns):
         return given
-    if hasattr(type(given), "select"):  # Arrow and Polars.
-        return given.select([columns[at] for at in sorted(order)])
-    return given.iloc[:, sorted(order)]
+    return take_columns(given, sorted(order))
 
 
 def label_sets(

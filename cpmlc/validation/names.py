@@ -147,6 +147,14 @@ def column_names(table: object) -> tuple[Hashable, ...] | None:
     return None if columns is None else tuple(map(plain, columns))
 
 
+def take_columns(table: Any, positions: Sequence[int]) -> Any:
+    """Some columns of a table of pandas, Arrow or Polars."""
+    if is_frame(table):
+        return table.iloc[:, list(positions)]
+    names = column_names(table) or ()
+    return table.select([names[at] for at in positions])
+
+
 def frame_columns(frame: object) -> "pd.Index":
     """The columns of what must be a DataFrame."""
     if not is_frame(frame):

@@ -8,7 +8,7 @@ import numpy as np
 from cpmlc.errors import InputError, listing
 from cpmlc.validation.arrays import ROUNDING_NOISE, numbers, require_non_negative
 from cpmlc.validation.containers import framed
-from cpmlc.validation.names import Names, column_names, column_order
+from cpmlc.validation.names import Names, column_names, column_order, take_columns
 
 _LOGITS = " If these are logits or log-probabilities, apply softmax first."
 
@@ -43,7 +43,7 @@ def class_scores(scores: Any, classes: Sequence[Hashable]) -> np.ndarray:
     if columns is not None and len(columns) > 1:
         order = column_order(columns, classes)
         if order is not None:
-            scores = scores[[scores.columns[position] for position in order]]
+            scores = take_columns(scores, order)
     matrix = score_matrix(scores)
     if matrix.shape[1] != len(classes):
         raise width_error(matrix.shape[1], classes, single=np.shape(scores)[1:] in ((), (1,)))
