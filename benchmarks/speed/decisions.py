@@ -28,7 +28,7 @@ def example(resolution):
 
 def example_arrays(problem):
     """The example's cost, alpha and gamma."""
-    programme = problem.goals.programme(
+    programme = problem.goals.compile(
         cpmlc.Cells.from_masses(np.eye(3)).vocabulary(problem.options)
     )
     rows = [constraint.rows[0] for constraint in programme.constraints]

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -197,11 +198,11 @@ class Cells:
 
     def vocabulary(self, options: Options) -> ClassVocabulary:
         """The metric language on these arranged cells: on their true classes, if they have any."""
-        margins = self.margins if self.y is None else self.true_margins
-        return ClassVocabulary(options, margins, self.group_names)
+        marginals = self.marginals if self.y is None else self.true_marginals
+        return ClassVocabulary(options, marginals, self.group_names)
 
     @cached_property
-    def margins(self) -> np.ndarray:
+    def marginals(self) -> np.ndarray:
         """Groups × classes: the total masses. Without groups there is one row."""
         return self._by_group(self.masses)
 
@@ -216,9 +217,13 @@ class Cells:
         return masses
 
     @cached_property
-    def true_margins(self) -> np.ndarray:
+    def true_marginals(self) -> np.ndarray:
         """Groups × classes: the totals of `true_masses`."""
         return self._by_group(self.true_masses)
+
+    # The released names.
+    margins = property(attrgetter("marginals"))
+    true_margins = property(attrgetter("true_marginals"))
 
     def _by_group(self, masses: np.ndarray) -> np.ndarray:
         if self.groups is None:

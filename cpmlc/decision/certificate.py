@@ -1,6 +1,6 @@
 """The proof that a rule is feasible and optimal, checked on the cells with numpy alone.
 
-For any prices that are not negative, no feasible rule has a lower cost than the Lagrangian's
+For any duals that are not negative, no feasible rule has a lower cost than the Lagrangian's
 least value, and that is a sum over the cells of each cell's cheapest option.
 """
 
@@ -67,27 +67,27 @@ class Certificate(NamedTuple):
 
 
 def certify(
-    programme: ProblemData,
-    prices: np.ndarray,
+    data: ProblemData,
+    duals: np.ndarray,
     claimed: float | None,
     sums_under: Callable[[np.ndarray], Sums],
 ) -> Certificate:
-    """Measure a rule, and find the bound that some prices prove.
+    """Measure a rule, and find the bound that some duals prove.
 
     Only a ratio objective needs the ``claimed`` bound: x / y is never below a level if
     x - level * y is never below zero, so that claim is confirmed or dropped.
     """
-    objective = programme.objective
+    objective = data.objective
     ratio = any(piece.denominator is not None for piece in objective.pieces)
     level = objective.sign * claimed if ratio and claimed is not None else 0.0
-    forms = forms_of(programme, level)
-    lagrangian = Linear.total([form * price for form, price in zip(forms, prices, strict=True)])
-    sums = sums_under(lagrangian.dense(programme.shape))
-    least, scale = sums.least + lagrangian.constant, prices[: len(objective.pieces)].sum()
+    forms = forms_of(data, level)
+    lagrangian = Linear.total([form * dual for form, dual in zip(forms, duals, strict=True)])
+    sums = sums_under(lagrangian.dense(data.shape))
+    least, scale = sums.least + lagrangian.constant, duals[: len(objective.pieces)].sum()
     uniform, pieces = uniform_table(sums.table), len(objective.pieces)
-    size = prices[pieces:] @ [form.magnitude(uniform) for form in forms[pieces:]] if ratio else 0
+    size = duals[pieces:] @ [form.magnitude(uniform) for form in forms[pieces:]] if ratio else 0
     bound = None
-    if prices.min() >= 0 and scale > 0:
+    if duals.min() >= 0 and scale > 0:
         if not ratio:
             bound = float(objective.sign * least / scale) + 0.0
         elif least >= -_ROUNDING * (lagrangian.magnitude(sums.table) + 0.1 * size):

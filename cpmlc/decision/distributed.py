@@ -41,9 +41,9 @@ class DistributedCells(Cells):
         return cls(masses, codes, names, validation.column_names(table))
 
     @cached_property
-    def margins(self) -> np.ndarray:
+    def marginals(self) -> np.ndarray:
         def of_part(masses: np.ndarray, groups: np.ndarray | None, names: Any) -> np.ndarray:
-            return Cells(masses, groups, names).margins
+            return Cells(masses, groups, names).marginals
 
         return np.sum(dask.compute(*self.on_parts(of_part, self.group_names)), axis=0)
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from cpmlc.decision.cells import Cells
-from cpmlc.decision.modelling.constraint_results import price_factors
+from cpmlc.decision.modelling.constraint_results import dual_factors
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.problem_data import Linear, ProblemData, sides
 from cpmlc.decision.modelling.specification import Specification
@@ -51,13 +51,13 @@ class WholeLp:
 
 
 def whole_lp_guide(cells: Cells, near_boundary: Guide) -> Guide:
-    """Takes the prices from the whole LP, whatever the guess. The other guide splits the ties."""
+    """Takes the duals from the whole LP, whatever the guess. The other guide splits the ties."""
 
     def guide(lp: LinearProgramme, guess: np.ndarray, spread: float) -> Hint | None:
-        if (prices := _duals(cells, lp)) is None:
+        if (duals := _duals(cells, lp)) is None:
             return None
-        ties = near_boundary(lp, prices, 0.0)
-        return Hint(prices, () if ties is None else ties.leans)
+        ties = near_boundary(lp, duals, 0.0)
+        return Hint(duals, () if ties is None else ties.leans)
 
     return guide
 
@@ -73,8 +73,8 @@ def _duals(cells: Cells, lp: LinearProgramme) -> np.ndarray | None:
         problem.solve(solver=ScaledHighs())
     if problem.status != cp.OPTIMAL:
         return None
-    prices = np.maximum([float(row.dual_value) for row in rows], 0)
-    return prices / prices[: lp.pieces].sum()
+    duals = np.maximum([float(row.dual_value) for row in rows], 0)
+    return duals / duals[: lp.pieces].sum()
 
 
 class ModelResult(NamedTuple):
@@ -98,25 +98,25 @@ class LinearModel:
         The cvxpy constraints by name: a list with the upper side, the lower side or both.
     """
 
-    def __init__(self, goals: Specification, options: Options, cells: Cells) -> None:
+    def __init__(self, specification: Specification, options: Options, cells: Cells) -> None:
         if cells.y is not None:
             raise InputError(
                 "With true classes, an LP over the rows would let each row see its own answer. "
                 "Build the model on cells without y."
             )
-        self._goals, self._vocabulary = goals, cells.vocabulary(options)
-        self._programme: ProblemData = goals.programme(self._vocabulary)
-        objective = self._programme.objective
+        self._goals, self._vocabulary = specification, cells.vocabulary(options)
+        self._data: ProblemData = specification.compile(self._vocabulary)
+        objective = self._data.objective
         if any(piece.denominator is not None for piece in objective.pieces):
             raise InputError(
                 f"The ratio {objective.text} is optimised by a series of linear programmes, so "
                 "there is no single model. Bound it in a constraint, and take a linear objective."
             )
-        self._whole = whole = WholeLp(cells, self._programme.shape)
+        self._whole = whole = WholeLp(cells, self._data.shape)
         self.shares = whole.shares
         self.constraints = {
             constraint.name: [whole.value(side.form) <= 0 for side in sides([constraint])]
-            for constraint in self._programme.constraints
+            for constraint in self._data.constraints
         }
         costs = [whole.value(piece.numerator) for piece in objective.costs]
         cost = costs[0] if len(costs) == 1 else cp.maximum(*costs)
@@ -127,8 +127,8 @@ class LinearModel:
 
     def expression(self, text: Any) -> cp.Expression:
         """A linear expression of the metric language, such as ``"recall(a)"``, in the shares."""
-        programme = Specification.parse(minimize=text).programme(self._vocabulary)
-        first, *others = programme.objective.pieces
+        data = Specification.parse(minimize=text).compile(self._vocabulary)
+        first, *others = data.objective.pieces
         if others or first.denominator is not None:
             raise InputError(f"{str(text)!r} is not linear. Build it from its parts in cvxpy.")
         return self._whole.value(first.numerator)
@@ -150,9 +150,9 @@ class LinearModel:
         table = (self._whole.tabulate @ shares.ravel()).reshape(self._whole.shape)
         multipliers = {
             constraint.name: float(
-                price_factors(constraint, table)
+                dual_factors(constraint, table)
                 @ [row.dual_value for row in self.constraints[constraint.name]]
             )
-            for constraint in self._programme.constraints
+            for constraint in self._data.constraints
         }
-        return ModelResult(self._programme.objective(table), shares, multipliers)
+        return ModelResult(self._data.objective(table), shares, multipliers)

@@ -65,7 +65,7 @@ def rechecked(solution: Solution, cells: Cells) -> Verdict:
     """`Solution.check`: the rule is applied afresh, and the bound is summed afresh."""
     rule, programme = _rule_of(solution), solution.programme
     cells = require_cells(cells).require_local("check").arranged(rule.classes)
-    margins, solved = cells.vocabulary(rule.options).margins, solution.table.sum(axis=1)
+    margins, solved = cells.vocabulary(rule.options).marginals, solution.table.sum(axis=1)
     if margins.shape != solved.shape or not np.allclose(margins, solved, 1e-7, 0):
         raise InputError(
             "These are not the cells that were solved: the masses of their classes or groups "

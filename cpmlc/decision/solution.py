@@ -10,9 +10,9 @@ import numpy as np
 from cpmlc.decision import report
 from cpmlc.decision.modelling.constraint_results import (
     ConstraintResult,
+    constraint_results,
     equivalent_costs,
     gap_tolerance,
-    read_constraints,
 )
 from cpmlc.decision.modelling.mixture import Mixture
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
@@ -80,7 +80,7 @@ class Solution(Reported):
             programme,
             axes,
             mixture.table,
-            mixture.prices,
+            mixture.duals,
             rule,
             mixture.bound,
             0.0 if len(mixture.weights) == 1 else randomized_share,
@@ -116,7 +116,7 @@ class Solution(Reported):
     @cached_property
     def constraints(self) -> dict[str, ConstraintResult]:
         """Each constraint's value, bounds, slack and multiplier, by name."""
-        results = read_constraints(self.programme, self.table, self.prices)
+        results = constraint_results(self.programme, self.table, self.prices)
         for name, bounds in self.confidence_bounds.items():
             results[name] = replace(results[name], confidence_bound=bounds)
         return results

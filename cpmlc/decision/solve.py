@@ -17,9 +17,10 @@ from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solution import Solution
 from cpmlc.decision.solvers.boxstep import shortlist_hint
+from cpmlc.decision.solvers.column_generation import ColumnGeneration
 from cpmlc.decision.solvers.equivalent_options import with_twins
 from cpmlc.decision.solvers.generation import Guide
-from cpmlc.decision.solvers.optimiser import Search
+from cpmlc.decision.solvers.optimise import optimise
 from cpmlc.decision.solvers.pricing import CellOracle
 from cpmlc.errors import InfeasibleError, SolverError
 from cpmlc.parallel import in_threads
@@ -31,26 +32,28 @@ _JOB_CELLS = 1 << 17
 
 
 def solve(
-    goals: Specification, options: Options, cells: Cells, solver: str, randomize: bool
+    specification: Specification, options: Options, cells: Cells, solver: str, randomize: bool
 ) -> Solution:
     """The optimum on arranged cells. What it reports is measured by the certificate."""
-    programme = goals.programme(cells.vocabulary(options))
+    data = specification.compile(cells.vocabulary(options))
     mixture = None
     if solver == "lp":
         # Explaining a conflict takes a solve for each of its members, so that is left to the other.
         with suppress(InfeasibleError):
-            mixture = _search(cells, whole=True).optimise(programme, False, randomize)
-    mixture = mixture or _search(cells).optimise(programme, randomize=randomize)
+            mixture = optimise(data, _search(cells, whole=True), False, randomize)
+    mixture = mixture or optimise(data, _search(cells), randomize=randomize)
     grid, groups = cells.discretisation, cells.group_names
 
     def measured(costs: np.ndarray) -> Solution:
         sums = partial(_sums, cells, costs, mixture.weights)
-        proof = certify(programme, mixture.prices, mixture.bound, sums)
+        proof = certify(data, mixture.duals, mixture.bound, sums)
         densities = None if grid is None else grid.densities
         solution = Solution.of(
-            programme,
+            data,
             replace(mixture, table=proof.table, bound=proof.bound),
-            DecisionRule(options, costs, mixture.weights, groups, densities=densities, goals=goals),
+            DecisionRule(
+                options, costs, mixture.weights, groups, densities=densities, goals=specification
+            ),
             Axes.of(options, groups),
             randomized_share=proof.randomized,
         )
@@ -59,39 +62,40 @@ def solve(
         optimum = mixture.randomized_objective
         optimum = solution.objective if optimum is None else optimum
         # A copy of the grid has none of its masses, which the solution should not keep alive.
-        solver_for = partial(_optimum_on, programme)
+        solver_for = partial(_optimum_on, data)
         error = partial(discretisation_error, optimum, replace(grid), solver_for)
         return replace(solution, estimate_error=error)
 
-    if (sensible := with_twins(mixture.costs, programme, options)) is not None:
+    if (sensible := with_twins(mixture.costs, data, options)) is not None:
         with suppress(SolverError):
             solution = measured(sensible)
-            loss = programme.objective.sign * (
-                solution.objective - programme.objective(mixture.table)
-            )
-            if loss <= 0.01 * gap_tolerance(programme, mixture.table):
+            loss = data.objective.sign * (solution.objective - data.objective(mixture.table))
+            if loss <= 0.01 * gap_tolerance(data, mixture.table):
                 return solution
     return measured(mixture.costs)
 
 
-def refine(goals: Specification, options: Options, cells: Cells, tolerance: float) -> Cells:
+def refine(specification: Specification, options: Options, cells: Cells, tolerance: float) -> Cells:
     """Cells of the same densities on which the estimated error is within a tolerance."""
     assert cells.discretisation is not None
-    programme = goals.programme(cells.vocabulary(options))
-    finer = refined(cells.discretisation, partial(_optimum_on, programme), tolerance)
+    data = specification.compile(cells.vocabulary(options))
+    finer = refined(cells.discretisation, partial(_optimum_on, data), tolerance)
     return cells if finer is cells.discretisation else Cells.from_discretisation(finer)
 
 
-def _optimum_on(programme: ProblemData, discretisation: "Discretisation") -> float:
+def _optimum_on(data: ProblemData, discretisation: "Discretisation") -> float:
     search = _search(Cells.from_discretisation(discretisation))
-    return programme.objective(search.optimise(programme, explain=False).table)
+    return data.objective(optimise(data, search, explain=False).table)
 
 
-def _search(cells: Cells, whole: bool = False) -> Search:
+def _search(cells: Cells, whole: bool = False) -> ColumnGeneration:
     if hasattr(cells, "oracle") and not whole:
         remote = cells.oracle()
-        return Search(
-            remote, guide=partial(shortlist_hint, remote), margins=cells.margins, free_choice=True
+        return ColumnGeneration(
+            remote,
+            guide=partial(shortlist_hint, remote),
+            marginals=cells.marginals,
+            free_choice=True,
         )
     oracle = CellOracle(cells.require_local("solver='lp'").masses, cells.groups)
     guide: Guide = partial(shortlist_hint, oracle)
@@ -100,7 +104,9 @@ def _search(cells: Cells, whole: bool = False) -> Search:
 
         guide = whole_lp_guide(cells, guide)
     estimate = oracle.estimate if oracle.gains_from_sample else None
-    return Search(oracle, guide=guide, estimate=estimate, margins=cells.margins, free_choice=True)
+    return ColumnGeneration(
+        oracle, guide=guide, estimate=estimate, marginals=cells.marginals, free_choice=True
+    )
 
 
 def _sums(cells: Cells, *tables: np.ndarray) -> Sums:

@@ -75,14 +75,14 @@ _HEADER = ("bound", "objective", "multiplier", "status")
 
 def trade_off(
     solve: Callable[[Specification], Solution],
-    goals: Specification,
+    specification: Specification,
     vocabulary: Vocabulary,
     name: str | None = None,
     bounds: Any = None,
 ) -> TradeOff:
-    """Solve the goals at each of some bounds of the named constraint."""
-    programme = goals.programme(vocabulary)
-    name, moved = _moved(goals, vocabulary, name)
+    """Solve the specification at each of some bounds of the named constraint."""
+    data = specification.compile(vocabulary)
+    name, moved = _moved(specification, vocabulary, name)
     current = moved[0].bound
     if current is None:
         raise InputError(f"{name!r} has two bounds. Write it as two constraints, and move one.")
@@ -94,38 +94,40 @@ def trade_off(
     solutions: list[Solution | None] = [None] * len(tried)
     for k, bound in enumerate(tried):
         try:
-            solutions[k] = solution = solve(goals.with_bound(name, float(bound)))
+            solutions[k] = solution = solve(specification.with_bound(name, float(bound)))
         except (InfeasibleError, NoRuleFoundError) as error:
             statuses.append(getattr(error, "reason", "infeasible"))
             continue
         statuses.append(solution.status)
         objectives[k], slopes = solution.objective, solution.multipliers
         multipliers[k] = sum(slopes[constraint.name] for constraint in moved)
-    text = programme.objective.text
+    text = data.objective.text
     return TradeOff(
         name, current, text, tried, objectives, multipliers, (*statuses,), (*solutions,)
     )
 
 
 def _moved(
-    goals: Specification, vocabulary: Vocabulary, name: str | None
+    specification: Specification, vocabulary: Vocabulary, name: str | None
 ) -> tuple[str, list[Constraint]]:
     """The name that was meant, and the constraints that it stands for."""
     if name is None:
-        if len(goals.constraints) != 1:
+        if len(specification.constraints) != 1:
             raise InputError(
-                f"Name the constraint whose bound moves; there are {len(goals.constraints)}. "
-                + listing(map(repr, goals.constraints))
+                f"Name the constraint whose bound moves, of {len(specification.constraints)}: "
+                + listing(map(repr, specification.constraints))
             )
-        (name,) = goals.constraints
+        (name,) = specification.constraints
     name = str(name)
-    if name in goals.constraints:
-        alone = replace(goals, constraints={name: goals.constraints[name]})
-        return name, list(alone.programme(vocabulary).constraints)
-    known = {constraint.name: constraint for constraint in goals.programme(vocabulary).constraints}
+    if name in specification.constraints:
+        alone = replace(specification, constraints={name: specification.constraints[name]})
+        return name, list(alone.compile(vocabulary).constraints)
+    known = {
+        constraint.name: constraint for constraint in specification.compile(vocabulary).constraints
+    }
     if name not in known:
         raise InputError(
-            f"Unknown constraint {name!r}.{suggestion(name, {**goals.constraints, **known})}"
+            f"Unknown constraint {name!r}." + suggestion(name, [*specification.constraints, *known])
         )
     return name, [known[name]]
 

@@ -10,8 +10,8 @@ import numpy as np
 from cpmlc.decision.modelling.constraint_results import (
     ConstraintResult,
     constraint_page,
+    constraint_results,
     gap_tolerance,
-    read_constraints,
 )
 from cpmlc.decision.modelling.problem_data import ProblemData
 from cpmlc.decision.solution import Solution
@@ -62,7 +62,7 @@ class Verdict(Reported):
     @cached_property
     def constraints(self) -> dict[str, ConstraintResult]:
         """Each constraint's value, bounds and slack, and whether it holds."""
-        return read_constraints(self.programme, self.table)
+        return constraint_results(self.programme, self.table)
 
     @property
     def values(self) -> dict[str, float]:

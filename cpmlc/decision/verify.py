@@ -11,7 +11,7 @@ from cpmlc import validation
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.certificate import cell_sums, certify
 from cpmlc.decision.choices import chunks
-from cpmlc.decision.modelling.constraint_results import equivalent_costs, price_factors
+from cpmlc.decision.modelling.constraint_results import dual_factors, equivalent_costs
 from cpmlc.decision.modelling.linearisation import MAX_MAGNITUDE
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.problem_data import ProblemData, uniform_table
@@ -31,7 +31,7 @@ def audit(problem: "DecisionProblem", cells: Cells, decisions: Any, multipliers:
     if (decisions is None) == (multipliers is None):
         raise InputError("verify needs either decisions or multipliers=, and only one of them.")
     options, labelled = problem.options, cells.y is not None
-    programme = problem.goals.programme(cells.vocabulary(options))
+    programme = problem.goals.compile(cells.vocabulary(options))
     if multipliers is None:
         table = table_of(cells, options, decisions)
         return Verdict.of(programme, table, best_found(partial(problem.solve, cells)), labelled)
@@ -163,7 +163,7 @@ def _prices(
     """
     pieces = programme.objective.pieces
     factors = [np.array([piece.base(table) for piece in pieces])]
-    factors += [price_factors(constraint, table) for constraint in programme.constraints]
+    factors += [dual_factors(constraint, table) for constraint in programme.constraints]
     prices: list[float] = []
     for own, total in zip(factors, [1.0, *multipliers], strict=True):
         usable = own * total > 0

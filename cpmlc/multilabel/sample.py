@@ -48,7 +48,7 @@ class LabelSample(Sample):
         return self.rules.bind(self.labels, derive=True)
 
     def programme_at(self, margins: np.ndarray) -> ProblemData:
-        return self.goals.programme(LabelVocabulary(self.labels, margins, self.group_names))
+        return self.goals.compile(LabelVocabulary(self.labels, margins, self.group_names))
 
     def pricing(self, softness: float = 0.0) -> "LabelPricing":
         return LabelPricing(self, softness)

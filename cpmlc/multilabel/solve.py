@@ -7,7 +7,8 @@ import numpy as np
 from cpmlc.decision.certificate import Sums, certify
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.solution import Solution
-from cpmlc.decision.solvers.optimiser import Search
+from cpmlc.decision.solvers.column_generation import ColumnGeneration
+from cpmlc.decision.solvers.optimise import optimise
 from cpmlc.logic.rules import RuleSet
 from cpmlc.multilabel.cases import Cases
 from cpmlc.multilabel.choosing import SetChooser, worth_of
@@ -18,9 +19,11 @@ from cpmlc.multilabel.terms import label_axes
 
 def solve(goals: Specification, rules: RuleSet, cases: Cases, randomize: bool) -> Solution:
     """The optimum. What it reports is measured afresh, by applying the rule to every row."""
-    programme = goals.programme(cases.vocabulary())
+    programme = goals.compile(cases.vocabulary())
     chooser = SetChooser.of(rules.bind(cases.labels, derive=True), cases.scores, cases.groups)
-    mixture = Search(RepairOracle(chooser, cases.masses())).optimise(programme, randomize=randomize)
+    mixture = optimise(
+        programme, ColumnGeneration(RepairOracle(chooser, cases.masses())), randomize=randomize
+    )
     parts = (mixture.costs, mixture.weights, goals, cases.group_names)
     rule = MultilabelRule(rules, cases.labels, *parts)
 
@@ -31,7 +34,7 @@ def solve(goals: Specification, rules: RuleSet, cases: Cases, randomize: bool) -
         at_random = ((chances > 0) & (chances < 1)).any(axis=1)
         return Sums(cases.table_of(chances), float(cases.shares @ at_random), least)
 
-    proof = certify(programme, mixture.prices, mixture.bound, sums_under)
+    proof = certify(programme, mixture.duals, mixture.bound, sums_under)
     return Solution.of(
         programme,
         replace(mixture, table=proof.table, bound=proof.bound),

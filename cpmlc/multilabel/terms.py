@@ -19,11 +19,11 @@ class LabelVocabulary(Vocabulary):
     words = ("errors", "size", "recall", "miss", "fpr", "precision", "f1", "rate")
 
     def __init__(
-        self, labels: Sequence[str], margins: np.ndarray, groups: Sequence[Hashable] | None
+        self, labels: Sequence[str], marginals: np.ndarray, groups: Sequence[Hashable] | None
     ) -> None:
-        super().__init__(margins, 2, labels, groups)
+        super().__init__(marginals, 2, labels, groups)
         self._labels = Names(labels, "label")
-        self._layout = np.arange(len(margins)).reshape(-1, len(labels))
+        self._layout = np.arange(len(marginals)).reshape(-1, len(labels))
 
     @classmethod
     def before_data(cls, labels: Sequence[str], groups: Sequence[str]) -> "LabelVocabulary":

@@ -47,7 +47,7 @@ def audit(
     solve: Callable[[], Solution],
 ) -> SetVerdict:
     """`MultilabelProblem.verify`, on checked rows."""
-    programme = goals.programme(cases.vocabulary())
+    programme = goals.compile(cases.vocabulary())
     if isinstance(decisions, MultilabelRule):
         chances, draws = _applied(decisions, cases)
     else:

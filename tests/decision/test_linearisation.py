@@ -53,14 +53,14 @@ DEFINITIONS = {
 
 
 def constraints(subject_to):
-    return Specification.parse(subject_to=subject_to).programme(VOCABULARY).constraints
+    return Specification.parse(subject_to=subject_to).compile(VOCABULARY).constraints
 
 
 @pytest.mark.parametrize("text", DEFINITIONS)
 @pytest.mark.parametrize("group", ["", "[m]"])
 def test_a_term_has_its_defined_value(text, group):
     table = TABLE[1] / TABLE[1].sum() if group else TABLE.sum(axis=0)
-    objective = Specification.parse(f"({text}){group}").programme(VOCABULARY).objective
+    objective = Specification.parse(f"({text}){group}").compile(VOCABULARY).objective
     assert objective(TABLE) == pytest.approx(DEFINITIONS[text](table), rel=1e-12)
     # The form that statistical tests read must state the same value.
     for piece in objective.pieces:
@@ -86,7 +86,7 @@ def test_a_term_has_its_defined_value(text, group):
 def test_a_bound_stays_as_it_was_written(text, value, lower, upper):
     ((row,),) = (constraint.rows for constraint in constraints([text]))
     assert (row.lower, row.upper) == (lower, upper)
-    expected = Specification.parse(value).programme(VOCABULARY).objective(TABLE)
+    expected = Specification.parse(value).compile(VOCABULARY).objective(TABLE)
     assert row.quantity(TABLE) == pytest.approx(expected)
 
 

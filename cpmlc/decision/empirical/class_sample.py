@@ -62,7 +62,7 @@ class ClassSample(Sample):
         return bool(score @ truth < -5 * np.sqrt(len(self)) * score.std() * truth.std() - 1e-6)
 
     def programme_at(self, margins: np.ndarray) -> ProblemData:
-        return self.goals.programme(ClassVocabulary(self.options, margins, self.group_names))
+        return self.goals.compile(ClassVocabulary(self.options, margins, self.group_names))
 
     def pricing(self, softness: float = 0.0) -> "ClassPricing":
         return ClassPricing(self, softness)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from cpmlc.decision.empirical.sample import Pricing, Refining, Sample
 from cpmlc.decision.modelling.mixture import Mixture
 from cpmlc.decision.modelling.problem_data import Linear, Objective, ProblemData, Quantity
-from cpmlc.decision.solvers.optimiser import Search
+from cpmlc.decision.solvers.column_generation import ColumnGeneration
+from cpmlc.decision.solvers.optimise import optimise
 from cpmlc.errors import CpmlcError, InfeasibleError, NoRuleFoundError
 
 
@@ -20,13 +21,21 @@ class Fit(NamedTuple):
     confidence_bounds: dict[str, Any] | None = None
 
 
-def search_over(pricing: Pricing, programme: ProblemData, max_passes: int | None = None) -> Search:
+def search_over(
+    pricing: Pricing, programme: ProblemData, max_passes: int | None = None
+) -> ColumnGeneration:
     """A search that starts from the baselines."""
-    return Search(pricing, pricing.scope is not None, pricing.seeds(programme), max_passes)
+    return ColumnGeneration(
+        pricing, pricing.scope is not None, pricing.seeds(programme), max_passes
+    )
 
 
 def improved(
-    search: Search, pricing: Pricing, programme: ProblemData, mixture: Mixture, randomize: bool
+    search: ColumnGeneration,
+    pricing: Pricing,
+    programme: ProblemData,
+    mixture: Mixture,
+    randomize: bool,
 ) -> Mixture:
     """The best rule found once those near a mixture have joined the search."""
     nearby = pricing.nearby(programme, mixture) if isinstance(pricing, Refining) else []
@@ -34,10 +43,10 @@ def improved(
         return mixture
     search.columns.extend([*nearby, *mixture.columns])
     if not randomize:
-        return search.optimise(programme, explain=False, randomize=False)
+        return optimise(programme, search, explain=False, randomize=False)
     candidates, objective = [mixture], programme.objective
     with suppress(NoRuleFoundError):  # The search keeps only so many columns.
-        candidates.append(search.optimise(programme, explain=False))
+        candidates.append(optimise(programme, search, explain=False))
     return min(candidates, key=lambda each: objective.sign * objective(each.table))
 
 
@@ -46,7 +55,7 @@ def plain_fit(sample: Sample, randomize: bool = True) -> Fit:
     programme, pricing = sample.programme, sample.pricing()
     search = search_over(pricing, programme)
     try:
-        mixture = search.optimise(programme)
+        mixture = optimise(programme, search)
     except InfeasibleError as error:
         scope = f"This is proved on these {len(sample):,} rows, for all {pricing.scope}."
         raise InfeasibleError(f"{error}\n{scope}", error.conflict, error.attainable) from None
@@ -67,7 +76,9 @@ def _proof(sample: Sample, failure: NoRuleFoundError) -> CpmlcError | None:
     """The error to raise if even a rule that knows these rows by heart must fail."""
     anything = Objective((Quantity(Linear()),))
     try:
-        Search(sample.relaxation()).optimise(replace(sample.programme, objective=anything))
+        optimise(
+            replace(sample.programme, objective=anything), ColumnGeneration(sample.relaxation())
+        )
     except InfeasibleError as error:
         if failure.attainable.keys() == error.attainable.keys():
             lines = [str(error).splitlines()[0], *str(failure).splitlines()[1:]]

@@ -53,7 +53,7 @@ class Thresholds:
 
     def rounded(self, programme: ProblemData, mixture: Mixture) -> np.ndarray:
         """A rule near a mixture that draws no lots, as a cost table on the raw scores."""
-        costs = equivalent_costs(programme, mixture.table, mixture.prices)
+        costs = equivalent_costs(programme, mixture.table, mixture.duals)
         orders = np.array([self._ordered(own) for own in costs])
         belows = [axis.below for axis in self._axes]
         return self._tables(costs, rounded_edges(programme, mixture.table, orders, belows))

@@ -47,13 +47,13 @@ def merged(form: Linear) -> Linear:
 
 
 class Algebra:
-    """Arithmetic that knows the table's margins, and so which forms no rule can change.
+    """Arithmetic that knows the table's marginals, and so which forms no rule can change.
 
-    A result whose ``terms`` cannot be stated without the margins has none, and a NaN ``offset``.
+    A result whose ``terms`` cannot be stated without the marginals has none, and a NaN ``offset``.
     """
 
-    def __init__(self, margins: np.ndarray, option_count: int) -> None:
-        self._margins = margins
+    def __init__(self, marginals: np.ndarray, option_count: int) -> None:
+        self._marginals = marginals
         self._option_count = option_count
 
     def measure(self, share: Share, text: str) -> Quantity:
@@ -146,13 +146,13 @@ class Algebra:
         return float(masses @ low + form.constant)
 
     def _extent(self, form: Linear) -> tuple[float, float]:
-        """The least and the greatest value of a form over all tables with these margins."""
+        """The least and the greatest value of a form over all tables with these marginals."""
         masses, low, high = self._spread(form)
         return float(masses @ low + form.constant), float(masses @ high + form.constant)
 
     def _spread(self, form: Linear) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each margin that a form touches: its mass, and the extreme coefficients on it."""
-        classes = self._margins.shape[1]
+        """For each marginal that a form touches: its mass, and the extreme coefficients on it."""
+        classes = self._marginals.shape[1]
         form = merged(form)
         block, rest = np.divmod(form.indices, self._option_count * classes)
         touched, row, counts = np.unique(
@@ -163,7 +163,7 @@ class Algebra:
         high = -low
         np.minimum.at(low, row, form.values)
         np.maximum.at(high, row, form.values)
-        return self._margins.ravel()[touched], low, high
+        return self._marginals.ravel()[touched], low, high
 
 
 def _counted(quantity: Quantity, share: Share | None, text: str) -> Quantity:

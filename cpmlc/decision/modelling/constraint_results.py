@@ -1,4 +1,4 @@
-"""What a table of masses and some prices say about each constraint, in the user's terms."""
+"""What a table of masses and some duals say about each constraint, in the user's terms."""
 
 from dataclasses import dataclass
 from math import inf, isnan, prod
@@ -62,18 +62,18 @@ class ConstraintResult:
         }
 
 
-def read_constraints(
-    programme: ProblemData, table: np.ndarray, prices: np.ndarray | None = None
+def constraint_results(
+    data: ProblemData, table: np.ndarray, duals: np.ndarray | None = None
 ) -> dict[str, ConstraintResult]:
-    """Each constraint's result by name; with prices, also its multiplier."""
+    """Each constraint's result by name; with duals, also its multiplier."""
     uniform, results = uniform_table(table), {}
-    position = len(programme.objective.pieces)
-    for constraint in programme.constraints:
+    position = len(data.objective.pieces)
+    for constraint in data.constraints:
         own = list(sides([constraint]))
         multiplier = None
-        if prices is not None:
-            parts = prices[position : position + len(own)] * price_factors(constraint, table)
-            # Both sides of an equality may have a price, and then they cancel.
+        if duals is not None:
+            parts = duals[position : position + len(own)] * dual_factors(constraint, table)
+            # Both sides of an equality may have a dual, and then they cancel.
             multiplier = float(parts.sum()) if abs(parts.sum()) > 1e-12 * abs(parts).sum() else 0.0
         position += len(own)
         values = [side.quantity(table) for side in own]
@@ -91,26 +91,26 @@ def read_constraints(
     return results
 
 
-def price_factors(constraint: Constraint, table: np.ndarray) -> np.ndarray:
-    """What a unit of each side's price adds to the constraint's multiplier."""
+def dual_factors(constraint: Constraint, table: np.ndarray) -> np.ndarray:
+    """What a unit of each side's dual adds to the constraint's multiplier."""
     signed = constraint.rows[0].two_sided
     return np.array(
         [side.quantity.base(table) * (side.sign if signed else 1) for side in sides([constraint])]
     )
 
 
-def equivalent_costs(programme: ProblemData, table: np.ndarray, prices: np.ndarray) -> np.ndarray:
+def equivalent_costs(data: ProblemData, table: np.ndarray, duals: np.ndarray) -> np.ndarray:
     """The costs under which a rule with this table is best, with no constraints."""
-    level = programme.objective.sign * programme.objective(table)
-    costs = np.zeros(prod(programme.shape))
-    for form, price in zip(forms_of(programme, level), prices, strict=True):
-        np.add.at(costs, form.indices, form.values * price)
-    return costs.reshape(programme.shape)
+    level = data.objective.sign * data.objective(table)
+    costs = np.zeros(prod(data.shape))
+    for form, dual in zip(forms_of(data, level), duals, strict=True):
+        np.add.at(costs, form.indices, form.values * dual)
+    return costs.reshape(data.shape)
 
 
-def gap_tolerance(programme: ProblemData, table: np.ndarray) -> float:
+def gap_tolerance(data: ProblemData, table: np.ndarray) -> float:
     """The largest gap that still counts as optimal, at about the objective of this table."""
-    objective, uniform = programme.objective, uniform_table(table)
+    objective, uniform = data.objective, uniform_table(table)
     if any(piece.denominator is not None for piece in objective.pieces):
         return OPTIMAL_WITHIN * float(np.fmax(abs(objective(table)), 1e-2))
     forms = [piece.numerator for piece in objective.pieces]
@@ -148,10 +148,10 @@ def constraint_page(results: dict[str, ConstraintResult]) -> Page:
     return page
 
 
-def meets_constraints(programme: ProblemData, table: np.ndarray) -> bool:
+def meets_constraints(data: ProblemData, table: np.ndarray) -> bool:
     """Whether all constraints hold, but for rounding."""
     uniform = uniform_table(table)
-    return all(_holds(side, table, uniform) for side in sides(programme.constraints))
+    return all(_holds(side, table, uniform) for side in sides(data.constraints))
 
 
 def _holds(side: Side, table: np.ndarray, uniform: np.ndarray) -> bool:

@@ -70,7 +70,7 @@ class Linearisation:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self.words: set[str] = set()
-        self._algebra = Algebra(vocabulary.margins, vocabulary.shape[1])
+        self._algebra = Algebra(vocabulary.marginals, vocabulary.shape[1])
         self._work = 0
 
     def objective(self, expression: tree.Expression, maximize: bool, text: str) -> Objective:

@@ -32,7 +32,7 @@ class Mixture:
     ----------
     table
         Blocks × options × classes: the joint probabilities under the mixture.
-    prices
+    duals
         The duals, one for each of `programme.forms_of`. None is negative.
     bound
         The proved bound on the objective, or None.
@@ -43,19 +43,19 @@ class Mixture:
     columns: tuple[Column, ...]
     weights: np.ndarray
     table: np.ndarray
-    prices: np.ndarray
+    duals: np.ndarray
     bound: float | None = None
     randomized_objective: float | None = None
 
     @classmethod
     def of(
-        cls, columns: Sequence[Column], weights: np.ndarray, prices: np.ndarray, bound: float | None
+        cls, columns: Sequence[Column], weights: np.ndarray, duals: np.ndarray, bound: float | None
     ) -> "Mixture":
         """The columns that have any weight, the heaviest first."""
         used = [k for k in np.argsort(-weights, kind="stable") if weights[k] > 0]
         shares = weights[used] / weights[used].sum()
         table = np.tensordot(shares, [columns[k].table for k in used], 1)
-        return cls(tuple(columns[k] for k in used), shares, table, prices, bound)
+        return cls(tuple(columns[k] for k in used), shares, table, duals, bound)
 
     @property
     def costs(self) -> np.ndarray:

@@ -236,7 +236,7 @@ class Side(NamedTuple):
 
 
 def sides(constraints: Sequence[Constraint]) -> Iterator[Side]:
-    """The sides of all constraints, in the order of their prices."""
+    """The sides of all constraints, in the order of their duals."""
     for position, constraint in enumerate(constraints):
         for row in constraint.rows:
             if row.upper < inf:
@@ -245,10 +245,10 @@ def sides(constraints: Sequence[Constraint]) -> Iterator[Side]:
                 yield Side(position, row.quantity, -1.0, row.lower)
 
 
-def forms_of(programme: ProblemData, level: float = 0.0) -> list[Linear]:
-    """The form that belongs to each price, with the cost measured from a level."""
-    pieces = [piece.excess(level) for piece in programme.objective.costs]
-    return pieces + [side.form for side in sides(programme.constraints)]
+def forms_of(data: ProblemData, level: float = 0.0) -> list[Linear]:
+    """The form that belongs to each dual, with the cost measured from a level."""
+    pieces = [piece.excess(level) for piece in data.objective.costs]
+    return pieces + [side.form for side in sides(data.constraints)]
 
 
 def uniform_table(table: np.ndarray) -> np.ndarray:

@@ -101,9 +101,9 @@ class Specification:
 
     def check(self, vocabulary: Vocabulary) -> None:
         """Raise an error for an unknown name, or for anything that is not linear."""
-        self.programme(vocabulary)
+        self.compile(vocabulary)
 
-    def programme(self, vocabulary: Vocabulary) -> ProblemData:
+    def compile(self, vocabulary: Vocabulary) -> ProblemData:
         """The problem as numbers, with each ``*`` spelled out."""
         linearisation = Linearisation(vocabulary)
         objective = self._objective(linearisation)
@@ -123,11 +123,11 @@ class Specification:
         return ProblemData(vocabulary.shape, objective, tuple(constraints.values()), notes)
 
     def with_bound(self, name: str, bound: float) -> "Specification":
-        """These goals with another bound on one constraint, or on all that a ``*`` stands for."""
+        """A copy with another bound on one constraint, or on all that a ``*`` stands for."""
         return replace(self, moved={**self.moved, name: bound})
 
     def lines(self) -> list[list[str]]:
-        """The goals as two columns of a report."""
+        """The specification as two columns of a report."""
         lines = [[self.sense, "a cost matrix" if self.objective is None else str(self.objective)]]
         for position, (name, stated) in enumerate(self.constraints.items()):
             text = name if stated.text == name else f"{name}: {stated.text}"
@@ -148,7 +148,7 @@ class Specification:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Specification":
-        """The goals that `to_json` described."""
+        """The specification that `to_json` described."""
         constraints = {
             name: parse_constraint(stated, name)
             if isinstance(stated, str)

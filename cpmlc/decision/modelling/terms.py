@@ -36,7 +36,7 @@ class Vocabulary(ABC):
 
     Parameters
     ----------
-    margins
+    marginals
         Blocks × classes: the table summed over its options, which no rule can change.
     option_count
         The length of the table's middle axis.
@@ -50,13 +50,13 @@ class Vocabulary(ABC):
 
     def __init__(
         self,
-        margins: np.ndarray,
+        marginals: np.ndarray,
         option_count: int,
         subjects: Sequence[Hashable],
         groups: Sequence[Hashable] | None,
     ) -> None:
-        self.margins = margins
-        self.shape = (margins.shape[0], option_count, margins.shape[1])
+        self.marginals = marginals
+        self.shape = (marginals.shape[0], option_count, marginals.shape[1])
         if prod(self.shape) > MAX_TABLE_ENTRIES:
             raise LimitError(
                 f"Groups × options × classes may be at most {MAX_TABLE_ENTRIES:,}, and here it is "

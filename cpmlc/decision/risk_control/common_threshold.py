@@ -17,6 +17,7 @@ from cpmlc.decision.modelling.mixture import Column, Mixture
 from cpmlc.decision.modelling.problem_data import Linear
 from cpmlc.decision.risk_control.counting import Count
 from cpmlc.decision.risk_control.hypotheses import Claim, by_constraint, with_bounds
+from cpmlc.decision.solvers.optimise import optimise
 
 # The failures that a bound allows, over the square of the number of claims, from which on a plan
 # is the better bet. Tuning makes every bound tight at once, so each further claim hurts it twice.
@@ -64,6 +65,6 @@ def counted_fit(
     programme = with_bounds(sample.programme, claims, [x.value(x.allowed) for x in counts])
     search = search_over(pricing, programme, None if pricing.scope else _MOST_PASSES)
     search.columns.extend(columns)
-    mixture = Mixture.of(columns, weights, search.optimise(programme).prices, None)
+    mixture = Mixture.of(columns, weights, optimise(programme, search).duals, None)
     note = f"All {len(sample):,} rows tested the rule, and its values are measured on them."
     return Fit(pricing.rule(mixture), mixture, (note,), by_constraint(claims, proved))

@@ -39,7 +39,7 @@ class _Blend(NamedTuple):
     def mixture(self) -> Mixture:
         earlier, later, share = self.earlier.mixture, self.later.mixture, self.share
         weights = np.append((1 - share) * earlier.weights, share * later.weights)
-        prices = (1 - share) * earlier.prices + share * later.prices
+        prices = (1 - share) * earlier.duals + share * later.duals
         return Mixture.of([*earlier.columns, *later.columns], weights, prices, None)
 
     @property

@@ -22,7 +22,8 @@ from cpmlc.decision.risk_control.common_threshold import counted_fit
 from cpmlc.decision.risk_control.counting import Count
 from cpmlc.decision.risk_control.hypotheses import Claim
 from cpmlc.decision.risk_control.sample_size import shortage, too_few_rows
-from cpmlc.decision.solvers.optimiser import Search
+from cpmlc.decision.solvers.column_generation import ColumnGeneration
+from cpmlc.decision.solvers.optimise import optimise
 
 
 class _Test(NamedTuple):
@@ -135,7 +136,7 @@ def order_statistics_fit(
         plain_fit(sample, randomize)
         raise too_few_rows(sample, claims, risk / len(claims), planning_share=0)
     covered, free = _Covered(order, fenced), replace(sample.programme, constraints=())
-    best = Search(covered).optimise(free, randomize=randomize)
+    best = optimise(free, ColumnGeneration(covered), randomize=randomize)
     positions = np.array([covered.positions(column.costs) for column in best.columns])
     columns, weights = [], []
     for own, weight in zip(positions, best.weights, strict=True):

@@ -15,6 +15,7 @@ from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.modelling.mixture import Column, Mixture
 from cpmlc.decision.risk_control.hypotheses import Claim, claims_of, with_bounds
 from cpmlc.decision.solvers.dinkelbach import UndefinedRatioError
+from cpmlc.decision.solvers.optimise import optimise
 from cpmlc.errors import InfeasibleError, NoRuleFoundError
 
 FEW_ROWS = 300
@@ -104,7 +105,7 @@ class Plan:
             yield Stage(self.rules[margin], steps)
         pieces = len(self.sample.programme.objective.pieces)
         margin, last = 0.0, 1 / self._noise - _OVERSHOOT
-        while margin > last and self.rules[margin].prices[pieces:].any():
+        while margin > last and self.rules[margin].duals[pieces:].any():
             margin -= self._step
             if not self._solve(margin):
                 return
@@ -143,13 +144,13 @@ class Plan:
             return None
         values = np.nan_to_num([objective.sign * objective(x.table) for x in columns], nan=inf)
         cheapest = columns[np.where(sure, values, inf).argmin()]
-        return Mixture.of([cheapest], np.ones(1), self.rules[start].prices, None)
+        return Mixture.of([cheapest], np.ones(1), self.rules[start].duals, None)
 
     def _solve(self, margin: float) -> bool:
         bounds = (_moved(*pair, margin) for pair in zip(self._claims, self._errors, strict=True))
         programme = with_bounds(self.sample.programme, self._claims, bounds)
         try:
-            mixture = self._search.optimise(programme, explain=False)
+            mixture = optimise(programme, self._search, explain=False)
             if not self._randomize:
                 mixture = improved(self._search, self.pricing, programme, mixture, False)
         except (InfeasibleError, NoRuleFoundError, UndefinedRatioError):

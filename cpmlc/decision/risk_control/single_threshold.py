@@ -35,5 +35,5 @@ def rung_by_rung(plan: Plan) -> Iterator[Stage]:
             continue
         for rung in rungs[:: -(-len(rungs) // _RUNGS_A_STAGE)][:: 1 if target > place else -1]:
             column = Column(ladder.costs(rung), ladder.table(rung), RAW)
-            yield Stage(Mixture.of([column], np.ones(1), stage.mixture.prices, None), 1)
+            yield Stage(Mixture.of([column], np.ones(1), stage.mixture.duals, None), 1)
             place = rows_below[rung]

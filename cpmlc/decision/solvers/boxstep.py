@@ -1,6 +1,6 @@
 """The last steps to the optimum: the LP over only the cells that lie close to a boundary.
 
-While the prices stay in a box, no other cell changes its choice, so that LP is the whole problem.
+While the duals stay in a box, no other cell changes its choice, so that LP is the whole problem.
 The box moves until it holds the optimum. Unlike column generation this needs few passes however
 many constraints there are, and it says which cells are split. Its answer is checked like any other.
 """
@@ -37,9 +37,9 @@ class _Moves(NamedTuple):
 
 
 def shortlist_hint(
-    oracle: "CellOracle | DistributedOracle", lp: LinearProgramme, prices: np.ndarray, spread: float
+    oracle: "CellOracle | DistributedOracle", lp: LinearProgramme, duals: np.ndarray, spread: float
 ) -> Hint | None:
-    """The optimal prices, if they lie near these. The first box is a share of each price."""
+    """The optimal duals, if they lie near these. The first box is a share of each dual."""
     matrix = sparse.csr_array(
         (lp.coefficients / lp.units[lp.rows], (lp.indices, lp.rows)), (np.prod(lp.shape), len(lp))
     )
@@ -48,8 +48,8 @@ def shortlist_hint(
     spread, widest = max(spread, _NARROWEST), 1.0
     floors = np.zeros(len(lp))
     for _ in range(_BOXES):
-        doubt = spread * np.maximum(prices, floors) * (np.arange(len(lp)) >= (lp.pieces == 1))
-        costs, drifts = untied(lp.costs(prices)), lp.drifts(doubt)
+        doubt = spread * np.maximum(duals, floors) * (np.arange(len(lp)) >= (lp.pieces == 1))
+        costs, drifts = untied(lp.costs(duals)), lp.drifts(doubt)
         table, _, close = oracle.shortlist(
             costs, 2 * drifts.max(axis=1), enough + oracle.spare_cells
         )
@@ -59,13 +59,13 @@ def shortlist_hint(
             spread, widest = spread / 3, spread / 2
             continue
         effects = moves.changes @ matrix
-        model = _model(lp, lp.values(table), effects, moves.cells, prices, doubt)
+        model = _model(lp, lp.values(table), effects, moves.cells, duals, doubt)
         if not highs.solved(model):
             return None
-        _, prices, shares, traded = _answer(lp, model, len(moves.cells))
+        _, duals, shares, traded = _answer(lp, model, len(moves.cells))
         confined = traded > 0.1 * FEASIBILITY
         if not confined.any():
-            return Hint(prices, _leans(lp, effects, moves.cells, shares))
+            return Hint(duals, _leans(lp, effects, moves.cells, shares))
         # The box is cautious: the same cells often do without it, which one pass can confirm.
         trades = np.arange(1 + len(moves.cells), model.getNumCol(), dtype=np.int32)
         model.changeColsBounds(len(trades), trades, np.zeros(len(trades)), np.zeros(len(trades)))
@@ -73,7 +73,7 @@ def shortlist_hint(
             value, free, shares, _ = _answer(lp, model, len(moves.cells))
             if free @ lp.values(oracle(lp.costs(free))) >= value - 1e-9 * lp.units[0]:
                 return Hint(free, _leans(lp, effects, moves.cells, shares))
-        floors[confined] = 0.1 * lp.natural_prices[confined]
+        floors[confined] = 0.1 * lp.natural_duals[confined]
         spread = min(spread * np.clip(enough / (2 * len(moves.cells) + 1), 1.5, 10), widest)
     return None
 
@@ -109,7 +109,7 @@ def _model(
     values: np.ndarray,
     effects: sparse.csr_array,
     cells: np.ndarray,
-    prices: np.ndarray,
+    duals: np.ndarray,
     doubt: np.ndarray,
 ) -> highspy.Highs:
     """The LP over the moves, from the rows' values without them, with its duals in a box."""
@@ -120,9 +120,9 @@ def _model(
     model = highs.minimax_model(np.append(-values / lp.units, np.ones(len(owners))), lp.pieces)
     highs.add_columns(model, sparse.hstack([effects, limits], format="csr").T, 0, 0, 1)
     # Each row may buy excess at the top of the box, and sell slack at its bottom. A lone piece,
-    # whose price is always 1, does neither.
+    # whose dual is always 1, does neither.
     signs, rows = np.repeat([1.0, -1.0], len(lp)), np.tile(np.arange(len(lp)), 2)
-    fees = (signs * prices[rows] + doubt[rows]) * lp.units[rows] / lp.units[0]
+    fees = (signs * duals[rows] + doubt[rows]) * lp.units[rows] / lp.units[0]
     allowed = (rows >= (lp.pieces == 1)) & ((signs > 0) | (fees < 0))
     trades = sparse.csc_array((-signs, rows, np.arange(len(rows) + 1)), (len(lp), len(rows)))
     highs.add_columns(model, trades, fees, 0, np.where(allowed, np.inf, 0))
@@ -132,12 +132,12 @@ def _model(
 def _answer(
     lp: LinearProgramme, model: highspy.Highs, moves: int
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """The value, the prices, the share of each move, and how much each row trades."""
+    """The value, the duals, the share of each move, and how much each row trades."""
     solution = model.getSolution()
     (value,), shares, traded = np.split(np.array(solution.col_value), [1, 1 + moves])
     return (
         value * lp.units[0],
-        lp.prices_of(solution.row_dual),
+        lp.duals_of(solution.row_dual),
         shares,
         traded.reshape(2, -1).sum(0),
     )
@@ -149,7 +149,7 @@ def _leans(
     """Small changes of the costs whose rules, mixed, split the cells as the shares do.
 
     As a level rises from 0 to 1, the split cells pass from move to move, one cell at a time. At a
-    vertex their effects are independent, so some change of the prices favours each such stage.
+    vertex their effects are independent, so some change of the duals favours each such stage.
     """
     split = np.flatnonzero((shares > 1e-9) & (shares < 1 - 1e-9))
     if not len(split):

@@ -1,4 +1,4 @@
-"""Linear programmes over the rules of an oracle: approach the prices, then mix rules."""
+"""Linear programmes over the rules of an oracle: approach the duals, then mix rules."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,7 @@ from cpmlc.decision.solvers.master import Master
 GAP = 1e-9
 
 _ASCENT_PASSES, _GUIDED_PASSES = 80, 30
-# The ascent stops when its steps are this share of the prices: on a sample, and on all cells.
+# The ascent stops when its steps are this share of the duals: on a sample, and on all cells.
 _ROUGH_SPREAD, _FINE_SPREAD = 2e-2, 1e-3
 _POOL_BYTES = 100_000_000
 
@@ -35,7 +35,7 @@ class Unmet(Exception):
 
 
 @dataclass
-class Decomposition:
+class ColumnGeneration:
     """Solves linear programmes over the rules of one oracle, and keeps its columns between them.
 
     Attributes
@@ -43,7 +43,7 @@ class Decomposition:
     exact
         Whether the oracle's table is truly the cheapest. If not, nothing is proved.
     guide
-        A shortcut to the optimal prices. Its answer is checked like any other.
+        A shortcut to the optimal duals. Its answer is checked like any other.
     estimate
         A quicker, rough oracle for the first steps.
     free_choice
@@ -60,17 +60,20 @@ class Decomposition:
     max_passes: int | None = None
     guide: Guide | None = None
     estimate: Oracle | None = None
+    marginals: np.ndarray | None = None
     free_choice: bool = False
+    last_duals: np.ndarray | None = field(init=False, default=None)
     uniform: np.ndarray = field(init=False)
     typical: np.ndarray | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
+        self.columns = list(self.columns)
         self._seed_count = len(self.columns)
 
-    def prepare(self, shape: tuple[int, ...], margins: np.ndarray | None = None) -> None:
+    def prepare(self, shape: tuple[int, ...]) -> None:
         """Learn the masses of the blocks and classes, which every rule's table shares."""
-        if margins is not None:
-            self.uniform = np.repeat(margins[:, None] / shape[1], shape[1], axis=1)
+        if self.marginals is not None:
+            self.uniform = np.repeat(self.marginals[:, None] / shape[1], shape[1], axis=1)
         else:
             known = self.columns[0] if self.columns else self.column_at(np.zeros(shape))
             self.uniform = uniform_table(known.table)
@@ -88,34 +91,34 @@ class Decomposition:
         return self.columns[-1]
 
     def minimise(self, lp: LinearProgramme, start: np.ndarray | None = None) -> Mixture:
-        """The best mixture, with its prices and bound. Raises `Unmet` if there is none."""
+        """The best mixture, with its duals and bound. Raises `Unmet` if there is none."""
         self.forget(len(lp))
         dual = self._dual(lp)
-        may_be_free = self.estimate is None or not lp.excess(self.estimate(lp.costs(dual.prices)))
-        if may_be_free and (mixture := self._at_prices(dual, Hint(dual.prices), split=False)):
+        may_be_free = self.estimate is None or not lp.excess(self.estimate(lp.costs(dual.duals)))
+        if may_be_free and (mixture := self._at_duals(dual, Hint(dual.duals), split=False)):
             return mixture
         ascent, hint = self._approach(dual, start), None
         if ascent.runaway:
-            self.least_excess(lp, ascent.prices)
+            self.least_excess(lp, ascent.duals)
             if self.exact:
                 ascent = self._ascend(dual, Ascent(lp), _FINE_SPREAD)
         if self.guide is not None:
-            hint = self.guide(lp, ascent.prices, ascent.spread)
-        if hint and (mixture := self._at_prices(dual, hint)):
+            hint = self.guide(lp, ascent.duals, ascent.spread)
+        if hint and (mixture := self._at_duals(dual, hint)):
             return mixture
         if len(lp) > lp.pieces and not ascent.runaway:
-            surround(dual, self.columns, ascent.prices, ascent.doubt)
+            surround(dual, self.columns, ascent.duals, ascent.doubt)
         mixture = self._by_generation(dual)
         if self.guide is None:
             return mixture
         # The same optimum, with columns that differ on tied cells only.
-        hint = None if hint else self.guide(lp, mixture.prices, 0.0)
-        return self._at_prices(dual, hint or Hint(mixture.prices)) or mixture
+        hint = None if hint else self.guide(lp, mixture.duals, 0.0)
+        return self._at_duals(dual, hint or Hint(mixture.duals)) or mixture
 
     def least_excess(self, lp: LinearProgramme, guess: np.ndarray | None = None) -> float:
         """Add columns until some mixture meets the constraints; return what excess is left.
 
-        Raises `Unmet` if none does. ``guess`` holds prices that may prove as much.
+        Raises `Unmet` if none does. ``guess`` holds duals that may prove as much.
         """
         if len(lp) == lp.pieces:
             return 0.0
@@ -126,12 +129,12 @@ class Decomposition:
         elif excess > FEASIBILITY and guess is not None and guess[lp.pieces :].any():
             blame = (guess * lp.units)[lp.pieces :]
             dual.probe(blame / blame.sum())
-        prices = dual.prices
+        duals = dual.duals
         if excess > FEASIBILITY and not dual.decides(excess):
-            excess, _, prices = dual.generate(Master(violation, self.columns), dual.decides)
+            excess, _, duals = dual.generate(Master(violation, self.columns), dual.decides)
         if excess > FEASIBILITY:
             proved = self.exact and dual.bound > 0
-            raise Unmet(dual.prices if proved else prices, proved)
+            raise Unmet(dual.duals if proved else duals, proved)
         return max(excess, 0.0)
 
     def _violation(self, lp: LinearProgramme) -> LinearProgramme:
@@ -145,14 +148,14 @@ class Decomposition:
         lp = dual.lp
         ascent = Ascent(lp)
         if self.estimate is not None:
-            dual.probe(self._on_sample(lp, ascent, self.estimate).prices)
+            dual.probe(self._on_sample(lp, ascent, self.estimate).duals)
         for spread in (0.1, _FINE_SPREAD, None):
             if dual.decides(np.inf):
                 return np.inf
             if spread is not None:
                 self._ascend(dual, ascent, spread)
-            elif hint := self.guide and self.guide(lp, ascent.prices, ascent.spread):
-                self._at_prices(dual, hint)
+            elif hint := self.guide and self.guide(lp, ascent.duals, ascent.spread):
+                self._at_duals(dual, hint)
             excess = np.inf if dual.decides(np.inf) else Master(lp, self.columns).solve().value
             if dual.decides(excess):
                 break
@@ -178,46 +181,46 @@ class Decomposition:
             _ASCENT_PASSES if self.guide is None else _GUIDED_PASSES,
             (self.max_passes or MAX_PASSES) // 2,
         )
-        ascent.run(lambda prices: dual.probe(prices)[1], spread, passes)
+        ascent.run(lambda duals: dual.probe(duals)[1], spread, passes)
         if not self.exact and not ascent.runaway:
             # Its values are no bounds, so none of them may move the centre from here.
-            dual.prices, dual.bound = ascent.prices, np.inf
+            dual.duals, dual.bound = ascent.duals, np.inf
         return ascent
 
     def _by_generation(self, dual: Dual) -> Mixture:
-        leeway = self.least_excess(dual.lp, dual.prices)
+        leeway = self.least_excess(dual.lp, dual.duals)
         master = Master(dual.lp, self.columns, leeway)
         tolerance = self._tolerance(dual.lp, self.columns[-1].table)
         blend = dual.generate(master, lambda value: self.exact and value - dual.bound <= tolerance)
         if not self.exact:
-            return Mixture.of(master.columns, blend.weights, blend.prices, None)
+            return Mixture.of(master.columns, blend.weights, blend.duals, None)
         # The master's duals are a vertex, and so exact, if they give the bound at all.
-        vertex = blend.prices @ dual.probe(blend.prices)[1] >= dual.bound - 1e-3 * tolerance
-        prices = blend.prices if vertex else dual.prices
-        return Mixture.of(master.columns, blend.weights, prices, dual.bound)
+        vertex = blend.duals @ dual.probe(blend.duals)[1] >= dual.bound - 1e-3 * tolerance
+        duals = blend.duals if vertex else dual.duals
+        return Mixture.of(master.columns, blend.weights, duals, dual.bound)
 
     def _tolerance(self, lp: LinearProgramme, table: np.ndarray) -> float:
         size = min(lp.magnitudes(table)[: lp.pieces].max(), lp.sizes[: lp.pieces].max())
         return GAP * max(size, 1e-2 * lp.units[0])
 
-    def _at_prices(self, dual: Dual, hint: Hint, split: bool = True) -> Mixture | None:
-        """The optimum, if these prices are optimal: their rule, with its ties split as needed."""
-        lp, prices = dual.lp, hint.prices
-        column, values = dual.probe(prices)
-        bound = float(prices @ values) if self.exact else None
+    def _at_duals(self, dual: Dual, hint: Hint, split: bool = True) -> Mixture | None:
+        """The optimum, if these duals are optimal: their rule, with its ties split as needed."""
+        lp, duals = dual.lp, hint.duals
+        column, values = dual.probe(duals)
+        bound = float(duals @ values) if self.exact else None
 
         def optimal(mixture: Mixture) -> bool:
-            gap = lp.values(mixture.table)[: lp.pieces].max() - prices @ values
+            gap = lp.values(mixture.table)[: lp.pieces].max() - duals @ values
             tolerance = self._tolerance(lp, mixture.table)
             return gap <= tolerance and lp.excess(mixture.table) <= FEASIBILITY
 
         # An inexact oracle's rule may be beaten by a seed, and only the master can tell.
-        if self.exact and optimal(mixture := Mixture.of([column], np.ones(1), prices, bound)):
+        if self.exact and optimal(mixture := Mixture.of([column], np.ones(1), duals, bound)):
             return mixture
         if not split or len(lp) == 1:
             return None
-        columns, weights = split_ties(dual, hint, float(prices @ values))
-        return mixture if optimal(mixture := Mixture.of(columns, weights, prices, bound)) else None
+        columns, weights = split_ties(dual, hint, float(duals @ values))
+        return mixture if optimal(mixture := Mixture.of(columns, weights, duals, bound)) else None
 
     def forget(self, rows: int) -> None:
         """Keep the seeds and the newest columns, so that a long series of solves stays quick."""

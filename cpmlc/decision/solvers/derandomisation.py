@@ -12,7 +12,7 @@ import numpy as np
 from cpmlc.decision.modelling.constraint_results import gap_tolerance, meets_constraints
 from cpmlc.decision.modelling.mixture import Column, Mixture, distance
 from cpmlc.decision.modelling.problem_data import Constraint, ProblemData, Row, forms_of, sides
-from cpmlc.decision.solvers.column_generation import Decomposition, Unmet
+from cpmlc.decision.solvers.column_generation import ColumnGeneration, Unmet
 from cpmlc.decision.solvers.dinkelbach import UndefinedRatioError, best_mixture
 from cpmlc.decision.solvers.linear import FEASIBILITY
 from cpmlc.errors import NoRuleFoundError
@@ -22,33 +22,33 @@ _TIGHTENINGS = 10
 _TRIES, _DESPERATE_TRIES = 60, 1_000
 
 
-def single_column(programme: ProblemData, solver: Decomposition, mixture: Mixture) -> Mixture:
+def single_column(data: ProblemData, solver: ColumnGeneration, mixture: Mixture) -> Mixture:
     """The best column found that meets the constraints alone, with the mixture's bound."""
-    contest = _Contest(programme, solver, mixture)
+    contest = _Contest(data, solver, mixture)
     contest.enter([*mixture.columns, *solver.columns])
     if not contest.settled:
-        _tighten(programme, solver, mixture, contest)
+        _tighten(data, solver, mixture, contest)
         if not contest.feasible:
-            contest.enter(_constant_rules(solver, programme.shape))
+            contest.enter(_constant_rules(solver, data.shape))
         _wander(solver, mixture, contest)
-    reached = programme.objective(mixture.table)
+    reached = data.objective(mixture.table)
     if not contest.feasible:
         raise NoRuleFoundError(
             "No deterministic rule was found that meets the constraints. A rule that settles "
             f"ties at random meets them, with the objective {reached:.6g}. Allow that, or loosen "
             "the bounds; an equality seldom holds without it."
         )
-    alone = Mixture.of([contest.leader], np.ones(1), mixture.prices, mixture.bound)
+    alone = Mixture.of([contest.leader], np.ones(1), mixture.duals, mixture.bound)
     return replace(alone, randomized_objective=reached)
 
 
 class _Contest:
     """Keeps the column that breaks the constraints least and, among those, costs least."""
 
-    def __init__(self, programme: ProblemData, solver: Decomposition, mixture: Mixture) -> None:
-        self._programme, self._objective = programme, programme.objective
-        self.lp = solver.linear(forms_of(programme), len(self._objective.pieces))
-        self._enough = self._cost(mixture.table) + gap_tolerance(programme, mixture.table)
+    def __init__(self, data: ProblemData, solver: ColumnGeneration, mixture: Mixture) -> None:
+        self._data, self._objective = data, data.objective
+        self.lp = solver.linear(forms_of(data), len(self._objective.pieces))
+        self._enough = self._cost(mixture.table) + gap_tolerance(data, mixture.table)
         self.leader, self._score = mixture.columns[0], (np.inf, np.inf)
 
     @property
@@ -65,7 +65,7 @@ class _Contest:
             score = excess, self._cost(column.table)
             if np.isnan(score[1]) or score >= self._score:
                 continue
-            if excess or meets_constraints(self._programme, column.table):
+            if excess or meets_constraints(self._data, column.table):
                 self.leader, self._score = column, score
 
     def _cost(self, table: np.ndarray) -> float:
@@ -73,10 +73,10 @@ class _Contest:
 
 
 def _tighten(
-    programme: ProblemData, solver: Decomposition, mixture: Mixture, contest: _Contest
+    data: ProblemData, solver: ColumnGeneration, mixture: Mixture, contest: _Contest
 ) -> None:
     """Pull the bounds in by what a mixture's columns overshoot, until one of them fits."""
-    all_sides = list(sides(programme.constraints))
+    all_sides = list(sides(data.constraints))
     margins = np.zeros(len(all_sides))
     for _ in range(_TIGHTENINGS):
         overshoots = [
@@ -94,16 +94,16 @@ def _tighten(
             )
             for side, by in zip(all_sides, margins, strict=True)
         ]
-        tightened = replace(programme, constraints=tuple(Constraint("", (row,)) for row in rows))
+        tightened = replace(data, constraints=tuple(Constraint("", (row,)) for row in rows))
         try:
-            mixture = best_mixture(tightened, solver, mixture.prices)
+            mixture = best_mixture(tightened, solver, mixture.duals)
         except (Unmet, UndefinedRatioError):
             return
         finally:
             contest.enter(solver.columns)
 
 
-def _constant_rules(solver: Decomposition, shape: tuple[int, int, int]) -> Iterator[Column]:
+def _constant_rules(solver: ColumnGeneration, shape: tuple[int, int, int]) -> Iterator[Column]:
     """The rules that ignore the scores. They are what meets an exact parity."""
     for option in np.linspace(0, shape[1] - 1, min(shape[1], _TRIES), dtype=int):
         costs = np.ones(shape)
@@ -111,8 +111,8 @@ def _constant_rules(solver: Decomposition, shape: tuple[int, int, int]) -> Itera
         yield Column(costs, solver.oracle(costs))
 
 
-def _wander(solver: Decomposition, mixture: Mixture, contest: _Contest) -> None:
-    """Step at random from the leader's costs: along the prices, or in any direction."""
+def _wander(solver: ColumnGeneration, mixture: Mixture, contest: _Contest) -> None:
+    """Step at random from the leader's costs: along the duals, or in any direction."""
     generator, lp = np.random.default_rng(0), contest.lp
     for attempt in range(min(solver.max_passes or _DESPERATE_TRIES, _DESPERATE_TRIES)):
         if contest.settled or (contest.feasible and attempt >= _TRIES):

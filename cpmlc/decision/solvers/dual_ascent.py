@@ -1,4 +1,4 @@
-"""A quick approach to the optimal prices, from the signs of the rows alone."""
+"""A quick approach to the optimal duals, from the signs of the rows alone."""
 
 from collections.abc import Callable
 
@@ -10,9 +10,9 @@ _GROWTH, _FIRST_GROWTH, _SHRINKAGE = 1.2, 2.0, 0.5
 
 
 class Ascent:
-    """Raises the price of each broken row and lowers that of each slack one (Rprop).
+    """Raises the dual of each broken row and lowers that of each slack one (Rprop).
 
-    Each price has its own step, which grows while the row keeps its sign and halves when the
+    Each dual has its own step, which grows while the row keeps its sign and halves when the
     sign turns. That takes about as many passes for a hundred rows as for one, and needs neither
     a smooth dual nor an exact oracle. It proves nothing: it only finds where to look.
     No rule's objective is above ``ceiling``.
@@ -23,8 +23,8 @@ class Ascent:
     ) -> None:
         self._ceiling, self._bound = ceiling, -np.inf
         self._pieces = lp.pieces
-        self._natural = lp.natural_prices
-        self.prices = lp.free_prices if start is None else start
+        self._natural = lp.natural_duals
+        self.duals = lp.free_duals if start is None else start
         self.steps = self._natural.copy()
         if start is not None:
             self.steps = 0.05 * np.maximum(start, 0.1 * self._natural)
@@ -34,42 +34,42 @@ class Ascent:
 
     @property
     def spread(self) -> float:
-        """The largest step in use, as a share of its price or of a natural size for it."""
-        shares = self.steps / np.maximum(self.prices, 0.1 * self._natural)
+        """The largest step in use, as a share of its dual or of a natural size for it."""
+        shares = self.steps / np.maximum(self.duals, 0.1 * self._natural)
         return float(shares[self.moving].max(initial=0))
 
     @property
     def doubt(self) -> np.ndarray:
-        """About how far each price may still be from its optimum."""
+        """About how far each dual may still be from its optimum."""
         return self.steps * self.moving
 
     @property
     def runaway(self) -> bool:
-        """Whether a price or the bound is so large that the constraints may be impossible."""
-        return self._bound > self._ceiling or bool((self.prices > 1e6 * self._natural).any())
+        """Whether a dual or the bound is so large that the constraints may be impossible."""
+        return self._bound > self._ceiling or bool((self.duals > 1e6 * self._natural).any())
 
     def run(self, values_at: Callable[[np.ndarray], np.ndarray], spread: float, most: int) -> None:
-        """Take steps until they are smaller than a share of the prices."""
+        """Take steps until they are smaller than a share of the duals."""
         for _ in range(most):
-            self._advance(values_at(self.prices))
+            self._advance(values_at(self.duals))
             if self.spread < spread or self.runaway:
                 break
 
     def _advance(self, values: np.ndarray) -> None:
-        """Move on from the current prices, at which the rows had these values."""
-        self._bound = float(self.prices @ values)
+        """Move on from the current duals, at which the rows had these values."""
+        self._bound = float(self.duals @ values)
         pieces = slice(self._pieces)
         slopes = values.copy()
-        slopes[pieces] -= self.prices[pieces] @ values[pieces]
-        self.moving = (slopes > 0) | ((slopes < 0) & (self.prices > 0))
+        slopes[pieces] -= self.duals[pieces] @ values[pieces]
+        self.moving = (slopes > 0) | ((slopes < 0) & (self.duals > 0))
         signs = np.sign(slopes) * self.moving
         agreement = signs * self._signs
         self._turned |= agreement < 0
         growth = np.where(self._turned, _GROWTH, _FIRST_GROWTH)
         self.steps *= np.where(agreement > 0, growth, np.where(agreement < 0, _SHRINKAGE, 1))
         self.steps[pieces] = np.minimum(self.steps[pieces], 0.5)
-        prices = np.maximum(self.prices + signs * self.steps, 0)
-        total = prices[pieces].sum()
-        prices[pieces] = prices[pieces] / total if total else self.prices[pieces]
-        self.prices = prices
+        duals = np.maximum(self.duals + signs * self.steps, 0)
+        total = duals[pieces].sum()
+        duals[pieces] = duals[pieces] / total if total else self.duals[pieces]
+        self.duals = duals
         self._signs = np.where(agreement < 0, 0, signs)

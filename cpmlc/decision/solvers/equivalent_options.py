@@ -28,20 +28,20 @@ def without_twins(forms: Sequence[Linear], pieces: int, shape: tuple[int, ...]) 
     return [*(piece + extra for piece in forms[:pieces]), *forms[pieces:]]
 
 
-def with_twins(costs: np.ndarray, programme: ProblemData, options: Options) -> np.ndarray | None:
+def with_twins(costs: np.ndarray, data: ProblemData, options: Options) -> np.ndarray | None:
     """Components in which twins cost the same, but for a slight reward for accuracy.
 
     That can move a tied case to another option, so the rule must be measured again. None if
     there are no twins.
     """
-    forms = forms_of(programme, level=np.euler_gamma)
-    first = _first_twins(forms, programme.shape)
+    forms = forms_of(data, level=np.euler_gamma)
+    first = _first_twins(forms, data.shape)
     blocks, later = np.nonzero(first != np.arange(len(options)))
     if not len(later):
         return None
     twinned = np.zeros(first.shape, bool)
     twinned[blocks, later] = twinned[blocks, first[blocks, later]] = True
-    reward = _NUDGE * _scale(forms[: len(programme.objective.pieces)])
+    reward = _NUDGE * _scale(forms[: len(data.objective.pieces)])
     shared = np.take_along_axis(costs, first[None, :, :, None], axis=2)
     return shared - reward * (twinned[:, :, None] & options.alone)
 

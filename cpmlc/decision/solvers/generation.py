@@ -21,19 +21,19 @@ Pricer = Callable[[np.ndarray], Column]
 
 
 class Hint(NamedTuple):
-    """Prices that may be optimal, and changes of their costs that may split the ties well."""
+    """Duals that may be optimal, and changes of their costs that may split the ties well."""
 
-    prices: np.ndarray
+    duals: np.ndarray
     leans: Sequence[np.ndarray] = ()
 
 
 Guide = Callable[[LinearProgramme, np.ndarray, float], Hint | None]
-"""Finds a hint from some prices, and the share by which they may be off. It need not be right."""
+"""Finds a hint from some duals, and the share by which they may be off. It need not be right."""
 
 
 @dataclass
 class Dual:
-    """The best prices so far for one programme, and the bound that they give if ``exact``."""
+    """The best duals so far for one programme, and the bound that they give if ``exact``."""
 
     lp: LinearProgramme
     column_at: Pricer
@@ -41,14 +41,14 @@ class Dual:
     max_passes: int | None = None
 
     def __post_init__(self) -> None:
-        self.prices, self.bound = self.lp.free_prices, -np.inf
+        self.duals, self.bound = self.lp.free_duals, -np.inf
 
-    def probe(self, prices: np.ndarray) -> tuple[Column, np.ndarray]:
-        """The cheapest rule at some prices, and the values of the rows under it."""
-        column = self.column_at(self.lp.costs(prices))
+    def probe(self, duals: np.ndarray) -> tuple[Column, np.ndarray]:
+        """The cheapest rule at some duals, and the values of the rows under it."""
+        column = self.column_at(self.lp.costs(duals))
         values = self.lp.values(column.table)
-        if (bound := float(prices @ values)) > self.bound:
-            self.prices, self.bound = prices, bound
+        if (bound := float(duals @ values)) > self.bound:
+            self.duals, self.bound = duals, bound
         return column, values
 
     def decides(self, excess: float) -> bool:
@@ -56,19 +56,19 @@ class Dual:
         return excess <= 0.1 * FEASIBILITY or (self.exact and self.bound > FEASIBILITY)
 
     def generate(self, master: Master, done: Callable[[float], bool], share: float = 0.3) -> Blend:
-        """Price between the best prices and the master's duals, which alone would swing wildly."""
+        """Price between the best duals and the master's duals, which alone would swing wildly."""
         blend, misses = master.solve(), 0
         for _ in range(self.max_passes or (MAX_PASSES if self.exact else _INEXACT_PASSES)):
             if done(blend.value):
                 break
-            centre = self.prices if self.bound > -np.inf else blend.prices
-            column, values = self.probe(centre + share * (blend.prices - centre))
+            centre = self.duals if self.bound > -np.inf else blend.duals
+            column, values = self.probe(centre + share * (blend.duals - centre))
             previous = blend
-            if blend.prices @ values < blend.value:
+            if blend.duals @ values < blend.value:
                 master.add(column, values)
                 blend = master.solve()
-            if blend.value < previous.value or not np.array_equal(blend.prices, previous.prices):
-                overshot = values @ (previous.prices - centre) < 0
+            if blend.value < previous.value or not np.array_equal(blend.duals, previous.duals):
+                overshot = values @ (previous.duals - centre) < 0
                 share, misses = (0.7 * share if overshot else min(1.5 * share, 1)), 0
             elif self.exact:
                 if share == 1:
@@ -82,33 +82,33 @@ class Dual:
 
 
 def split_ties(dual: Dual, hint: Hint, bound: float) -> tuple[list[Column], np.ndarray]:
-    """Mix rules that differ only on tied cells, so that each row with a price is tight.
+    """Mix rules that differ only on tied cells, so that each row with a dual is tight.
 
     This is column generation again, with costs that lean a hair away from the optimal ones.
     """
     lp = dual.lp
-    target = lp.tightened(hint.prices, bound)
-    leaning = partial(_leaning, dual.column_at, lp.costs(hint.prices), lp.lean(hint.prices))
+    target = lp.tightened(hint.duals, bound)
+    leaning = partial(_leaning, dual.column_at, lp.costs(hint.duals), lp.lean(hint.duals))
     master = Master(target, map(leaning, hint.leans or [lp.costs(1 / lp.units)]))
     nearby = Dual(target, leaning, dual.exact, dual.max_passes)
     return master.columns, nearby.generate(master, nearby.decides, share=1).weights
 
 
-def surround(dual: Dual, columns: Sequence[Column], prices: np.ndarray, doubt: np.ndarray) -> None:
-    """Look near some prices for rules that mix with the known ones to meet the constraints.
+def surround(dual: Dual, columns: Sequence[Column], duals: np.ndarray, doubt: np.ndarray) -> None:
+    """Look near some duals for rules that mix with the known ones to meet the constraints.
 
     Rules from far away would do, but the master's duals would then start far away too.
     """
     lp = dual.lp
     master = Master(violation := lp.violation(), columns)
     blend = master.solve()
-    for lean in (2 * lp.drifts(doubt).max() + lp.lean(prices)) * 4.0 ** np.arange(3):
+    for lean in (2 * lp.drifts(doubt).max() + lp.lean(duals)) * 4.0 ** np.arange(3):
         for _ in range(2 * len(lp)):
             if blend.value <= 0:
                 return
-            column = _leaning(dual.column_at, lp.costs(prices), lean, violation.costs(blend.prices))
+            column = _leaning(dual.column_at, lp.costs(duals), lean, violation.costs(blend.duals))
             master.add(column, values := violation.values(column.table))
-            if blend.prices @ values > 0:
+            if blend.duals @ values > 0:
                 break
             blend = master.solve()
 

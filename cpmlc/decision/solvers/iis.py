@@ -7,7 +7,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 import numpy as np
 
 from cpmlc.decision.modelling.problem_data import Constraint, Linear, Objective, ProblemData, sides
-from cpmlc.decision.solvers.column_generation import Decomposition, Unmet
+from cpmlc.decision.solvers.column_generation import ColumnGeneration, Unmet
 from cpmlc.decision.solvers.dinkelbach import UndefinedRatioError, best_mixture
 from cpmlc.errors import CpmlcError, InfeasibleError, NoRuleFoundError
 
@@ -18,15 +18,15 @@ Blame = dict[Constraint, float]
 """The constraints that a failure rests on, with their weights; negative for a lower bound."""
 
 
-def explained(programme: ProblemData, solver: Decomposition, failure: Unmet) -> CpmlcError:
+def explained(data: ProblemData, solver: ColumnGeneration, failure: Unmet) -> CpmlcError:
     """The error that tells a user which constraints conflict, and what each could be."""
-    blame = _pruned(programme.constraints, solver, _blame(programme.constraints, failure))
+    blame = _pruned(data.constraints, solver, _blame(data.constraints, failure))
     nearest: dict[Constraint, float] = {}
     while pending := _least_first(blame, nearest):
         member = pending[0]
         others = tuple(other for other in blame if other is not member)
         try:
-            nearest[member] = _nearest_bound(programme, solver, member, blame[member], others)
+            nearest[member] = _nearest_bound(data, solver, member, blame[member], others)
         except Unmet as again:  # The others conflict without it.
             blame, nearest = _pruned(others, solver, _blame(others, again)), {}
     attainable = {member.name: nearest[member] for member in blame}
@@ -76,7 +76,7 @@ def _least_first(blame: Blame, known: Container[Constraint]) -> list[Constraint]
     )
 
 
-def _pruned(order: Sequence[Constraint], solver: Decomposition, blame: Blame) -> Blame:
+def _pruned(order: Sequence[Constraint], solver: ColumnGeneration, blame: Blame) -> Blame:
     """Drop constraints while the rest still conflict: many at a time first, the least blamed.
 
     This stops once the least blamed prove needed. Finding the nearest bounds tests all the others.
@@ -101,8 +101,8 @@ def _pruned(order: Sequence[Constraint], solver: Decomposition, blame: Blame) ->
 
 
 def _nearest_bound(
-    programme: ProblemData,
-    solver: Decomposition,
+    data: ProblemData,
+    solver: ColumnGeneration,
     constraint: Constraint,
     side: float,
     others: tuple[Constraint, ...],
@@ -114,7 +114,7 @@ def _nearest_bound(
     else:
         objective = Objective(pieces, maximize=side < 0)
     try:
-        mixture = best_mixture(replace(programme, objective=objective, constraints=others), solver)
+        mixture = best_mixture(replace(data, objective=objective, constraints=others), solver)
     except UndefinedRatioError:
         return np.nan
     return objective(mixture.table) + 0.0

@@ -20,8 +20,8 @@ _LEAN = 1e-6
 class LinearProgramme:
     """Minimise the largest of the first ``pieces`` rows, with none of the others above zero.
 
-    Prices are never negative, and those of the pieces sum to one. At any such prices, the
-    cheapest rule's ``prices @ values(table)`` is a lower bound on the optimum.
+    Duals are never negative, and those of the pieces sum to one. At any such duals, the
+    cheapest rule's ``duals @ values(table)`` is a lower bound on the optimum.
 
     Attributes
     ----------
@@ -76,9 +76,9 @@ class LinearProgramme:
         terms = abs(self.coefficients) * table.ravel()[self.indices]
         return np.bincount(self.rows, terms, len(self)) + abs(self.constants)
 
-    def costs(self, prices: np.ndarray) -> np.ndarray:
-        """The equivalent costs at some prices."""
-        flat = np.bincount(self.indices, self.coefficients * prices[self.rows], prod(self.shape))
+    def costs(self, duals: np.ndarray) -> np.ndarray:
+        """The equivalent costs at some duals."""
+        flat = np.bincount(self.indices, self.coefficients * duals[self.rows], prod(self.shape))
         return flat.astype(float, copy=False).reshape(self.shape)
 
     def excess(self, table: np.ndarray) -> float:
@@ -93,19 +93,19 @@ class LinearProgramme:
         return np.where(largest > 0, largest, 1)
 
     @cached_property
-    def natural_prices(self) -> np.ndarray:
-        """Prices at which each row begins to matter beside the objective."""
-        prices = 0.5 * self.steepness[: self.pieces].max() / self.steepness
-        prices[: self.pieces] = 0.25 / self.pieces
-        return prices
+    def natural_duals(self) -> np.ndarray:
+        """Duals at which each row begins to matter beside the objective."""
+        duals = 0.5 * self.steepness[: self.pieces].max() / self.steepness
+        duals[: self.pieces] = 0.25 / self.pieces
+        return duals
 
     @property
-    def free_prices(self) -> np.ndarray:
-        """The prices that ignore the constraints."""
+    def free_duals(self) -> np.ndarray:
+        """The duals that ignore the constraints."""
         return (np.arange(len(self)) < self.pieces) / self.pieces
 
     def drifts(self, doubt: np.ndarray) -> np.ndarray:
-        """How far each cost can move while each price moves by at most some amount."""
+        """How far each cost can move while each dual moves by at most some amount."""
         return replace(self, coefficients=abs(self.coefficients)).costs(doubt)
 
     def ceiling(self, uniform: np.ndarray) -> float:
@@ -113,19 +113,19 @@ class LinearProgramme:
         worst = self.drifts(np.arange(len(self)) < self.pieces).max(axis=1)
         return float((worst * uniform.sum(axis=1)).sum() + self.constants[: self.pieces].max())
 
-    def lean(self, prices: np.ndarray) -> float:
+    def lean(self, duals: np.ndarray) -> float:
         """A change of the costs that breaks ties clearly, and moves next to no other cell."""
-        spread = distance(self.costs(prices), 0) or np.inf
+        spread = distance(self.costs(duals), 0) or np.inf
         return _LEAN * min(spread, self.steepness[0], 100 * self.sizes[0])
 
-    def prices_of(self, duals: Sequence[float] | np.ndarray) -> np.ndarray:
-        """The prices in HiGHS's duals, for a model that begins with these rows in their units."""
-        prices = np.maximum(-np.array(duals[: len(self)]), 0) / self.units
-        return prices / prices[: self.pieces].sum()
+    def duals_of(self, duals: Sequence[float] | np.ndarray) -> np.ndarray:
+        """The duals in HiGHS's duals, for a model that begins with these rows in their units."""
+        duals = np.maximum(-np.array(duals[: len(self)]), 0) / self.units
+        return duals / duals[: self.pieces].sum()
 
-    def accepts(self, prices: np.ndarray) -> bool:
-        """Whether some prices, perhaps of another programme, can serve for this one."""
-        return len(prices) == len(self) and abs(prices[: self.pieces].sum() - 1) < 1e-12
+    def accepts(self, duals: np.ndarray) -> bool:
+        """Whether some duals, perhaps of another programme, can serve for this one."""
+        return len(duals) == len(self) and abs(duals[: self.pieces].sum() - 1) < 1e-12
 
     def _worst_of(self, factors: np.ndarray, chosen: np.ndarray) -> "LinearProgramme":
         """The programme that minimises the largest of some rows, each times a factor."""
@@ -148,15 +148,15 @@ class LinearProgramme:
         chosen = np.arange(self.pieces, len(self))
         return self._worst_of(1 / self.units[chosen], chosen)
 
-    def tightened(self, prices: np.ndarray, value: float) -> "LinearProgramme":
+    def tightened(self, duals: np.ndarray, value: float) -> "LinearProgramme":
         """Like `violation`, for the conditions under which a cheapest rule is an optimum.
 
-        No piece is above the value and no constraint broken, and each row with a price is tight.
+        No piece is above the value and no constraint broken, and each row with a dual is tight.
         A single piece then has that value by itself.
         """
         constants = self.constants - value * (np.arange(len(self)) < self.pieces)
         rows = np.arange(1 if self.pieces == 1 else 0, len(self))
-        priced = rows[prices[rows] > 0]
-        chosen = np.concatenate([rows, priced])
-        factors = np.repeat([1.0, -1.0], [len(rows), len(priced)]) / self.units[chosen]
+        binding = rows[duals[rows] > 0]
+        chosen = np.concatenate([rows, binding])
+        factors = np.repeat([1.0, -1.0], [len(rows), len(binding)]) / self.units[chosen]
         return replace(self, constants=constants)._worst_of(factors, chosen)

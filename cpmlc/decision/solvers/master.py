@@ -20,7 +20,7 @@ class Blend(NamedTuple):
 
     value: float
     weights: np.ndarray
-    prices: np.ndarray
+    duals: np.ndarray
 
 
 class Master:
@@ -60,7 +60,7 @@ class Master:
             value, weights = solution.col_value[0], np.maximum(solution.col_value[1:], 0)
             if not self._admit_broken_rows(value, weights):
                 duals = np.bincount(self._rows, solution.row_dual)
-                self._last = Blend(value * lp.units[0], weights, lp.prices_of(duals))
+                self._last = Blend(value * lp.units[0], weights, lp.duals_of(duals))
                 return self._last
         if self._last is None:
             raise SolverError(

@@ -20,7 +20,7 @@ def estimand(text, options="classes", groups=1):
     options = Options.build([0, 1], options)
     priors = np.arange(1, 2 * groups + 1).reshape(groups, 2) / 10
     vocabulary = ClassVocabulary(options, priors, range(groups))
-    programme = Specification.parse(subject_to=f"{text} <= 1").programme(vocabulary)
+    programme = Specification.parse(subject_to=f"{text} <= 1").compile(vocabulary)
     quantity = programme.constraints[0].rows[0].quantity
     return Estimand.of(quantity, programme.shape, np.arange(groups)[:, None])
 
