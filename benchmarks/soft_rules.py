@@ -18,7 +18,7 @@ from benchmarks.mulan import load, pairwise_svms
 from cpmlc.estimators.held_out import fit_and_score
 from cpmlc.estimators.label_scores import label_scores
 from cpmlc.logic import Label
-from cpmlc.repairing.soft.rules import LOSSES
+from cpmlc.repairing.soft import LOSSES
 
 DATA_SETS = ["yeast", "tmc2007", "emotions", "enron"]
 HEADINGS = {

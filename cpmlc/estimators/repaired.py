@@ -29,7 +29,7 @@ from cpmlc.logic.mining import candidate_rules, mine
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.repairing.repair import repair
 from cpmlc.repairing.result import RepairResult
-from cpmlc.repairing.soft.rules import SoftRepair, SoftRules
+from cpmlc.repairing.soft import SoftRepair, SoftRules
 
 
 class RepairedClassifier(MultilabelWrapper):

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, suggestion
-from cpmlc.logic.encoder import encode
-from cpmlc.logic.encoding import Encoding
+from cpmlc.logic.encoding import Encoding, encode
 from cpmlc.logic.evaluation import Evaluator
 from cpmlc.logic.formula import labels_in
 from cpmlc.logic.rule import Rule

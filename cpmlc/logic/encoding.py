@@ -1,9 +1,22 @@
 """The one normal form of label rules that every solver reads."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import wraps
+from itertools import chain
+from typing import NamedTuple, TypeGuard, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
+
+from cpmlc.logic.formula import And, Count, Excludes, Formula, Iff, Implies, Label, Not, Or, Xor
+
+Source = TypeVar("Source")
+Built = TypeVar("Built")
+
+# "a or b or (c and d)" becomes plain clauses while each repeats at most this many literals.
+_MOST_REPEATED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,3 +67,164 @@ class Encoding:
     def variables(self) -> int:
         """The number of labels and gates together."""
         return len(self.labels) + len(self.gates)
+
+
+def built_once(build: Callable[[Source], Built]) -> Callable[[Source], Built]:
+    """Keep each result for as long as its argument lives. The result must not refer to it."""
+    known: WeakKeyDictionary[Source, Built] = WeakKeyDictionary()
+
+    @wraps(build)
+    def cached(source: Source) -> Built:
+        if source not in known:
+            known[source] = build(source)
+        return known[source]
+
+    return cached
+
+
+class _AtLeast(NamedTuple):
+    need: int
+    parts: tuple["_Node", ...]
+
+
+_Node = int | _AtLeast
+_TRUE, _FALSE = _AtLeast(0, ()), _AtLeast(1, ())
+
+
+def encode(
+    formulas: Sequence[Formula], labels: Sequence[str], clauses_only: bool = False
+) -> Encoding:
+    """Encode rules over these labels. With ``clauses_only``, counts become gates too."""
+    encoder = _Encoder(labels, clauses_only)
+    origin: list[int] = []
+    for position, formula in enumerate(formulas):
+        encoder.require(encoder.node(formula))
+        origin += [position] * (len(encoder.constraints) - len(origin))
+    gates, constraints = _packed(list(encoder.gates)), _packed(encoder.constraints)
+    return Encoding(tuple(labels), gates, constraints, np.array(origin, np.int64))
+
+
+class _Encoder:
+    def __init__(self, labels: Sequence[str], clauses_only: bool) -> None:
+        self.labels = labels
+        self.clauses_only = clauses_only
+        self.numbers = {name: number for number, name in enumerate(labels, 1)}
+        self.gates: dict[_AtLeast, int] = {}
+        self.constraints: list[_AtLeast] = []
+
+    def node(self, formula: Formula) -> _Node:
+        """A formula as nested thresholds over literals."""
+        match formula:
+            case Label(name):
+                return self.numbers[name]
+            case Implies(body, head):
+                return _any([_negated(self.node(body)), self.node(head)])
+            case Not(operand):
+                return _negated(self.node(operand))
+            case And(operands):
+                return _all(map(self.node, operands))
+            case Or(operands):
+                return _any(map(self.node, operands))
+            case Xor(left, right) | Iff(left, right):
+                # Each side is used twice, so it gets a gate; copies would double with each level.
+                one, other = self.gated(self.node(left)), self.gated(self.node(right))
+                if isinstance(formula, Xor):
+                    other = _negated(other)
+                return _all([_any([_negated(one), other]), _any([one, _negated(other)])])
+            case Excludes():
+                return _any(_negated(_any(map(self.node, s))) for s in formula.sides(self.labels))
+            case Count(kind, count):
+                members = [self.gated(self.node(m)) for m in formula.members(self.labels)]
+                enough = _TRUE if kind == "at most" else _at_least(count, members)
+                too_many = _FALSE if kind == "at least" else _at_least(count + 1, members)
+                return _all([enough, _negated(too_many)])
+        raise TypeError(f"not a formula: {formula!r}")
+
+    def require(self, node: _Node) -> None:
+        """Add the constraints that make a node hold."""
+        if isinstance(node, int):
+            self.constraints.append(_AtLeast(1, (node,)))
+        elif node.need == len(node.parts):
+            for part in node.parts:
+                self.require(part)
+        elif (conjunction := _spreadable(node)) is not None:
+            rest = [self.gated(part) for part in node.parts if part is not conjunction]
+            for part in conjunction.parts:
+                self.require(_any([*rest, part]))
+        elif node.need > 1 and self.clauses_only:
+            self.require(self.gated(node))
+        elif (flat := self.flat(node)) != _TRUE:
+            self.constraints.append(flat)
+
+    def gated(self, node: _Node) -> _Node:
+        """A literal or a constant that is equivalent to a node."""
+        if isinstance(node, int):
+            return node
+        flat = self.flat(node)
+        return self.gate(flat) if flat.parts else flat
+
+    def gate(self, flat: _AtLeast) -> int:
+        return self.gates.setdefault(flat, len(self.labels) + len(self.gates) + 1)
+
+    def flat(self, node: _AtLeast) -> _AtLeast:
+        """A threshold over literals of distinct variables, or a constant."""
+        need = node.need
+        literals: dict[int, None] = {}
+        for part in map(self.gated, node.parts):
+            if not isinstance(part, int):
+                need -= part == _TRUE
+                continue
+            if part in literals and node.need == 1:
+                continue
+            while part in literals:  # A copy of the literal, so that it can count twice.
+                part = self.gate(_AtLeast(1, (part,)))
+            if -part in literals:  # One of the two always holds.
+                del literals[-part]
+                need -= 1
+            else:
+                literals[part] = None
+        if 0 < need <= len(literals):
+            return _AtLeast(need, tuple(literals))
+        return _TRUE if need <= 0 else _FALSE
+
+
+def _at_least(need: int, nodes: Iterable[_Node]) -> _Node:
+    parts = tuple(nodes)
+    if not 0 < need <= len(parts):
+        return _TRUE if need <= 0 else _FALSE
+    return parts[0] if len(parts) == 1 else _AtLeast(need, parts)
+
+
+def _any(nodes: Iterable[_Node]) -> _Node:
+    merged = (n.parts if not isinstance(n, int) and n.need == 1 else (n,) for n in nodes)
+    return _at_least(1, chain.from_iterable(merged))
+
+
+def _all(nodes: Iterable[_Node]) -> _Node:
+    merged = (n.parts if _is_conjunction(n) else (n,) for n in nodes)
+    parts = tuple(chain.from_iterable(merged))
+    return _at_least(len(parts), parts)
+
+
+def _negated(node: _Node) -> _Node:
+    if isinstance(node, int):
+        return -node
+    return _AtLeast(len(node.parts) - node.need + 1, tuple(map(_negated, node.parts)))
+
+
+def _is_conjunction(node: _Node) -> TypeGuard[_AtLeast]:
+    return not isinstance(node, int) and node.need == len(node.parts)
+
+
+def _spreadable(node: _AtLeast) -> _AtLeast | None:
+    """The largest conjunction inside a short disjunction."""
+    if node.need != 1 or len(node.parts) > _MOST_REPEATED + 1:
+        return None
+    conjunctions = [p for p in node.parts if _is_conjunction(p)]
+    return max(conjunctions, key=lambda part: part.need, default=None)
+
+
+def _packed(statements: Sequence[_AtLeast]) -> Thresholds:
+    starts = np.cumsum([0, *(len(statement.parts) for statement in statements)], dtype=np.int64)
+    literals = np.fromiter(chain.from_iterable(s.parts for s in statements), np.int64)
+    return Thresholds(starts, literals, np.array([s.need for s in statements], np.int64))

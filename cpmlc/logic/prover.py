@@ -9,8 +9,7 @@ import numpy as np
 
 from cpmlc.logic import search
 from cpmlc.logic.binding import BoundRules
-from cpmlc.logic.caching import built_once
-from cpmlc.logic.encoder import encode
+from cpmlc.logic.encoding import built_once, encode
 from cpmlc.logic.search import Booleans, Integers
 
 Literals = Sequence[int] | Integers

@@ -10,8 +10,8 @@ from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.encoding import Encoding
 from cpmlc.parallel import in_threads
-from cpmlc.repairing import search
 from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status, chunks, is_small
+from cpmlc.repairing.sets import branch_and_bound
 
 # The search may take about half as long as CP-SAT needs to read the rules and start.
 _LEAST_STEPS, _STEPS_PER_LITERAL, _MOST_STEPS = 100_000, 400, 20_000_000
@@ -25,9 +25,9 @@ def solve(encoding: Encoding, batch: Batch | SparseBatch) -> Answers:
     """Repair each row by the method that suits the size of the rules."""
     if is_small(batch):
         return _solve_small(encoding, batch)
-    from cpmlc.repairing.hierarchies import involved
+    from cpmlc.repairing.hierarchies import lazy_constraints
 
-    return involved.solve(encoding, batch, _solve_small)
+    return lazy_constraints.solve(encoding, batch, _solve_small)
 
 
 def best_sets(
@@ -63,7 +63,10 @@ def _solve_small(encoding: Encoding, batch: Batch) -> Answers:
     if 2 * len(graph.graph_of(encoding).others) > len(encoding.constraints):
         return _search_first(encoding, batch)
     sets, status = implications.solve(encoding, batch)
-    broken = search.solve(encoding, replace(batch, start=sets), budget=0).status != Status.VALID
+    broken = (
+        branch_and_bound.solve(encoding, replace(batch, start=sets), budget=0).status
+        != Status.VALID
+    )
     if (rows := np.flatnonzero(broken)).size:
         sets[rows], status[rows] = _search_first(encoding, batch.take(rows))
     return Answers(sets, status)
@@ -74,7 +77,7 @@ def _search_first(encoding: Encoding, batch: Batch) -> Answers:
 
     The budget counts steps, not time, so a row's answer is the same on every run.
     """
-    sets, status = search.solve(encoding, batch, _budget(encoding, batch.time_limit))
+    sets, status = branch_and_bound.solve(encoding, batch, _budget(encoding, batch.time_limit))
     rows = np.flatnonzero((status == Status.FEASIBLE) | (status == Status.UNKNOWN))
     if rows.size:
         hard = batch.take(rows)
@@ -103,6 +106,6 @@ def _solve_hard(encoding: Encoding, batch: Batch) -> Answers:
 
     if implications.applies(encoding):
         return implications.solve(encoding, batch)
-    from cpmlc.repairing import cpsat
+    from cpmlc.repairing.sets import cpsat
 
     return cpsat.solve(encoding, batch)

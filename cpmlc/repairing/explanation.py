@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from cpmlc.errors import listing
 from cpmlc.logic.binding import BoundRules
+from cpmlc.logic.conflicts import Forcing, forcing_chains
 from cpmlc.logic.encoding import Encoding
-from cpmlc.logic.forcing import Forcing, forcing_chains
 from cpmlc.logic.prover import prover_for
 from cpmlc.logic.rule import Rule
 from cpmlc.repairing.batch import Status

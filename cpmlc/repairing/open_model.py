@@ -11,8 +11,9 @@ from ortools.sat.python import cp_model
 
 from cpmlc import validation
 from cpmlc.errors import InputError, suggestion
-from cpmlc.repairing import arguments, auto, cpsat
+from cpmlc.repairing import arguments, auto
 from cpmlc.repairing.batch import Status
+from cpmlc.repairing.sets import cpsat
 from cpmlc.repairing.task import Task
 
 

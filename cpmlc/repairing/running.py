@@ -119,12 +119,12 @@ def _settle_satisfiability(bound: BoundRules, status: NDArray[np.int8]) -> None:
 def _solve_sets(encoding: Encoding, batch: Batch | SparseBatch, name: str) -> Answers:
     if name == "auto":
         return auto.solve(encoding, batch)
-    from cpmlc.repairing import cpsat
-    from cpmlc.repairing.hierarchies import involved
+    from cpmlc.repairing.hierarchies import lazy_constraints
+    from cpmlc.repairing.sets import cpsat
 
     if is_small(batch):
         return cpsat.solve(encoding, batch)
-    return involved.solve(encoding, batch, cpsat.solve, cuts=False)
+    return lazy_constraints.solve(encoding, batch, cpsat.solve, cuts=False)
 
 
 def _swap(task: Task, rows: NDArray[np.intp]) -> "RepairedRankings":

@@ -17,8 +17,7 @@ from cpmlc.parallel import thread_count
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import arguments
 from cpmlc.repairing.batch import FEW_LABELS, Batch, SparseBatch, chunks
-from cpmlc.repairing.pricing import Pricing
-from cpmlc.repairing.scores import Scores
+from cpmlc.repairing.scores import Pricing, Scores
 from cpmlc.repairing.sparse import with_data
 from cpmlc.validation import LabelMatrix, dense, is_sparse, read_predictions
 

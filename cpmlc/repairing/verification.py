@@ -18,8 +18,8 @@ from cpmlc.repairing.arguments import SWAPS, aligned, goes_by_name
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import run
+from cpmlc.repairing.sets.integer_costs import equal_costs
 from cpmlc.repairing.task import Task, pose
-from cpmlc.repairing.units import equal_costs
 from cpmlc.repairing.wording import counted
 from cpmlc.reporting import Page, Reported, Table, number
 from cpmlc.validation import LabelMatrix, dense, is_frame, read_sets

@@ -7,8 +7,7 @@ import pytest
 
 from cpmlc import InfeasibleError, RuleSet, check_rules
 from cpmlc.logic import at_least, at_most, search
-from cpmlc.logic.conflicts import require_satisfiable
-from cpmlc.logic.forcing import forcing_chains
+from cpmlc.logic.conflicts import forcing_chains, require_satisfiable
 from tests.logic.oracles import NAMES, all_sets, random_formula, truth_table
 
 SETS = all_sets()

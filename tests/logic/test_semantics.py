@@ -7,7 +7,7 @@ from scipy import sparse
 
 from cpmlc import RuleSet
 from cpmlc.logic import evaluation, excludes, sat
-from cpmlc.logic.encoder import encode
+from cpmlc.logic.encoding import encode
 from tests.logic.oracles import NAMES, all_sets, random_formula, truth_table
 
 

@@ -7,8 +7,9 @@ from scipy import sparse
 
 import cpmlc
 from benchmarks.rule_sets import counting_rules, names, random_clauses
-from cpmlc.repairing import auto, search
+from cpmlc.repairing import auto
 from cpmlc.repairing.batch import Batch, Status
+from cpmlc.repairing.sets import branch_and_bound
 from tests.logic.oracles import NAMES, all_sets
 from tests.repairing.problems import SETS, numbers, random_problem, satisfiable_rules
 
@@ -81,7 +82,7 @@ def test_the_search_alone_equals_brute_force_on_deep_problems(seed):
     bound, sets = rules.bind(), all_sets(14)
     sets = sets[bound.valid(sets)]
     batch = Batch(rng.random((200, 14)) < 0.5, rng.integers(0, 6, (200, 14)).astype(float))
-    answers = search.solve(bound.encoding, batch, budget=10**9)
+    answers = branch_and_bound.solve(bound.encoding, batch, budget=10**9)
     least = [((sets != batch.start[row]) @ batch.costs[row]).min() for row in range(200)]
     assert (answers.status <= Status.OPTIMAL).all()
     assert bound.valid(answers.sets).all()

@@ -1,18 +1,23 @@
 """The implications among an encoding's rules, as a graph from children to parents."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.logic.caching import built_once
-from cpmlc.logic.encoding import Encoding
+from cpmlc.kernels import kernel
+from cpmlc.logic.encoding import Encoding, built_once
+from cpmlc.repairing.sparse import places_in
 
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 # Small for the cache, and unsigned so that a kernel need not look out for negative indices.
 Compact = NDArray[np.uint32]
+
+# A slice of rows ends once it has this many nodes or edges, so that it stays in the cache.
+_SLICE = 1 << 15
 
 
 class Graph(NamedTuple):
@@ -50,3 +55,86 @@ def edges_of(encoding: Encoding) -> tuple[Indices, Indices, Indices]:
     children, parents = -ends.min(axis=1) - 1, ends.max(axis=1) - 1
     kept = (children >= 0) & (children < count) & (parents >= 0) & (parents < count)
     return pairs[kept], children[kept], parents[kept]
+
+
+class Parts(NamedTuple):
+    """The parts of consecutive rows, side by side as one graph.
+
+    Attributes
+    ----------
+    span
+        Which rows these are.
+    bounds
+        The i-th of them has the nodes from ``bounds[i]`` up to ``bounds[i + 1]``.
+    labels
+        The label of each node.
+    children, parents
+        The nodes at the two ends of each edge.
+    """
+
+    span: slice
+    bounds: Indices
+    labels: Indices
+    children: Indices
+    parents: Indices
+
+    def per_node(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A value per row, repeated for each of the row's nodes."""
+        return values.repeat(self.bounds[1:] - self.bounds[:-1])
+
+    def rows(self) -> Indices:
+        """The row of each node."""
+        return self.per_node(np.arange(self.span.start, self.span.stop))
+
+    def stored_at(self, matrix: Any) -> Indices:
+        """Where a CSR matrix stores the cell of each node, or -1."""
+        return places_in(matrix, self.bounds, self.labels, self.span.start)
+
+
+def parts_of(graph: Graph, seed_starts: Indices, seeds: Indices) -> Iterator[Parts]:
+    """The parts, in slices. Row i grows from ``seeds[seed_starts[i]:seed_starts[i + 1]]``."""
+    seed_starts, seeds = np.asarray(seed_starts, np.int64), np.asarray(seeds, np.int64)
+    first = 0
+    while first < len(seed_starts) - 1:
+        bounds = np.empty(min(len(seed_starts) - first, _SLICE), np.int64)
+        labels = np.empty(min(_SLICE, len(bounds) * graph.labels) + graph.labels, np.int64)
+        links = len(graph.parents)
+        children, parents = np.empty((2, min(_SLICE, len(bounds) * links) + links), np.int64)
+        room = bounds, labels, children, parents
+        rows, nodes, edges = _grow(graph.starts, graph.parents, seed_starts[first:], seeds, room)
+        span = slice(first, first + rows)
+        yield Parts(span, bounds[: rows + 1], labels[:nodes], children[:edges], parents[:edges])
+        first += rows
+
+
+@kernel
+def _grow(
+    starts: Compact,
+    above: Compact,
+    seed_starts: Indices,
+    seeds: Indices,
+    room: tuple[Indices, Indices, Indices, Indices],
+) -> tuple[int, int, int]:
+    """Fill in the arrays of a slice of `Parts`, and count its rows, nodes and edges."""
+    bounds, labels, children, parents = room
+    node_of = np.zeros(len(starts), np.int32)  # Counts from 1; earlier rows leave lower numbers.
+    row = nodes = edges = bounds[0] = 0
+    while row + 1 < len(bounds) and nodes < _SLICE and edges < _SLICE:
+        node = first = nodes
+        for seed in range(seed_starts[row], seed_starts[row + 1]):
+            labels[nodes] = seeds[seed]
+            nodes += 1
+            node_of[seeds[seed]] = nodes
+        while node < nodes:
+            for edge in range(starts[labels[node]], starts[labels[node] + 1]):
+                parent = above[edge]
+                if node_of[parent] <= first:
+                    labels[nodes] = parent
+                    nodes += 1
+                    node_of[parent] = nodes
+                children[edges], parents[edges] = node, node_of[parent] - 1
+                edges += 1
+            node += 1
+        row += 1
+        bounds[row] = nodes
+    return row, nodes, edges

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpmlc.kernels import kernel
-from cpmlc.logic.caching import built_once
-from cpmlc.logic.encoding import Encoding, Thresholds
+from cpmlc.logic.encoding import Encoding, Thresholds, built_once
 from cpmlc.repairing.hierarchies.graph import Flags, Floats, Graph, Indices, edges_of
 
 

@@ -12,7 +12,7 @@ from cpmlc.logic.binding import BoundRules
 from cpmlc.parallel import checkpoint
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.repairing.batch import Status
-from cpmlc.repairing.swaps.completion import completed, nearest_sets
+from cpmlc.repairing.swaps.costs import completed, nearest_sets
 from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows, widened
 from cpmlc.repairing.swaps.ties import cascade_choice
 

@@ -5,8 +5,7 @@ from functools import partial
 from math import inf
 from time import monotonic
 
-from cpmlc.logic.encoder import encode
-from cpmlc.logic.encoding import Encoding
+from cpmlc.logic.encoding import Encoding, encode
 from cpmlc.parallel import checkpoint
 from cpmlc.repairing.swaps import neighbours, tournament
 from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows

@@ -1,7 +1,10 @@
 """Repair rankings by nls or ps with any solver, list a row's optima, or open its model."""
 
+from collections.abc import Iterator
 from itertools import islice
+from math import inf
 from secrets import randbits
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +15,16 @@ from cpmlc.logic.binding import BoundRules
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.batch import Status
-from cpmlc.repairing.swaps import auto, bfs
-from cpmlc.repairing.swaps.completion import completed
-from cpmlc.repairing.swaps.costs import cost_of
+from cpmlc.repairing.swaps import bfs
+from cpmlc.repairing.swaps.costs import completed, cost_of, nearest_sets
 from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows
+from cpmlc.repairing.swaps.searching import QUICK_STEPS, Search
 from cpmlc.repairing.swaps.ties import by_cascade
+
+# For each literal of the rules and each pair of labels: about what CP-SAT needs for a hard row.
+_PATIENT_STEPS = {"nls": 40_000, "ps": 200_000}
+_STEPS_PER_SECOND = 50_000_000  # On a slow machine.
+_STEPS_IN_NO_TIME = 5_000
 
 
 class RepairedRankings(NamedTuple):
@@ -53,7 +61,7 @@ def repair_rankings(
     elif solver == "bfs":
         repairs = bfs.solve(bound, rows, objective, time_limit, node_limit)
     else:
-        repairs = auto.solve(bound, rows, objective, time_limit)
+        repairs = _search_first(bound, rows, objective, time_limit)
     if free is not None or len(bound.labels) > rows.columns:
         sets, valid = completed(bound, rows, repairs.sets, time_limit)
         np.copyto(repairs.sets, sets, where=(valid & (repairs.status <= Status.FEASIBLE))[:, None])
@@ -97,7 +105,7 @@ def open_model(
     free: Mask | None,
 ) -> tuple[Any, list[Any]]:
     """The ``CpModel`` of one row, and the variables of its labels."""
-    from cpmlc.repairing.swaps.models import MODELS
+    from cpmlc.repairing.swaps.cpsat import MODELS
 
     built = MODELS[objective](bound.encoding, Rows.of(prediction, fixed, free))
     return built.model, built.chosen
@@ -112,3 +120,54 @@ def _rows(
 ) -> Rows:
     seed = randbits(32) if random_state is None else random_state
     return Rows.of(predictions, fixed, free, bound.labels, seed)
+
+
+def _search_first(
+    bound: BoundRules, rows: Rows, objective: str, time_limit: float | None
+) -> Repairs:
+    """Search every row briefly, and then take more trouble over those that need it."""
+    seconds = inf if time_limit is None else time_limit
+    search = Search(bound.encoding, rows.columns, objective)
+    steps = int(min(QUICK_STEPS, _STEPS_IN_NO_TIME + seconds * _STEPS_PER_SECOND / 4))
+    repairs, unfinished = search.quickly(rows, steps)
+    for position in unfinished:
+        row, best = rows.take([position]), repairs.take([position])
+        for attempt in _attempts(bound, row, objective, search, best, monotonic() + seconds):
+            if _merit(row, attempt, objective) <= _merit(row, best, objective):
+                best = attempt
+            if best.status[0] in (Status.OPTIMAL, Status.INFEASIBLE):
+                break
+        repairs.put([position], best)
+    return repairs
+
+
+def _attempts(
+    bound: BoundRules, row: Rows, objective: str, search: Search, first: Repairs, deadline: float
+) -> Iterator[Repairs]:
+    """Ever dearer ways to repair a hard row, for as long as there is time."""
+
+    def time_left() -> float | None:
+        return None if deadline == inf else max(deadline - monotonic(), 0)
+
+    if first.status[0] == Status.UNKNOWN:
+        # Any valid set is something to fall back on, and there may be none.
+        sets, status = nearest_sets(bound, row, time_left())
+        if status[0] == Status.INFEASIBLE:
+            yield first._replace(status=status)
+        elif status[0] <= Status.FEASIBLE:
+            fallback = search.quickly(row.held_to(sets))[0]
+            if fallback.status[0] <= Status.FEASIBLE:
+                yield fallback._replace(status=np.array([Status.FEASIBLE], np.int8))
+    encoding = bound.encoding
+    size = len(encoding.gates.literals) + len(encoding.constraints.literals) + row.columns**2
+    yield search.patiently(row, QUICK_STEPS + _PATIENT_STEPS[objective] * size, deadline)
+    if time_left() != 0:
+        from cpmlc.repairing.swaps import cpsat
+
+        yield cpsat.solve(encoding, row, objective, time_left())
+
+
+def _merit(row: Rows, repair: Repairs, objective: str) -> tuple[int, int]:
+    """Less is better: a proof of any kind, then the cheaper repair."""
+    status = Status.OPTIMAL if repair.status[0] == Status.INFEASIBLE else repair.status[0]
+    return status, cost_of(row, repair, objective)[0]

@@ -11,8 +11,15 @@ from numpy.typing import NDArray
 
 from cpmlc.kernels import lean_kernel
 from cpmlc.logic.encoding import Encoding
-from cpmlc.repairing.assignment import State, examine, flip, new_state, stand_on
-from cpmlc.repairing.inequalities import Inequalities, inequalities_of
+from cpmlc.repairing.sets.assignment import (
+    Inequalities,
+    State,
+    examine,
+    flip,
+    inequalities_of,
+    new_state,
+    stand_on,
+)
 from cpmlc.repairing.swaps.rows import Rows
 
 # Inequalities broken, price spent, decisions made, steps taken, and steps allowed.

@@ -10,7 +10,7 @@ import cpmlc
 from benchmarks.rule_sets import names, random_clauses
 from cpmlc import Preferences, Rankings
 from cpmlc.ranking import make_preferences
-from cpmlc.repairing.swaps import auto, searching
+from cpmlc.repairing.swaps import searching, solve
 from cpmlc.repairing.swaps.rows import Rows
 from tests.repairing.swaps import oracles
 
@@ -125,8 +125,8 @@ def test_rows_that_outlast_the_quick_search_get_the_same_answers(objective, pati
     fixed = np.random.default_rng(0).random((6, 8)) < np.linspace(0, 0.5, 6)[:, None]
     with pytest.warns(cpmlc.CpmlcWarning, match="fixed cells"):
         expected = cpmlc.repair(given, rules, objective, fixed=fixed)
-        monkeypatch.setattr(auto, "QUICK_STEPS", 1)
-        monkeypatch.setitem(auto._PATIENT_STEPS, objective, patience)
+        monkeypatch.setattr(solve, "QUICK_STEPS", 1)
+        monkeypatch.setitem(solve._PATIENT_STEPS, objective, patience)
         result = cpmlc.repair(given, rules, objective, fixed=fixed)
     assert result.status.tolist() == expected.status.tolist()
     assert result.rankings == expected.rankings

@@ -10,7 +10,7 @@ from ortools.sat.python import cp_model
 from cpmlc.logic import sat
 from cpmlc.logic.encoding import Encoding
 from cpmlc.repairing.batch import Answers, Batch, Status
-from cpmlc.repairing.units import capped, equal_costs, in_units, solve_in_units
+from cpmlc.repairing.sets.integer_costs import capped, equal_costs, in_units, solve_in_units
 
 # See `_is_tight`. Random clauses of three literals reach this at 3.5 clauses a label, where the
 # linear relaxation stops paying for its time.

@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 import cpmlc
 from cpmlc import InfeasibleError, InputError, RuleSet, SoftRules
-from cpmlc.repairing.soft.rules import LOSSES
+from cpmlc.repairing.soft import LOSSES
 
 LABELS = list("abcde")
 EVERY_SET = np.array(list(product([False, True], repeat=5)))

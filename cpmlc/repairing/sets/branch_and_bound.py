@@ -13,10 +13,18 @@ from numpy.typing import NDArray
 from cpmlc.kernels import lean_kernel
 from cpmlc.logic.encoding import Encoding
 from cpmlc.parallel import checkpoint
-from cpmlc.repairing.assignment import NEVER, State, examine, flip, new_state, stand_on
 from cpmlc.repairing.batch import Answers, Batch, Status
-from cpmlc.repairing.inequalities import Inequalities, inequalities_of
-from cpmlc.repairing.units import solve_in_units
+from cpmlc.repairing.sets.assignment import (
+    NEVER,
+    Inequalities,
+    State,
+    examine,
+    flip,
+    inequalities_of,
+    new_state,
+    stand_on,
+)
+from cpmlc.repairing.sets.integer_costs import solve_in_units
 
 _STEPS_PER_SLICE = 20_000_000  # Python gets to see Ctrl-C between slices.
 _VALID, _OPTIMAL, _FEASIBLE, _UNKNOWN, _INFEASIBLE = map(int, Status)

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 from cpmlc.repairing import auto
 from cpmlc.repairing.batch import Batch, SparseBatch, Status
-from cpmlc.repairing.hierarchies import implications, involved, settling
+from cpmlc.repairing.hierarchies import implications, lazy_constraints
 from cpmlc.repairing.sparse import with_data
 from tests.logic.oracles import all_sets, random_formula
 from tests.repairing.hierarchies.graphs import SHAPES, random_edges, rules_of
@@ -40,7 +40,7 @@ def assert_cheapest(rules, rng, cuts=True):
     valid = SETS[bound.valid(SETS)]
     dense, sparse = random_batches(rng)
     for batch in dense, sparse:
-        sets, status = involved.solve(bound.encoding, batch, auto.solve, cuts)
+        sets, status = lazy_constraints.solve(bound.encoding, batch, auto.solve, cuts)
         sets = sets.toarray() if batch is sparse else sets
         for row, made in enumerate(sets != dense.start):
             changes = valid != dense.start[row]
@@ -62,7 +62,7 @@ def test_implications_alone(shape):
 
 
 def test_what_a_short_walk_leaves_open_goes_to_the_cut():
-    labels = 3 * settling._LONGEST_WALK
+    labels = 3 * implications._LONGEST_WALK
     chain = rules_of([(label, label + 1) for label in range(labels - 1)], labels)
     start = csr_array(([True], [0], [0, 1]), shape=(1, labels))
     batch = SparseBatch(start, with_data(start, np.ones(start.nnz)), np.zeros(labels))
@@ -84,7 +84,7 @@ def test_a_forest_with_family_rules_takes_one_pass(exclusive, needs_child, extra
 
 @pytest.mark.parametrize(("few", "cuts"), [(0, True), (0, False), (1_000, True)])
 def test_any_rules_beside_a_hierarchy(few, cuts, monkeypatch):
-    monkeypatch.setattr(involved, "MOST_SHARED_LABELS", few)
+    monkeypatch.setattr(lazy_constraints, "MOST_SHARED_LABELS", few)
     for seed in range(24):
         rng = np.random.default_rng(seed)
         others = [random_formula(rng, NAMES, rng.integers(1, 3)) for _ in range(rng.integers(1, 3))]

@@ -1,25 +1,28 @@
 """Rules that a row may break at a cost."""
 
-from collections.abc import Callable, Iterable, Mapping
+import heapq
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.errors import InputError, SolverError
+from cpmlc.errors import InfeasibleError, InputError, SolverError
 from cpmlc.logic.conflicts import require_satisfiable
+from cpmlc.logic.formula import And, Count, Excludes, Formula, Label, Not, Or, at_least
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.ranking import losses
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.arguments import MAX_WEIGHT, SWAPS, aligned
-from cpmlc.repairing.soft.selection import Loss, select
-from cpmlc.repairing.soft.waivers import best_with_waivers
+from cpmlc.repairing.auto import best_sets
 from cpmlc.repairing.task import Task, pose
 from cpmlc.validation import dense, one_of, read_sets
 
 RankingLoss = Callable[[NDArray[np.bool_], Rankings], NDArray[Any]]
+# The loss of each of some rows, if it is given these sets.
+Loss = Callable[[NDArray[np.intp], NDArray[np.bool_]], NDArray[np.float64]]
 
 LOSSES: dict[str, RankingLoss] = {
     "errors": lambda truth, rankings: (truth != rankings.relevant).sum(axis=1),
@@ -30,6 +33,9 @@ LOSSES: dict[str, RankingLoss] = {
 }
 
 _ALL = slice(None)
+
+
+_DECIMALS = 9  # Differences of value that agree this far are taken as tied.
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,3 +240,136 @@ def _loss(loss: str | RankingLoss, task: Task, y: Any) -> Loss:
         return values
 
     return of_rows
+
+
+class Choice(NamedTuple):
+    """A candidate, its cost, and the loss that this saves in all by changing so many rows."""
+
+    candidate: int
+    cost: float
+    saving: float
+    rows: int
+
+
+def select(
+    candidates: Sequence[Formula],
+    hard: Sequence[Formula],
+    labels: Sequence[str],
+    gains: NDArray[np.float64],
+    loss: Loss,
+    evidence: float,
+) -> list[Choice]:
+    """The candidates that help, by falling promise, each priced with the earlier ones in force."""
+    model = _Model(hard, labels, gains, loss)
+    # A saving seldom grows as other rules are added, so only the leader is measured again.
+    queue = [(-np.inf, at) for at in range(len(candidates))]
+    chosen = []
+    while queue:
+        _, at = heapq.heappop(queue)
+        if (best := best_cost(*model.effects(candidates[at]), evidence)) is None:
+            continue
+        choice = Choice(at, *best)
+        if queue and -queue[0][0] > choice.saving:
+            heapq.heappush(queue, (-choice.saving, at))
+        else:
+            model.add(candidates[at], choice.cost)
+            chosen.append(choice)
+    return chosen
+
+
+def best_cost(
+    prices: NDArray[np.float64], savings: NDArray[np.float64], evidence: float
+) -> tuple[float, float, int] | None:
+    """The cost that saves most, with that saving and the rows changed; None if no cost helps.
+
+    A row obeys the rule, and makes its saving, at any cost above its price. A cost counts only if
+    the savings' sum is ``evidence`` standard errors above zero.
+    """
+    steps, step_of = np.unique(prices.round(_DECIMALS), return_inverse=True)
+    totals, squares, rows = (
+        np.bincount(step_of, terms).cumsum() for terms in (savings, savings**2, None)
+    )
+    helps = (totals.round(_DECIMALS) > 0) & (totals >= evidence * np.sqrt(squares))
+    if not helps.any():
+        return None
+    best = np.where(helps, totals, 0).argmax()
+    following = steps[best + 1] if best + 1 < len(steps) else steps[best] + 1
+    return float(steps[best] + following) / 2, float(totals[best]), int(rows[best])
+
+
+class _Model:
+    """The rules in force, with each row's best set under them and its value."""
+
+    def __init__(
+        self, hard: Sequence[Formula], labels: Sequence[str], gains: NDArray[np.float64], loss: Loss
+    ) -> None:
+        self.formulas, self.costs = list(hard), np.full(len(hard), np.inf)
+        self.labels, self.gains, self.loss = labels, gains, loss
+        self.sets, self.values = best_with_waivers(self.formulas, self.costs, labels, gains)
+
+    def effects(self, rule: Formula) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """For each row that breaks a rule: the value that obeying gives up, and the loss saved."""
+        nothing = np.empty(0), np.empty(0)
+        if not (rows := self._breaking(rule)).size:
+            return nothing
+        try:
+            sets, values = self._with(rule, np.inf, rows)
+        except InfeasibleError:
+            return nothing
+        return self.values[rows] - values, self.loss(rows, self.sets[rows]) - self.loss(rows, sets)
+
+    def add(self, rule: Formula, cost: float) -> None:
+        rows = self._breaking(rule)
+        self.sets[rows], self.values[rows] = self._with(rule, cost, rows)
+        self.formulas.append(rule)
+        self.costs = np.append(self.costs, cost)
+
+    def _breaking(self, rule: Formula) -> NDArray[np.intp]:
+        return np.flatnonzero(~RuleSet([rule]).bind(self.labels).valid(self.sets))
+
+    def _with(
+        self, rule: Formula, cost: float, rows: NDArray[np.intp]
+    ) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+        formulas, costs = [*self.formulas, rule], np.append(self.costs, cost)
+        return best_with_waivers(formulas, costs, self.labels, self.gains[rows], n_jobs=1)
+
+
+def best_with_waivers(
+    formulas: Sequence[Formula],
+    costs: NDArray[np.float64],
+    labels: Sequence[str],
+    gains: NDArray[np.float64],
+    n_jobs: int | None = None,
+) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+    """For each row, the set whose gains less the costs of its broken rules are most, and that sum.
+
+    A rule of infinite cost is never broken. ``gains`` is rows × labels.
+    """
+    soft = np.flatnonzero(np.isfinite(costs))
+    waivers = {at: f"\0waiver {at}" for at in soft.tolist()}
+    # A * must not come to stand for the waivers too.
+    rules = [_spelled_out(formula, labels) for formula in formulas]
+    for at, waiver in waivers.items():
+        rules[at] |= waiver
+    gains = np.hstack([gains, np.broadcast_to(-costs[soft], (len(gains), len(soft)))])
+    sets = best_sets(RuleSet(rules).bind([*labels, *waivers.values()]), gains, n_jobs)
+    return sets[:, : len(labels)], gains.sum(axis=1, where=sets)
+
+
+def _spelled_out(formula: Formula, labels: Sequence[str]) -> Formula:
+    def each(parts: Sequence[Formula]) -> tuple[Formula, ...]:
+        return tuple(_spelled_out(part, labels) for part in parts)
+
+    match formula:
+        case Label():
+            return formula
+        case Count(kind, count):
+            return Count(kind, count, each(formula.members(labels)))
+        case Excludes():
+            named, others = map(each, formula.sides(labels))
+            return Excludes(named, others) if others else at_least(0, named[0])
+        case And() | Or():
+            return type(formula)(each(formula.parts))
+        case Not(operand):
+            return Not(_spelled_out(operand, labels))
+    return type(formula)(*each(formula.parts))

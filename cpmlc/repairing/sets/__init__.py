@@ -1,0 +1,1 @@
+"""Repair of label sets, which is weighted partial MaxSAT: the reference model and a fast search."""

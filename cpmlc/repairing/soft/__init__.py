@@ -1,1 +1,0 @@
-"""Rules that a row may break at a cost, and how such costs are learned."""
