@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TextIO, cast
 
 from cpmlc.errors import InputError, LimitError, suggestion
+from cpmlc.files.output import refuse_if_output
 
 MAX_TEXT_BYTES = 1_000_000_000
 
@@ -62,6 +63,7 @@ def open_file(path: FilePath) -> io.BufferedReader:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of a file, got {type(path).__name__}.")
     file = Path(path)
+    refuse_if_output(file)
     try:
         return cast(io.BufferedReader, file.open("rb", buffering=_BUFFER_BYTES))
     except FileNotFoundError:

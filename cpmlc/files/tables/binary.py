@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from cpmlc.errors import CpmlcError, InputError, LimitError, listing, suggestion
+from cpmlc.files.output import refuse_if_output
 from cpmlc.files.tables.cells import as_text
 from cpmlc.files.tables.headings import SAMPLE_ROWS, Judge, find_start
 from cpmlc.files.tables.records import column_of, field_for, type_of
@@ -54,6 +55,7 @@ class ParquetTable(TableFile):
         self.pieces: list[Piece] = []
         schemas: list[pa.Schema] = []
         for part in parts:
+            refuse_if_output(part)
             with self._reading(part), parquet.ParquetFile(part) as file:
                 self._add_pieces(part, file.metadata)
                 schema = self._with_keys(file.schema_arrow.empty_table(), part).schema

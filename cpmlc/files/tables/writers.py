@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cpmlc.errors import CpmlcWarning, InputError, LimitError, listing
-from cpmlc.files.output import whole_file
+from cpmlc.files.output import FOLDER_PART, STANDARD_OUTPUT, whole_file
 from cpmlc.files.tables import cells
 from cpmlc.files.tables.headings import distinct
 from cpmlc.files.tables.records import WHOLE_LINE
@@ -29,6 +29,7 @@ _FORMATS = {
     ".xlsx": "xlsx",
     ".npy": "npy",
 }
+_BINARY = ("parquet", "xlsx", "npy")
 _NOT_WRITTEN = (
     ".arff",
     ".xls",
@@ -71,7 +72,7 @@ def answer_field(name: str, kind: pa.DataType) -> pa.Field:
 
 
 def _is_folder(path: FilePath, like: TableFile | None) -> bool:
-    if like is None or like.dialect.format != "parquet":
+    if like is None or like.dialect.format != "parquet" or path == STANDARD_OUTPUT:
         return False
     return Path(path).is_dir() or (Path(like.name).is_dir() and not Path(path).suffix)
 
@@ -79,7 +80,7 @@ def _is_folder(path: FilePath, like: TableFile | None) -> bool:
 @contextmanager
 def _part_in(folder: Path) -> Iterator[Path]:
     """An output folder has a single part: several could not be replaced all at once."""
-    part, existed = folder / "part.0.parquet", folder.exists()
+    part, existed = folder / FOLDER_PART, folder.exists()
     if existed and not folder.is_dir():
         yield folder
         return
@@ -106,7 +107,9 @@ def _dialect(path: FilePath, like: TableFile | None) -> Dialect:
         )
     same = source.format in _WRITERS and (suffix != ".txt" or source.format == "jsonl")
     kind = _FORMATS.get(suffix, source.format if same else "csv")
-    if kind in ("parquet", "xlsx", "npy") and str(path).lower().endswith((".gz", ".bz2")):
+    if kind in _BINARY and path == STANDARD_OUTPUT:  # Terminals and pipes expect text.
+        kind = "csv"
+    if kind in _BINARY and str(path).lower().endswith((".gz", ".bz2")):
         raise InputError(f"{path}: only text tables are compressed; leave the last suffix out.")
     # An array has no way to name its columns, so it shows no wish to go without names.
     header = source.header or source.format == "npy"
