@@ -15,6 +15,7 @@ _MOVED: dict[str, tuple[str, dict[str, str]]] = {
     "decision.readings": ("decision.modelling.constraint_results", {}),
     "decision.samples": ("decision.empirical", {}),
     "decision.samples.calibration": ("decision.calibration", {}),
+    "decision.verdict": ("decision.solution", {}),
 }
 
 

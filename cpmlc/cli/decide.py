@@ -5,16 +5,15 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from cpmlc.cli.problems import load_rule
 from cpmlc.cli.report import Report
-from cpmlc.cli.scored import RowReader, Rows, ScoreFile
+from cpmlc.cli.scored import RowReader, ScoreFile
 from cpmlc.cli.streaming import each_block, keep_apart, optional
-from cpmlc.decision.cells import Cells
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.errors import InputError, listing
 from cpmlc.files.tables.joins import rearranged
@@ -22,16 +21,19 @@ from cpmlc.files.tables.labelled import Block
 from cpmlc.files.tables.writers import write_table
 from cpmlc.reporting import MOST_LINES
 
+if TYPE_CHECKING:
+    from cpmlc.decision.evaluation.held_out import Outcomes
+
 DECISION = "decision"
 
 
 class Decided(NamedTuple):
-    """What came of one block. ``labelled`` is kept only where the truth is known."""
+    """What came of one block. ``outcomes`` are kept only where the truth is known."""
 
     rows: int
     counts: dict[str, Any]
     table: pa.Table
-    labelled: Rows | None
+    outcomes: "Outcomes | None"
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class Decider:
         else:
             answers = self.rule.decide(rows.scores, rows.groups, self.seed, first_row=block.start)
         counts, table = (self._sets if self.read.multilabel else self._options)(block, answers)
-        return Decided(len(block), counts, table, None if rows.y is None else rows)
+        counted = rows.y is not None and (rows.sample_weight is None or rows.sample_weight.any())
+        return Decided(len(block), counts, table, self.rule.outcomes(*rows) if counted else None)
 
     def _options(self, block: Block, answers: np.ndarray) -> tuple[dict[str, Any], pa.Table]:
         texts = {label: written(label) for label in self.rule.options.labels}
@@ -100,7 +103,7 @@ def run(
         scored = scores.of_labels(rule.rules, rule.labels, groups)
         opener = scored.source.writing
     work = Decider(rule, scored.read, secrets.randbits(63) if seed is None else seed, distribution)
-    judge = None if cases.truth is None else _Judge(rule, confidence)
+    tally = None if cases.truth is None else rule.tally(confidence, cases.groups is not None)
     rows, counts = 0, Counter[str]()
     with (
         optional(output, opener) as write,
@@ -112,42 +115,19 @@ def run(
             write(block.table)
             rows += block.rows
             counts.update(block.counts)
-            if judge and block.labelled:
-                judge.add(block.labelled)
-        evaluation = judge and judge.tally.result()
+            if tally and block.outcomes:
+                tally.add(block.outcomes)
+        evaluation = tally and tally.result()
     lines = [f"{scored.source.table.name}: decided {rows:,} rows.", *_shares(counts, rows)]
     if evaluation:
         lines.append(f"\n{evaluation}")
     if evaluation and len(rule.weights) > 1 and not distribution:
         lines.append(
-            "\nThese figures are means over the rule's lots; one draw may differ a little."
+            "\nThese figures are means over the rule's draws; one draw may differ a little."
         )
     lines += [f"Wrote {output}."] * bool(output)
     facts = {"rows": rows, "counts": counts, "output": output}
     return Report(lines, facts | (evaluation.to_dict() if evaluation else {}), notes=scored.notes)
-
-
-class _Judge:
-    """Adds labelled rows to the tally of a rule of either kind."""
-
-    def __init__(self, rule: Any, confidence: float) -> None:
-        from cpmlc.decision.evaluation.held_out import Tally
-
-        self._rule, self.tally = rule, Tally(rule, confidence)
-
-    def add(self, rows: Rows) -> None:
-        weight = len(rows.scores) if rows.sample_weight is None else rows.sample_weight.sum()
-        if weight:
-            self.tally.add(self._sample(rows), weight)
-
-    def _sample(self, rows: Rows) -> Any:
-        if isinstance(self._rule, DecisionRule):
-            from cpmlc.decision.empirical import class_sample
-
-            return class_sample.held_out(self._rule, Cells.from_scores(*rows))
-        from cpmlc.multilabel import cases, sample
-
-        return sample.held_out(self._rule, cases.Cases.of(self._rule.labels, *rows))
 
 
 def _shares(counts: Counter[str], rows: int) -> list[str]:

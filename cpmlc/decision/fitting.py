@@ -7,10 +7,11 @@ from cpmlc.decision.cells import Cells
 from cpmlc.decision.empirical.class_sample import ClassSample
 from cpmlc.decision.empirical.fit import plain_fit
 from cpmlc.decision.empirical.sample import Sample
+from cpmlc.decision.evaluation.held_out import checked_confidence
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.risk_control.fixed_sequence import guaranteed_fit
-from cpmlc.decision.risk_control.hypotheses import checked_confidence, claims_of
+from cpmlc.decision.risk_control.hypotheses import claims_of
 from cpmlc.decision.solution import Solution
 from cpmlc.errors import CpmlcWarning
 

@@ -11,7 +11,9 @@ from cpmlc.decision.cells import Cells, require_cells
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.specification import MatrixConstraint, Specification
 from cpmlc.decision.modelling.terms import ClassVocabulary, cost_matrix
-from cpmlc.decision.solution import Solution
+from cpmlc.decision.rule import DecisionRule
+from cpmlc.decision.solution import Solution, Verdict
+from cpmlc.decision.verify import audit
 from cpmlc.errors import InputError, listing, suggestion
 from cpmlc.reporting import Page, Reported, Table
 from cpmlc.validation import Seed, numbers, seed
@@ -19,7 +21,6 @@ from cpmlc.validation import Seed, numbers, seed
 if TYPE_CHECKING:
     from cpmlc.decision.model import LinearModel
     from cpmlc.decision.tradeoff import TradeOff
-    from cpmlc.decision.verdict import Verdict
 
 SOLVERS = ("auto", "lp", "decomposition")
 
@@ -96,7 +97,7 @@ class DecisionProblem(Reported):
         *,
         tolerance: float | None = None,
         random_state: Seed = 0,
-    ) -> Solution:
+    ) -> Solution[DecisionRule]:
         """The best rule for a population.
 
         Parameters
@@ -110,7 +111,7 @@ class DecisionProblem(Reported):
             For cells with true classes: the probability with which all constraints must hold
             for the population that the rows came from.
         randomize
-            False asks for a rule that never draws lots, which may cost more.
+            False asks for a rule that draws nothing at random, which may cost more.
         tolerance
             For cells from densities: refine them until the estimated error of the objective is
             at most this.
@@ -129,7 +130,7 @@ class DecisionProblem(Reported):
             self.goals, cells, solver, confidence, randomize, tolerance, random_state
         )
 
-    def verify(self, cells: Cells, decisions: Any = None, *, multipliers: Any = None) -> "Verdict":
+    def verify(self, cells: Cells, decisions: Any = None, *, multipliers: Any = None) -> Verdict:
         """Judge anyone's decisions, or multipliers, against the optimum on the same cells.
 
         Parameters
@@ -140,9 +141,10 @@ class DecisionProblem(Reported):
             In place of decisions: a number for each constraint, by name or in order. The verdict
             then gives their dual bound, and judges the rule that takes their cheapest option.
         """
-        from cpmlc.decision.verify import audit
-
-        return audit(self, self._arranged(cells).require_local("verify"), decisions, multipliers)
+        cells = self._arranged(cells).require_local("verify")
+        return audit(
+            self.goals, self.options, cells, decisions, multipliers, lambda: self.solve(cells)
+        )
 
     def tradeoff(
         self, cells: Cells, constraint: str | None = None, bounds: Any = None, **options: Any
@@ -187,7 +189,7 @@ class DecisionProblem(Reported):
         randomize: bool = True,
         tolerance: float | None = None,
         random_state: Seed = 0,
-    ) -> Solution:
+    ) -> Solution[DecisionRule]:
         from cpmlc.decision import solve as trusted
 
         if solver not in SOLVERS:

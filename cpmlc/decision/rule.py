@@ -1,151 +1,131 @@
-"""The rule that a solved problem gives: from scores to decisions."""
+"""The rule that a solved problem gives: from the scores of classes to decisions."""
 
 import warnings
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmlc import validation
-from cpmlc.decision import lazy
-from cpmlc.decision import serialization as storage
-from cpmlc.decision.cells import Cells
+from cpmlc.decision import serialization
+from cpmlc.decision.base_rule import BaseRule, Draws, checked_cuts
+from cpmlc.decision.calibration import Calibration
 from cpmlc.decision.choices import Chooser, chunks
-from cpmlc.decision.draws import uniforms
 from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
-from cpmlc.decision.thresholds import threshold_table
+from cpmlc.decision.modelling.terms import ClassVocabulary
+from cpmlc.decision.thresholds import ThresholdChooser
 from cpmlc.errors import CpmlcWarning, InputError, listing
-from cpmlc.files.text import FilePath
-from cpmlc.parallel import is_lazy
-from cpmlc.reporting import Page, Reported
+from cpmlc.reporting import MOST_LINES, Page, Table, number
+from cpmlc.validation import BoolArray, FloatArray, IntArray, Names, Seed
 
 if TYPE_CHECKING:
-    from cpmlc.decision.calibration import Calibration
     from cpmlc.decision.densities.classes import ClassDensities
 
-FORMAT = "decision rule"
+MOST_COLUMNS = 12
+
+# Log-odds beyond which a score is 0 or 1 to all purposes, and the halvings that find a threshold.
+_LOWEST, _HIGHEST = -700.0, 36.0
+_HALVINGS = 46
+# Components that share a threshold differ by less than this in its log-odds, through rounding.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DecisionRule(Reported):
-    """Gives each case the option of least expected cost, and settles ties by lot.
+class DecisionRule(BaseRule):
+    """Gives each case an option: the one of least expected cost, or by thresholds on its scores.
 
-    A rule comes from `DecisionProblem.solve` or from `load`. It holds a few cost tables that
+    A rule comes from `DecisionProblem.solve` or from `load`. It holds a few components that
     differ only where options are tied, and a case draws one of them.
 
     Attributes
     ----------
     options
         ``options.labels`` names the columns of `distribution`.
-    costs, weights
-        Components × groups × options × classes, and the probability of each component.
-    groups
-        The names of the groups, or None.
+    costs
+        Components × groups × options × classes. Thresholds on more than two classes have none.
     calibration, calibrated
         What is done to the scores first, and for which components; by default for all.
     densities
         The class densities, where the rule came from any.
-    goals
-        The objective and the constraints that the rule was made for.
+    priors
+        The shares of the classes that the rule was made for, where they were stated.
+    weights, cuts, groups, goals
+        See `BaseRule`.
     """
 
+    FORMAT = "decision rule"
+    _subject = "class"
+
     options: Options
-    costs: np.ndarray
-    weights: np.ndarray
+    costs: FloatArray
+    weights: FloatArray
     groups: tuple[Hashable, ...] | None = None
-    calibration: "Calibration | None" = None
-    calibrated: np.ndarray | None = None
+    calibration: Calibration | None = None
+    calibrated: BoolArray | None = None
     densities: "ClassDensities | None" = None
     goals: Specification | None = None
+    cuts: FloatArray | None = field(default=None, kw_only=True)
+    priors: tuple[float, ...] | None = field(default=None, kw_only=True)
+
+    @classmethod
+    def from_thresholds(
+        cls,
+        options: Options,
+        cuts: ArrayLike,
+        weights: ArrayLike = (1.0,),
+        groups: tuple[Hashable, ...] | None = None,
+        goals: Specification | None = None,
+    ) -> Self:
+        """The rule in which a class needs a normalised score of at least its threshold.
+
+        `ThresholdChooser` says what is decided. ``cuts`` is components × groups × classes.
+        """
+        cuts = checked_cuts(cuts, weights, (len(groups or [None]), len(options.classes)))
+        costs = ThresholdChooser(options).costs(cuts)
+        return cls(options, costs, np.asarray(weights, float), groups, goals=goals, cuts=cuts)
 
     @property
     def classes(self) -> tuple[Hashable, ...]:
         """The classes, in the order of the columns of scores."""
         return self.options.classes
 
-    @cached_property
-    def needs_groups(self) -> bool:
-        """Whether the groups are treated differently."""
-        if self.groups is None or len(self.groups) == 1:
-            return False
-        return bool(self._on_calibrated.any() or (self.costs != self.costs[:, :1]).any())
-
-    def distribution(self, scores: ArrayLike, groups: ArrayLike | None = None) -> np.ndarray:
-        """Rows × options: the probability with which each row gets each option.
-
-        Parameters
-        ----------
-        scores
-            Rows × classes. Rows are normalised, so cell masses serve too. One column or a vector
-            is the second class's score. A DataFrame's columns are matched by name.
-        groups
-            Each row's group. A rule that treats all groups alike ignores them.
-        """
-        if is_lazy(scores):
-            return lazy.distribution(self.distribution, scores, groups)
-        return self.shares(*self._checked(scores, groups))
-
-    def decide(
+    def sets(
         self,
         scores: ArrayLike,
         groups: ArrayLike | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         *,
         first_row: int = 0,
-    ) -> np.ndarray:
-        """One option for each row: a class, a tuple of classes, ``"reject"`` or an action.
+        keys: ArrayLike | None = None,
+    ) -> Any:
+        """Rows × classes, boolean: the classes that each option of `decide` holds.
 
-        Parameters
-        ----------
-        scores, groups
-            As for `distribution`.
-        random_state
-            Without a seed every call draws afresh, so that serving one row at a time keeps the
-            bounds. With one, a row's draw depends only on the seed and the row's position.
-        first_row
-            The position of the first of these rows, where they are part of a larger input.
+        ``reject`` and named actions hold them all.
         """
-        if is_lazy(scores):
-            return lazy.decide(self.decide, scores, groups, random_state, first_row)
-        rows, codes = self._checked(scores, groups)
-        lots = uniforms(len(rows), random_state, first_row)
-        chosen = np.empty(len(rows), np.intp)
-        for group, part in chunks(len(rows), codes, len(self.options)):
-            shares = self._group_shares(rows[part], group)
-            np.cumsum(shares, axis=0, out=shares)
-            chosen[part] = (shares <= lots[part] * shares[-1]).sum(axis=0)
-        return self._labels[chosen]
+        return self._answer(self._sets, scores, Draws(random_state, first_row, keys), groups=groups)
 
     def decide_points(
-        self, x: ArrayLike, random_state: Any = None, *, first_row: int = 0
+        self,
+        x: ArrayLike,
+        random_state: Seed = None,
+        *,
+        first_row: int = 0,
+        keys: ArrayLike | None = None,
     ) -> np.ndarray:
         """Like `decide`, for raw points, rows × coordinates, of a rule made from densities."""
-        return self.decide(self._posteriors(x), random_state=random_state, first_row=first_row)
+        return self.decide(self._posteriors(x), None, random_state, first_row=first_row, keys=keys)
 
-    def distribution_points(self, x: ArrayLike) -> np.ndarray:
+    def distribution_points(self, x: ArrayLike) -> FloatArray:
         """Like `distribution`, for raw points."""
         return self.distribution(self._posteriors(x))
 
-    def evaluate(
-        self,
-        scores: ArrayLike,
-        y: ArrayLike,
-        groups: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-        confidence: float = 0.95,
-    ) -> Any:
-        """The objective and each constraint on labelled rows, with confidence intervals."""
-        from cpmlc.decision.evaluation.held_out import evaluate_rule
-
-        matrix = validation.class_scores(scores, self.classes)
-        cells = Cells.from_scores(matrix, y, groups, sample_weight).arranged(self.classes)
-        return evaluate_rule(self, cells, confidence)
-
-    def shares(self, rows: np.ndarray, codes: np.ndarray | None = None) -> np.ndarray:
+    def shares(self, rows: FloatArray, codes: IntArray | None = None) -> FloatArray:
         """`distribution` for normalised rows in class order, with groups as positions."""
         shares = np.empty((len(rows), len(self.options)))
         for group, part in chunks(len(rows), codes, len(self.options)):
@@ -153,17 +133,28 @@ class DecisionRule(Reported):
             shares[part] = (within_group / within_group.sum(axis=0)).T
         return shares
 
-    def save(self, path: FilePath) -> None:
-        """Write the rule as JSON, with its calibration and densities."""
-        storage.save_document(path, FORMAT, self.to_json())
+    def steps(self, group: int = 0) -> tuple[FloatArray, FloatArray]:
+        """Two classes: the scores at which the decision changes, and the distribution between.
 
-    @classmethod
-    def load(cls, path: FilePath) -> "DecisionRule":
-        """Read a file that `save` or `Solution.save` wrote."""
-        return storage.load_document(path, FORMAT, cls.from_json)
+        Every component takes each option on one interval, so nothing changes between two scores
+        that get the same distribution. Bisection thus needs no inverse of the calibration.
+        """
+
+        def shares_at(odds: FloatArray) -> FloatArray:
+            return self.shares(_two_scores(odds), np.full(len(odds), group))
+
+        low, high = np.array([_LOWEST]), np.array([_HIGHEST])
+        for _ in range(_HALVINGS):
+            middle = (low + high) / 2
+            low, high = np.c_[low, middle].ravel(), np.c_[middle, high].ravel()
+            changes = abs(shares_at(low) - shares_at(high)).max(axis=1, initial=0) > 1e-12
+            low, high = low[changes], high[changes]
+        starts = np.append(_LOWEST, high[np.diff(high, append=np.inf) > _ROUNDING])
+        shares = shares_at(starts)
+        new = abs(np.diff(shares, axis=0)).max(axis=1, initial=0) > 1e-12
+        return _two_scores(starts[1:][new])[:, 1], shares[np.append(True, new)]
 
     def to_json(self) -> dict[str, Any]:
-        """The rule as plain data."""
         densities = None if self.densities is None else self.densities.to_json()
         if self.densities is not None and densities is None:
             warnings.warn(
@@ -174,51 +165,97 @@ class DecisionRule(Reported):
             )
         return {
             **self.options.to_json(),
-            "groups": None if self.groups is None else list(map(storage.storable, self.groups)),
+            "groups": serialization.packed_groups(self.groups),
             "problem": None if self.goals is None else self.goals.to_json(),
+            "priors": None if self.priors is None else list(self.priors),
             "calibration": None if self.calibration is None else self.calibration.to_json(),
             "calibrated": self._on_calibrated.tolist(),
             "densities": densities,
-            **storage.packed_costs(self.costs, self.weights),
+            **serialization.packed_components(self.weights, self.costs, self.cuts),
         }
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "DecisionRule":
-        """The rule that `to_json` described."""
-        options = Options.from_json(data)
-        groups = None if data["groups"] is None else tuple(dict.fromkeys(data["groups"]))
-        blocks, classes = 1 if groups is None else len(groups), len(options.classes)
-        costs, weights = storage.unpacked_costs(data, (blocks, len(options), classes))
-        calibrated = storage.finite(data["calibrated"], "calibrated flags", weights.shape) != 0
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        options, groups = Options.from_json(data), serialization.unpacked_groups(data)
+        blocks, classes = len(groups or [None]), len(options.classes)
+        goals = None if data["problem"] is None else Specification.from_json(data["problem"])
+        weights, priors = serialization.unpacked_weights(data), data.get("priors")
+        if priors is not None:
+            priors = tuple(serialization.finite(priors, "priors", (classes,)).tolist())
+        if (cuts := serialization.unpacked_cuts(data)) is not None:
+            return replace(
+                cls.from_thresholds(options, cuts, weights, groups, goals), priors=priors
+            )
+        costs = serialization.unpacked_costs(data, (len(weights), blocks, len(options), classes))
+        calibrated = serialization.finite(data["calibrated"], "flags", weights.shape) != 0
         calibration = densities = None
         if calibrated.any():
-            from cpmlc.decision.calibration import Calibration
-
             calibration = Calibration.from_json(data["calibration"], classes, blocks)
         if data["densities"] is not None:
             from cpmlc.decision.densities.classes import ClassDensities
 
             densities = ClassDensities.from_json(data["densities"])
-            storage.finite(densities.priors, "priors", (classes,))
-        goals = None if data["problem"] is None else Specification.from_json(data["problem"])
-        return cls(options, costs, weights, groups, calibration, calibrated, densities, goals)
+            serialization.finite(densities.priors, "priors", (classes,))
+        return cls(
+            options,
+            costs,
+            weights,
+            groups,
+            calibration,
+            calibrated,
+            densities,
+            goals,
+            priors=priors,
+        )
 
-    def _page(self) -> Page:
-        if len(self.classes) == 2:
-            return [threshold_table(self)]
-        scores = "calibrated scores" if self._on_calibrated.any() else "scores"
-        lots = f", drawing one of {len(self.weights)} cost tables" * (len(self.weights) > 1)
-        return [
-            f"The rule takes the option of least expected cost under a case's {scores}{lots}. "
-            f"Its options are {listing(self.options.names)}."
-        ]
+    @property
+    def _subjects(self) -> Sequence[Hashable]:
+        return self.classes
 
-    def _checked(self, scores: Any, groups: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        rows = validation.normalised(validation.class_scores(scores, self.classes))
-        validation.warn_if_reordered(scores, groups=groups)
-        return rows, validation.rule_groups(self, groups, len(rows))
+    def _costs_differ_by_group(self) -> bool:
+        return bool(self._on_calibrated.any() or (self.costs != self.costs[:, :1]).any())
 
-    def _posteriors(self, x: ArrayLike) -> np.ndarray:
+    def _decide(self, scores: ArrayLike, draws: Draws, groups: ArrayLike | None) -> np.ndarray:
+        return self._labels[self._chosen(scores, draws, groups)]
+
+    def _sets(self, scores: ArrayLike, draws: Draws, groups: ArrayLike | None) -> BoolArray:
+        return self.options.holds[self._chosen(scores, draws, groups)]
+
+    def _chosen(self, scores: ArrayLike, draws: Draws, groups: ArrayLike | None) -> IntArray:
+        """The position of each row's option."""
+        rows = self._rows(scores)
+        codes, uniforms = self._codes(groups, len(rows)), draws.uniforms(len(rows))
+        chosen = np.empty(len(rows), np.intp)
+        for group, part in chunks(len(rows), codes, len(self.options)):
+            shares = self._group_shares(rows[part], group)
+            np.cumsum(shares, axis=0, out=shares)
+            chosen[part] = (shares <= uniforms[part] * shares[-1]).sum(axis=0)
+        return chosen
+
+    def _distribution(self, scores: ArrayLike, groups: ArrayLike | None) -> FloatArray:
+        rows = self._rows(scores)
+        return self.shares(rows, self._codes(groups, len(rows)))
+
+    def _chances_and_truth(
+        self, scores: ArrayLike, y: ArrayLike, groups: ArrayLike | None
+    ) -> tuple[FloatArray, IntArray]:
+        shares = self._distribution(scores, groups)
+        named = validation.per_row(y, len(shares), "y")
+        truth = validation.positions(named, Names(self.classes, "class"), "y")
+        return shares[:, None], truth[:, None]
+
+    def _axes(self, groups: Sequence[Hashable] | None) -> Axes:
+        return Axes.of(self.options, groups)
+
+    def _programme(
+        self, goals: Specification, groups: Sequence[Hashable] | None, marginals: FloatArray
+    ) -> ProblemData:
+        return goals.compile(ClassVocabulary(self.options, marginals, groups))
+
+    def _rows(self, scores: ArrayLike) -> FloatArray:
+        return validation.normalised(validation.class_scores(scores, self.classes))
+
+    def _posteriors(self, x: ArrayLike) -> FloatArray:
         if self.densities is None:
             raise InputError(
                 "This rule has no densities, so it cannot decide raw points. Pass class scores to "
@@ -226,10 +263,12 @@ class DecisionRule(Reported):
             )
         return self.densities.posteriors(x)
 
-    def _group_shares(self, rows: np.ndarray, group: int) -> np.ndarray:
+    def _group_shares(self, rows: FloatArray, group: int) -> FloatArray:
         """Options × rows."""
+        if self.cuts is not None:
+            return self._by_thresholds.shares(rows, self.cuts[:, group], self.weights)
         parts = []
-        for calibrated, choosers in self._choosers.items():
+        for calibrated, choosers in self._by_costs.items():
             seen = rows
             if calibrated and self.calibration is not None:
                 seen = self.calibration.apply(rows, np.full(len(rows), group))
@@ -237,13 +276,17 @@ class DecisionRule(Reported):
         return sum(parts[1:], parts[0])
 
     @cached_property
-    def _on_calibrated(self) -> np.ndarray:
+    def _on_calibrated(self) -> BoolArray:
         if self.calibration is None or self.calibrated is None:
             return np.full(len(self.weights), self.calibration is not None)
         return np.asarray(self.calibrated, bool)
 
     @cached_property
-    def _choosers(self) -> dict[bool, list[Chooser]]:
+    def _by_thresholds(self) -> ThresholdChooser:
+        return ThresholdChooser(self.options)
+
+    @cached_property
+    def _by_costs(self) -> dict[bool, list[Chooser]]:
         """For the components on raw and on calibrated scores, a chooser for each group."""
         return {
             flag: [Chooser(costs, self.weights[own]) for costs in self.costs[own].swapaxes(0, 1)]
@@ -258,3 +301,84 @@ class DecisionRule(Reported):
         if {type(label) for label in labels} in ({int}, {float}, {bool}):
             return np.array(labels)
         return np.fromiter(labels, dtype=object)
+
+    def _summary(self) -> Page:
+        if len(self.classes) == 2:
+            return [self._ranges()]
+        if self.cuts is not None:
+            return [self._by_thresholds.sentence, *self._threshold_page(self.cuts)]
+        scores = "calibrated scores" if self._on_calibrated.any() else "scores"
+        draws = f", drawing one of {len(self.weights)} cost tables" * (len(self.weights) > 1)
+        return [
+            f"The rule takes the option of least expected cost under a case's {scores}{draws}. "
+            f"Its options are {listing(self.options.names)}."
+        ]
+
+    def _cost_page(self) -> Page:
+        """The heaviest component, with the best option for each true class costing 0."""
+        if len(self.classes) == 2 or self.cuts is not None:
+            return []
+        costs = self.costs[self.weights.argmax()]
+        costs = costs - costs.min(axis=1, keepdims=True)
+        title = "Costs" + " of the table that is drawn most often" * (len(self.weights) > 1)
+        if len(self.classes) <= MOST_COLUMNS:
+            lines = [
+                [*name, option, *(number(cost, 4) for cost in row)]
+                for group, name in self._shown_groups()
+                for option, row in zip(self.options.names, costs[group], strict=True)
+            ]
+            return self._table(["decide \\ true", *map(str, self.classes)], lines, title)
+        holds = self.options.holds
+        neutral = np.flatnonzero(holds.all(axis=1))
+        lines = [
+            [*name, str(label), _span(own[~held]), *(number(cost, 4) for cost in own[neutral])]
+            for group, name in self._shown_groups()
+            for label, own, held in zip(self.classes, costs[group].T, holds.T, strict=True)
+        ]
+        header = ["true class", "a miss", *(self.options.names[at] for at in neutral)]
+        return self._table(header, lines, title)
+
+    def _ranges(self) -> Table:
+        """Two classes: the ranges of the score, and what is decided in each."""
+        lines: list[list[str]] = []
+        for group, name in (shown := self._shown_groups()):
+            if len(lines) >= MOST_LINES:
+                lines.append(["...", f"{len(shown) - group:,} more groups", ""])
+                break
+            edges, shares = self.steps(group)
+            decisions = [_decision_text(self.options.names, row) for row in shares]
+            lines += [[*name, *each] for each in zip(_range_texts(edges), decisions, strict=True)]
+        header = ["group"] * self.needs_groups + [f"score of {self.classes[1]}", "decision"]
+        return Table(header, lines, "Rule", left=len(header))
+
+
+def _two_scores(odds: FloatArray) -> FloatArray:
+    return np.exp(-np.logaddexp(0, np.column_stack([odds, -odds])))
+
+
+def _range_texts(edges: FloatArray) -> list[str]:
+    if not len(edges):
+        return ["any"]
+    ends = [0.0, *edges, 1.0]
+    texts = [_told_apart(*trio) for trio in zip(ends, edges, ends[2:], strict=False)]
+    between = [f"{low} to {high}" for low, high in pairwise(texts)]
+    return [f"below {texts[0]}", *between, f"above {texts[-1]}"]
+
+
+def _told_apart(before: float, edge: float, after: float) -> str:
+    """An edge in six digits, or in as many as it takes to tell it from its neighbours."""
+    for digits in range(6, 17):
+        if number(edge, digits) not in (number(before, digits), number(after, digits)):
+            break
+    return number(edge, digits)
+
+
+def _decision_text(names: Sequence[str], shares: FloatArray) -> str:
+    if len(used := np.flatnonzero(shares).tolist()) == 1:
+        return names[used[0]]
+    return "at random: " + ", ".join(f"{names[k]} {100 * shares[k]:.4g}%" for k in used)
+
+
+def _span(costs: FloatArray) -> str:
+    ends = (costs.min(), costs.max()) if len(costs) else (None,)
+    return " to ".join(dict.fromkeys(number(end, 4) for end in ends))

@@ -1,16 +1,27 @@
 """Rules and solutions as versioned JSON documents."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from math import inf, prod
 from typing import Any, TypeVar
 
 import numpy as np
 
+from cpmlc.decision.modelling.problem_data import (
+    Constraint,
+    Linear,
+    Objective,
+    ProblemData,
+    Quantity,
+    Row,
+)
 from cpmlc.errors import InputError, within
 from cpmlc.files.output import whole_file
 from cpmlc.files.text import FilePath, read_text
+from cpmlc.reporting import json_ready
+from cpmlc.validation import FloatArray, IntArray, one_of
 
-VERSION = 1
+VERSION = 2
 
 Stored = TypeVar("Stored")
 
@@ -40,10 +51,10 @@ def load_document(path: FilePath, kind: str, build: Callable[[dict[str, Any]], S
             f"it holds a {found}" if str(found).startswith("cpmlc ") else "it has no such format"
         )
         raise InputError(f"{path}: this is not a saved {kind}; {holds}.")
-    if (version := document.get("version")) != VERSION:
+    if (version := document.get("version")) not in range(1, VERSION + 1):
         raise InputError(
-            f"{path}: its format has the version {version!r}, and this cpmlc reads version "
-            f"{VERSION}. Upgrade cpmlc, or solve the problem again."
+            f"{path}: its format has the version {version!r}, and this cpmlc reads versions "
+            f"1 to {VERSION}. Upgrade cpmlc, or solve the problem again."
         )
     with within(f"{path}, which is damaged"):
         try:
@@ -64,12 +75,7 @@ def kind_of(path: FilePath) -> str | None:
     )
 
 
-def storable(name: Any) -> Any:
-    """A name as JSON can hold it. Names match by text, so a date or an interval loses nothing."""
-    return name if isinstance(name, str | int | float) else str(name)
-
-
-def finite(values: Any, what: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
+def finite(values: object, what: str, shape: tuple[int, ...] | None = None) -> FloatArray:
     """Stored numbers as an array, checked."""
     array = np.array(values, dtype=float)
     if not np.isfinite(array).all():
@@ -79,7 +85,7 @@ def finite(values: Any, what: str, shape: tuple[int, ...] | None = None) -> np.n
     return array
 
 
-def positions(values: Any, what: str, count: int) -> np.ndarray:
+def positions(values: object, what: str, count: int) -> IntArray:
     """Stored positions as an array, checked."""
     array = finite(values, what)
     if not ((array >= 0) & (array < count) & (array % 1 == 0)).all():
@@ -87,27 +93,116 @@ def positions(values: Any, what: str, count: int) -> np.ndarray:
     return array.astype(np.intp)
 
 
-def packed_costs(costs: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
-    """Components whose table is ``values[entries]``. Entries that always agree share a value."""
+def packed_groups(groups: Sequence[Hashable] | None) -> list[Hashable] | None:
+    """Names as JSON can hold them. They match by text, so a date or an interval loses nothing."""
+    if groups is None:
+        return None
+    return [name if isinstance(name, str | int | float) else str(name) for name in groups]
+
+
+def unpacked_groups(data: Mapping[str, Any]) -> tuple[Hashable, ...] | None:
+    """The groups of a stored rule."""
+    return None if data["groups"] is None else tuple(dict.fromkeys(data["groups"]))
+
+
+def packed_components(
+    weights: FloatArray, costs: FloatArray, cuts: FloatArray | None
+) -> dict[str, Any]:
+    """Thresholds, or cost tables as ``values[entries]``: equal entries share a value."""
+    if cuts is not None:
+        return {"family": "thresholds", "weights": weights.tolist(), "thresholds": json_ready(cuts)}
     values, entries = np.unique(costs.reshape(len(costs), -1), axis=1, return_inverse=True)
     return {
+        "family": "costs",
         "weights": weights.tolist(),
         "values": values.tolist(),
         "entries": entries.reshape(costs.shape[1:]).tolist(),
     }
 
 
-def unpacked_costs(
-    data: Mapping[str, Any], shape: tuple[int, ...]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The costs and weights that `packed_costs` described, for tables of a given shape."""
-    values = finite(data["values"], "values")
-    components, distinct = values.shape
-    weights = finite(data["weights"], "weights", (components,))
+def unpacked_weights(data: Mapping[str, Any]) -> FloatArray:
+    """The probability of each component of a stored rule."""
+    weights = finite(data["weights"], "weights", (len(data["weights"]),))
     if weights.min() < 0 or abs(weights.sum() - 1) > 1e-9:
         raise InputError("The weights must be probabilities that sum to one.")
-    entries = positions(finite(data["entries"], "entries", shape), "entries", distinct)
-    return values[:, entries], weights
+    return weights
+
+
+def unpacked_cuts(data: Mapping[str, Any]) -> FloatArray | None:
+    """The thresholds of a stored rule, where null means never; None for a rule of cost tables."""
+    if one_of(("costs", "thresholds"), data.get("family", "costs"), "family") == "costs":
+        return None
+    cuts = np.array(data["thresholds"], float)
+    return np.where(np.isnan(cuts), np.inf, cuts)
+
+
+def unpacked_costs(data: Mapping[str, Any], shape: tuple[int, ...]) -> FloatArray:
+    """The cost tables of a stored rule, the first axis of whose shape is the components."""
+    values = finite(data["values"], "values", (shape[0], len(data["values"][0])))
+    entries = finite(data["entries"], "entries", shape[1:])
+    return values[:, positions(entries, "entries", values.shape[1])]
+
+
+def packed_programme(programme: ProblemData) -> dict[str, Any]:
+    """A problem's linear forms and bounds, which are all that its proof needs."""
+
+    def form(linear: Linear | None) -> dict[str, Any] | None:
+        if linear is None:
+            return None
+        indices, values = linear.indices.tolist(), linear.values.tolist()
+        return {"indices": indices, "values": values, "constant": linear.constant}
+
+    def quantity(each: Quantity) -> dict[str, Any]:
+        return {"numerator": form(each.numerator), "denominator": form(each.denominator)}
+
+    def row(each: Row) -> dict[str, Any]:
+        return {
+            "lower": json_ready(each.lower),
+            "upper": json_ready(each.upper),
+            **quantity(each.quantity),
+        }
+
+    objective = programme.objective
+    return {
+        "objective": objective.text,
+        "maximize": objective.maximize,
+        "pieces": list(map(quantity, objective.pieces)),
+        "constraints": [
+            {"name": each.name, "absolute": each.absolute, "rows": list(map(row, each.rows))}
+            for each in programme.constraints
+        ],
+    }
+
+
+def unpacked_programme(data: Mapping[str, Any], shape: tuple[int, int, int]) -> ProblemData:
+    """The problem that `packed_programme` described, over a table of a given shape."""
+
+    def form(entry: Mapping[str, Any]) -> Linear:
+        indices = positions(entry["indices"], "indices", prod(shape)).ravel()
+        values = finite(entry["values"], "coefficients", indices.shape)
+        return Linear(indices, values, float(finite(entry["constant"], "constants", ())))
+
+    def quantity(entry: Mapping[str, Any]) -> Quantity:
+        below = entry["denominator"]
+        return Quantity(form(entry["numerator"]), None if below is None else form(below))
+
+    def row(entry: Mapping[str, Any]) -> Row:
+        lower, upper = entry["lower"], entry["upper"]
+        limits = (-inf if lower is None else float(lower), inf if upper is None else float(upper))
+        if not (limits[0] > -inf or limits[1] < inf):
+            raise InputError("A constraint has no bound.")
+        return Row(quantity(entry), *limits)
+
+    pieces = tuple(map(quantity, data["pieces"]))
+    constraints = tuple(
+        Constraint(str(each["name"]), tuple(map(row, each["rows"])), bool(each["absolute"]))
+        for each in data["constraints"]
+    )
+    if not pieces or not all(constraint.rows for constraint in constraints):
+        raise InputError("The objective or a constraint is empty.")
+    return ProblemData(
+        shape, Objective(pieces, bool(data["maximize"]), str(data["objective"])), constraints
+    )
 
 
 def _parsed(path: FilePath) -> Any:

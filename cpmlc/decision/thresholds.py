@@ -1,84 +1,89 @@
-"""A rule for two classes, read off as thresholds on the second class's score."""
+"""What one threshold for each class decides, for rows of scores."""
 
-from itertools import pairwise
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 
-from cpmlc.reporting import MOST_LINES, Table, number
-
-if TYPE_CHECKING:
-    from cpmlc.decision.rule import DecisionRule
-
-# Log-odds beyond which a score is 0 or 1 to all purposes, and the halvings that find a threshold.
-_LOWEST, _HIGHEST = -700.0, 36.0
-_HALVINGS = 46
-# Components that share a threshold differ by less than this in its log-odds, through rounding.
-_ROUNDING = 1e-9
+from cpmlc.decision.modelling.options import Options
+from cpmlc.errors import InputError
+from cpmlc.validation import FloatArray, IntArray
 
 
-def threshold_table(rule: "DecisionRule") -> Table:
-    """The ranges of the score, and what is decided in each."""
-    groups = rule.groups if rule.groups and rule.needs_groups else [None]
-    lines: list[list[str]] = []
-    for position, group in enumerate(groups):
-        if len(lines) >= MOST_LINES:
-            lines.append(["...", f"{len(groups) - position:,} more groups", ""])
-            break
-        edges, shares = steps(rule, position)
-        lines += [
-            [str(group)] * (group is not None) + [span, _decision(rule, row)]
-            for span, row in zip(_spans(edges), shares, strict=True)
-        ]
-    header = ["group"] * (groups[0] is not None) + [f"score of {rule.classes[1]}", "decision"]
-    return Table(header, lines, "Rule", left=len(header))
+class ThresholdChooser:
+    """What one threshold for each class decides. Ties between scores go to the earlier class.
 
-
-def steps(rule: "DecisionRule", group: int) -> tuple[np.ndarray, np.ndarray]:
-    """The scores at which the decision changes, and the distribution on each stretch.
-
-    Every component takes each option on one interval, so nothing changes between two scores
-    that get the same distribution. Bisection thus needs no inverse of the calibration.
+    Attributes
+    ----------
+    kind
+        ``"two classes"``: the second if it reaches its threshold, else the first if that does.
+        ``"sets"``, where every set is an option: the classes that reach their thresholds, or
+        the top class if none does. ``"top class"``: that class, if it reaches its threshold.
+    own
+        The option that is each class alone.
+    fallback
+        For each class, the option that a row gets in its place: the first that holds all classes,
+        or the class itself if there is none.
     """
 
-    def shares_at(odds: np.ndarray) -> np.ndarray:
-        return rule.shares(_scores(odds), np.full(len(odds), group))
+    def __init__(self, options: Options) -> None:
+        if not options.alone.any(axis=0).all():
+            raise InputError("A rule of thresholds needs each class as an option.")
+        self._options, classes = options, len(options.classes)
+        self.own = options.alone.argmax(axis=0)
+        neutral = options.holds.all(axis=1)
+        self.fallback = np.full(classes, neutral.argmax()) if neutral.any() else self.own
+        sets = sum(members is not None for members in options.members) == 2**classes - 1
+        self.kind = "two classes" if classes == 2 else "sets" if sets else "top class"
 
-    low, high = np.array([_LOWEST]), np.array([_HIGHEST])
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        low, high = np.column_stack([low, middle]).ravel(), np.column_stack([middle, high]).ravel()
-        changes = abs(shares_at(low) - shares_at(high)).max(axis=1, initial=0) > 1e-12
-        low, high = low[changes], high[changes]
-    starts = np.append(_LOWEST, high[np.diff(high, append=np.inf) > _ROUNDING])
-    shares = shares_at(starts)
-    new = abs(np.diff(shares, axis=0)).max(axis=1, initial=0) > 1e-12
-    return _scores(starts[1:][new])[:, 1], shares[np.append(True, new)]
+    @property
+    def sentence(self) -> str:
+        """The rule in words."""
+        if self.kind == "sets":
+            return "The rule takes the classes that reach their thresholds, or else the top class."
+        other = self._options.names[self.fallback[0]]
+        return f"The rule takes the top class if it reaches its threshold, and else {other}."
 
+    def choose(self, rows: FloatArray, cuts: FloatArray) -> IntArray:
+        """The option of each normalised row, under one threshold for each class."""
+        if self.kind == "two classes":
+            below = np.where(rows[:, 0] >= cuts[0], self.own[0], self.fallback[0])
+            return np.where(rows[:, 1] >= cuts[1], self.own[1], below)
+        top = rows.argmax(axis=1)
+        if self.kind == "sets":
+            codes = (rows >= cuts) @ (1 << np.arange(len(cuts)))
+            return np.where(codes, self._by_members[codes], self.own[top])
+        reached = rows[np.arange(len(rows)), top] >= cuts[top]
+        return np.where(reached, self.own[top], self.fallback[top])
 
-def _scores(odds: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, np.column_stack([odds, -odds])))
+    def shares(self, rows: FloatArray, cuts: FloatArray, weights: FloatArray) -> FloatArray:
+        """Options × rows: the weight of the components that choose each."""
+        shares = np.zeros((len(self._options), len(rows)))
+        strictest = self.choose(rows, cuts.max(axis=0))
+        shares[strictest, np.arange(len(rows))] = weights.sum()
+        if len(cuts) > 1:
+            close = np.flatnonzero(((rows >= cuts.min(axis=0)) & (rows < cuts.max(axis=0))).any(1))
+            shares[:, close], doubtful = 0, rows[close]
+            for own, weight in zip(cuts, weights, strict=True):
+                shares[self.choose(doubtful, own), close] += weight
+        return shares
 
+    def costs(self, cuts: FloatArray) -> FloatArray:
+        """Cost tables that decide alike but for ties. Only two classes have any."""
+        shape = (*cuts.shape[:2], len(self._options), cuts.shape[2])
+        if self.kind != "two classes":
+            return np.zeros((0, *shape[1:]))
+        second = np.minimum(cuts[..., 1], 2)
+        first = np.clip(cuts[..., 0], 1 - second, 2)
+        costs = np.full(shape, 3.0)
+        costs[:, :, self.own[0]] = first[..., None] - [1, 0]
+        costs[:, :, self.own[1]] = second[..., None] - [0, 1]
+        costs[:, :, self.fallback[0]] = 0
+        return costs
 
-def _spans(edges: np.ndarray) -> list[str]:
-    if not len(edges):
-        return ["any"]
-    ends = [0.0, *edges, 1.0]
-    texts = [_told_apart(*trio) for trio in zip(ends, edges, ends[2:], strict=False)]
-    between = [f"{low} to {high}" for low, high in pairwise(texts)]
-    return [f"below {texts[0]}", *between, f"above {texts[-1]}"]
-
-
-def _told_apart(before: float, edge: float, after: float) -> str:
-    """An edge in six digits, or in as many as it takes to tell it from its neighbours."""
-    for digits in range(6, 17):
-        if number(edge, digits) not in (number(before, digits), number(after, digits)):
-            break
-    return number(edge, digits)
-
-
-def _decision(rule: "DecisionRule", shares: np.ndarray) -> str:
-    names, used = rule.options.names, np.flatnonzero(shares)
-    if len(used) == 1:
-        return names[used[0]]
-    return "at random: " + ", ".join(f"{names[k]} {100 * shares[k]:.4g}%" for k in used)
+    @cached_property
+    def _by_members(self) -> IntArray:
+        """The option of each set of classes, read as a binary number."""
+        table = np.zeros(1 << len(self.own), np.intp)
+        for position, members in enumerate(self._options.members):
+            table[sum(1 << member for member in members or ())] = position
+        return table

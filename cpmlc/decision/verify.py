@@ -1,84 +1,81 @@
 """Measuring anyone's decisions or multipliers on some cells, with numpy."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cpmlc import validation
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.certificate import cell_sums, certify
-from cpmlc.decision.choices import chunks
 from cpmlc.decision.modelling.constraint_results import dual_factors, equivalent_costs
 from cpmlc.decision.modelling.linearisation import MAX_MAGNITUDE
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.problem_data import ProblemData, uniform_table
+from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.rule import DecisionRule
-from cpmlc.decision.verdict import Verdict, best_found
+from cpmlc.decision.solution import Solution, Verdict, best_found, table_of_shares, table_under
 from cpmlc.errors import InputError, listing, within
-from cpmlc.validation import Names, only_counts
-
-if TYPE_CHECKING:
-    from cpmlc.decision.problem import DecisionProblem
+from cpmlc.validation import FloatArray, Names, only_counts
 
 _HALVINGS = 45
 
 
-def audit(problem: "DecisionProblem", cells: Cells, decisions: Any, multipliers: Any) -> Verdict:
+def audit(
+    goals: Specification,
+    options: Options,
+    cells: Cells,
+    decisions: object,
+    multipliers: object,
+    solve: Callable[[], Solution],
+) -> Verdict:
     """`DecisionProblem.verify`, on arranged cells."""
     if (decisions is None) == (multipliers is None):
         raise InputError("verify needs either decisions or multipliers=, and only one of them.")
-    options, labelled = problem.options, cells.y is not None
-    programme = problem.goals.compile(cells.vocabulary(options))
+    programme, labelled = goals.compile(cells.vocabulary(options)), cells.y is not None
     if multipliers is None:
-        table = table_of(cells, options, decisions)
-        return Verdict.of(programme, table, best_found(partial(problem.solve, cells)), labelled)
+        table = _table(cells, options, decisions)
+        return Verdict.of(programme, table, best_found(solve), labelled)
     given = _multipliers(programme, multipliers)
-    best = best_found(partial(problem.solve, cells))
-    blind = uniform_table(table_of(cells, options, np.full(len(cells), options.names[0])))
+    best = best_found(solve)
+    blind = uniform_table(_table(cells, options, np.full(len(cells), options.names[0])))
     reference = blind if best is None else best.table
     prices = _prices(programme, given, reference, None if best is None else best.prices)
     costs = equivalent_costs(programme, reference, prices)
     rule = DecisionRule(options, costs[None], np.ones(1), cells.group_names)
-    verdict = Verdict.of(programme, table_of(cells, options, rule), best, labelled)
+    verdict = Verdict.of(programme, _table(cells, options, rule), best, labelled)
     if labelled:
         return verdict
     return replace(verdict, dual_bound=_dual_bound(programme, cells, rule, prices, reference))
 
 
-def table_of(cells: Cells, options: Options, decisions: Any) -> np.ndarray:
+def _table(cells: Cells, options: Options, decisions: object) -> FloatArray:
     """Groups × options × classes: the joint probabilities under any form of decisions."""
-    masses = cells.masses if cells.y is None else cells.true_masses
-    table = np.zeros((len(cells.margins), len(options), masses.shape[1]))
     if isinstance(decisions, DecisionRule):
-        decisions = _applied(decisions, cells, options)
+        _require_same_options(decisions, options)
+        return table_under(decisions, cells)
     if _is_distribution(decisions):
-        shares = _distribution(decisions, options, len(cells))
-        for group, part in chunks(len(cells), cells.groups, len(options)):
-            table[group] += shares[part].T @ masses[part]
-        return table
+        return table_of_shares(_distribution(decisions, options, len(cells)), cells)
+    masses = cells.masses if cells.y is None else cells.true_masses
     entries = _chosen(decisions, options, len(cells))
     entries += 0 if cells.groups is None else cells.groups * len(options)
-    sums = [np.bincount(entries, column, table[..., 0].size) for column in masses.T]
-    return np.column_stack(sums).reshape(table.shape)
+    count = len(cells.group_names or [None]) * len(options)
+    sums = [np.bincount(entries, column, count) for column in masses.T]
+    return np.array(sums, float).T.reshape(-1, len(options), masses.shape[1])
 
 
-def _applied(rule: DecisionRule, cells: Cells, options: Options) -> np.ndarray:
-    if (rule.options.names, list(map(str, rule.classes))) != (
-        options.names,
-        list(map(str, options.classes)),
-    ):
+def _require_same_options(rule: DecisionRule, options: Options) -> None:
+    classes = [list(map(str, each.classes)) for each in (rule.options, options)]
+    if rule.options.names != options.names or classes[0] != classes[1]:
         raise InputError(
             f"The rule has the options {listing(rule.options.names)}, and the problem has "
             f"{listing(options.names)}. Classes and options must be the same, in the same order."
         )
-    groups = None if cells.groups is None else np.array(cells.group_names, object)[cells.groups]
-    return rule.distribution(cells.masses if cells.scores is None else cells.scores, groups)
 
 
-def _is_distribution(decisions: Any) -> bool:
+def _is_distribution(decisions: object) -> bool:
     """A list of tuples names sets of classes, unless it holds floats; other tables are shares."""
     if isinstance(decisions, list | tuple):
         first = decisions[0] if decisions else None
@@ -112,7 +109,7 @@ def _distribution(decisions: Any, options: Options, count: int) -> np.ndarray:
     return np.maximum(shares, 0) / totals[:, None]
 
 
-def _chosen(decisions: Any, options: Options, count: int) -> np.ndarray:
+def _chosen(decisions: object, options: Options, count: int) -> np.ndarray:
     """The position of each cell's option."""
     if isinstance(decisions, list | tuple):
         sets = list | set | frozenset

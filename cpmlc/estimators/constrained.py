@@ -16,9 +16,9 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.empirical.class_sample import ClassSample
-from cpmlc.decision.evaluation.held_out import Evaluation
+from cpmlc.decision.evaluation.held_out import Evaluation, checked_confidence
 from cpmlc.decision.problem import DecisionProblem
-from cpmlc.decision.risk_control.hypotheses import checked_confidence, claims_of
+from cpmlc.decision.risk_control.hypotheses import claims_of
 from cpmlc.errors import CpmlcWarning, InputError, listing
 from cpmlc.estimators.held_out import fit_and_score
 from cpmlc.estimators.wrapper import Wrapper

@@ -1,197 +1,242 @@
 """The rule that a solved multi-label problem gives: from scores to valid label sets."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logit
 
-from cpmlc.decision import lazy
-from cpmlc.decision import serialization as storage
-from cpmlc.decision.draws import drawn, uniforms
+from cpmlc.decision import serialization
+from cpmlc.decision.base_rule import BaseRule, Draws, checked_cuts
 from cpmlc.decision.modelling.mixture import untied
+from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
-from cpmlc.files.text import FilePath
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet
 from cpmlc.multilabel.calibration import LabelCalibration
-from cpmlc.multilabel.cases import Cases, read_scores
+from cpmlc.multilabel.cases import absent_and_present, label_sets, read_scores
 from cpmlc.multilabel.choosing import SetChooser, worth_of
-from cpmlc.parallel import is_lazy
-from cpmlc.reporting import Page, Reported
-from cpmlc.validation import LabelMatrix, distinct_names, is_frame, rule_groups
+from cpmlc.multilabel.terms import LabelVocabulary, label_axes
+from cpmlc.repairing.auto import best_sets
+from cpmlc.reporting import Page, number
+from cpmlc.validation import BoolArray, FloatArray, IntArray, LabelMatrix, distinct_names, is_frame
 
-if TYPE_CHECKING:
-    from cpmlc.decision.evaluation.held_out import Evaluation
-
-FORMAT = "multilabel rule"
+# Scores count as no surer than this, as in a repair.
+_SUREST = 1e-9
+# What it costs a repair to overrule a threshold of never or always, and the least for any other.
+_FIRM, _SLIGHT = 1e6, 1e-12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MultilabelRule(Reported):
-    """Gives each row the valid label set of least expected cost, and settles ties by lot.
+class MultilabelRule(BaseRule):
+    """Gives each row a valid label set: that of least expected cost, or thresholds and a repair.
 
-    A rule comes from `MultilabelProblem.solve` or from `load`. It holds a few cost tables, and a
+    A rule comes from `MultilabelProblem.solve` or from `load`. It holds a few components, and a
     row draws one of them.
 
     Attributes
     ----------
     rules, labels
         The label rules, and the labels in the order of the columns of an array of scores.
-    costs, weights
-        Components × (groups × labels) × (off, on) × (absent, present), and the probability of
-        each component.
-    goals
-        The objective and the constraints that the rule was made for.
-    groups
-        The names of the groups, or None.
+    costs
+        Components × (groups × labels) × (off, on) × (absent, present). Thresholds have none.
     calibration
         What is done to the scores first, if anything.
+    weights, cuts, groups, goals
+        See `BaseRule`.
     """
+
+    FORMAT = "multilabel rule"
+    _subject = "label"
 
     rules: RuleSet
     labels: tuple[str, ...]
-    costs: np.ndarray
-    weights: np.ndarray
+    costs: FloatArray
+    weights: FloatArray
     goals: Specification
     groups: tuple[Hashable, ...] | None = None
     calibration: LabelCalibration | None = None
-
-    @cached_property
-    def needs_groups(self) -> bool:
-        """Whether the groups are treated differently."""
-        differ = self.calibration is not None or (self._worths != self._worths[:, :1]).any()
-        return len(self.groups or ()) > 1 and bool(differ)
-
-    def decide(
-        self, scores: Any, groups: Any = None, random_state: Any = None, *, first_row: int = 0
-    ) -> Any:
-        """Rows × labels, boolean, in the container of the scores. Every row obeys the rules.
-
-        Parameters
-        ----------
-        scores
-            Rows × labels of probabilities. A DataFrame's columns are matched by name, and those
-            that are no label are left out.
-        groups, random_state, first_row
-            As for `DecisionRule.decide`.
-        """
-        if is_lazy(scores):
-            return lazy.decide(self.decide, scores, groups, random_state, first_row)
-        table, matrix = read_scores(scores, self.labels)
-        lots = uniforms(len(matrix), random_state, first_row)
-        sets = self.sets(matrix, rule_groups(self, groups, len(matrix)), lots)
-        return table.like_source(self._as_given(sets, table))
-
-    def distribution(self, scores: Any, groups: Any = None) -> Any:
-        """Rows × labels: the probability with which each label is chosen."""
-        if is_lazy(scores):
-            return lazy.distribution(self.distribution, scores, groups)
-        table, matrix = read_scores(scores, self.labels)
-        chances = self.chances(matrix, rule_groups(self, groups, len(matrix)))
-        return table.like_source(self._as_given(chances, table))
-
-    def evaluate(
-        self,
-        scores: Any,
-        y: Any,
-        groups: Any = None,
-        sample_weight: Any = None,
-        confidence: float = 0.95,
-    ) -> "Evaluation":
-        """The objective and each constraint on labelled rows, with confidence intervals."""
-        from cpmlc.decision.evaluation.held_out import Tally
-        from cpmlc.multilabel.sample import held_out
-
-        tally = Tally(self, confidence)
-        tally.add(held_out(self, Cases.of(self.labels, scores, y, groups, sample_weight)))
-        return tally.result()
-
-    def sets(self, scores: np.ndarray, codes: np.ndarray | None, lots: np.ndarray) -> np.ndarray:
-        """`decide` for a checked matrix, with groups as positions and a uniform number a row."""
-        chooser, components = self._chooser(scores, codes), drawn(self.weights, lots)
-        sets = np.empty(scores.shape, bool)
-        for component in np.unique(components):
-            rows = np.flatnonzero(components == component)
-            sets[rows] = chooser.best(self._worths[component], rows)
-        return chooser.require_valid(sets)
-
-    def chances(self, scores: np.ndarray, codes: np.ndarray | None) -> np.ndarray:
-        """`distribution` for a checked matrix, with groups as positions."""
-        chooser, worths = self._chooser(scores, codes), self._worths
-        rows = chooser.rows
-        sets = chooser.require_valid(chooser.best(worths[0], rows))
-        chances = sets.astype(float)
-        if len(worths) > 1:
-            rows = rows[~chooser.settled(worths.min(axis=0), worths.max(axis=0), rows, sets)]
-            on, off = np.zeros((2, len(rows), len(self.labels)))
-            for worth, weight in zip(worths, self.weights, strict=True):
-                own = chooser.require_valid(chooser.best(worth, rows))
-                on += weight * own
-                off += weight * ~own
-            chances[rows] = on / (on + off)  # Exactly 1 where all components agree.
-        return chances
-
-    def save(self, path: FilePath) -> None:
-        """Write the rule as JSON, with its label rules and its calibration inside."""
-        body = {
-            "labels": list(self.labels),
-            "rules": str(self.rules).splitlines(),
-            "aliases": {x: self.rules.aliases[x] for x in self.labels if x in self.rules.aliases},
-            "groups": None if self.groups is None else list(map(storage.storable, self.groups)),
-            "problem": self.goals.to_json(),
-            "calibration": None if self.calibration is None else self.calibration.to_json(),
-        }
-        storage.save_document(path, FORMAT, body | storage.packed_costs(self.costs, self.weights))
+    cuts: FloatArray | None = field(default=None, kw_only=True)
 
     @classmethod
-    def load(cls, path: FilePath) -> "MultilabelRule":
-        """Read a file that `save` wrote."""
-        return storage.load_document(path, FORMAT, cls._from_json)
-
-    @classmethod
-    def _from_json(cls, data: Mapping[str, Any]) -> "MultilabelRule":
-        labels = distinct_names(data["labels"])
-        groups = None if data["groups"] is None else tuple(dict.fromkeys(data["groups"]))
-        count = len(groups or [None])
-        costs, weights = storage.unpacked_costs(data, (count * len(labels), 2, 2))
-        calibration = data["calibration"]
-        if calibration is not None:
-            calibration = LabelCalibration.from_json(calibration, len(labels), count)
-        rules = RuleSet(RuleSet.parse("\n".join(data["rules"])), aliases=data["aliases"])
-        goals = Specification.from_json(data["problem"])
-        rule = cls(rules, labels, costs, weights, goals, groups, calibration)
-        require_satisfiable(rule.bound)
-        return rule
+    def from_thresholds(
+        cls,
+        rules: RuleSet,
+        labels: tuple[str, ...],
+        cuts: ArrayLike,
+        weights: ArrayLike,
+        goals: Specification,
+        groups: tuple[Hashable, ...] | None = None,
+    ) -> Self:
+        """The rule of `thresholded_sets`. ``cuts`` is components × groups × labels."""
+        cuts = checked_cuts(cuts, weights, (len(groups or [None]), len(labels)))
+        none = np.zeros((0, cuts[0].size, 2, 2))
+        return cls(rules, labels, none, np.asarray(weights, float), goals, groups, cuts=cuts)
 
     @property
     def bound(self) -> BoundRules:
         """The label rules over `labels`; any other label that they name is derived."""
         return self.rules.bind(self.labels, derive=True)
 
+    def component(self, position: int) -> Self:
+        """One component, as a rule that draws nothing."""
+        one = slice(position, position + 1)
+        cuts = None if self.cuts is None else self.cuts[one]
+        return replace(self, costs=self.costs[one], cuts=cuts, weights=np.ones(1))
+
+    def sets(self, scores: FloatArray, codes: IntArray | None, lots: FloatArray) -> BoolArray:
+        """`decide` for a checked matrix, with groups as positions and a uniform number a row."""
+        chooser = self._chooser(scores, codes)
+        components = np.searchsorted(np.cumsum(self.weights)[:-1], lots, side="right")
+        sets = np.empty(scores.shape, bool)
+        for component in np.unique(components):
+            rows = np.flatnonzero(components == component)
+            sets[rows] = self._best(chooser, component, rows)
+        return chooser.require_valid(sets)
+
+    def chances(self, scores: FloatArray, codes: IntArray | None) -> FloatArray:
+        """`distribution` for a checked matrix, with groups as positions."""
+        chooser = self._chooser(scores, codes)
+        sets = chooser.require_valid(self._best(chooser, 0, chooser.rows))
+        chances = sets.astype(float)
+        if len(self.weights) > 1:
+            rows = np.flatnonzero(~self._settled(chooser, sets))
+            on, off = np.zeros((2, len(rows), len(self.labels)))
+            for component, weight in enumerate(self.weights):
+                own = chooser.require_valid(self._best(chooser, component, rows))
+                on += weight * own
+                off += weight * ~own
+            chances[rows] = on / (on + off)  # Exactly 1 where all components agree.
+        return chances
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "labels": list(self.labels),
+            "rules": str(self.rules).splitlines(),
+            "aliases": {x: self.rules.aliases[x] for x in self.labels if x in self.rules.aliases},
+            "groups": serialization.packed_groups(self.groups),
+            "problem": self.goals.to_json(),
+            "calibration": None if self.calibration is None else self.calibration.to_json(),
+            **serialization.packed_components(self.weights, self.costs, self.cuts),
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        labels, groups = distinct_names(data["labels"]), serialization.unpacked_groups(data)
+        rules = RuleSet(RuleSet.parse("\n".join(data["rules"])), aliases=data["aliases"])
+        require_satisfiable(rules.bind(labels, derive=True))
+        goals = Specification.from_json(data["problem"])
+        weights, count = serialization.unpacked_weights(data), len(groups or [None])
+        if (cuts := serialization.unpacked_cuts(data)) is not None:
+            return cls.from_thresholds(rules, labels, cuts, weights, goals, groups)
+        costs = serialization.unpacked_costs(data, (len(weights), count * len(labels), 2, 2))
+        calibration = data["calibration"]
+        if calibration is not None:
+            calibration = LabelCalibration.from_json(calibration, len(labels), count)
+        return cls(rules, labels, costs, weights, goals, groups, calibration)
+
+    @property
+    def _subjects(self) -> Sequence[Hashable]:
+        return self.labels
+
+    def _costs_differ_by_group(self) -> bool:
+        return self.calibration is not None or bool((self._worths != self._worths[:, :1]).any())
+
+    def _decide(self, scores: ArrayLike, draws: Draws, groups: ArrayLike | None) -> object:
+        table, matrix = read_scores(scores, self.labels)
+        sets = self.sets(matrix, self._codes(groups, len(matrix)), draws.uniforms(len(matrix)))
+        return self._as_given(sets, table)
+
+    def _distribution(self, scores: ArrayLike, groups: ArrayLike | None) -> object:
+        table, matrix = read_scores(scores, self.labels)
+        return self._as_given(self.chances(matrix, self._codes(groups, len(matrix))), table)
+
+    def _chances_and_truth(
+        self, scores: ArrayLike, y: ArrayLike, groups: ArrayLike | None
+    ) -> tuple[FloatArray, IntArray]:
+        _, matrix = read_scores(scores, self.labels)
+        truth = label_sets(y, "y", self.labels, len(matrix)).astype(np.intp)
+        return absent_and_present(self.chances(matrix, self._codes(groups, len(matrix)))), truth
+
+    def _axes(self, groups: Sequence[Hashable] | None) -> Axes:
+        return label_axes(self.labels, groups)
+
+    def _programme(
+        self, goals: Specification, groups: Sequence[Hashable] | None, marginals: FloatArray
+    ) -> ProblemData:
+        return goals.compile(LabelVocabulary(self.labels, marginals, groups))
+
     @cached_property
-    def _worths(self) -> np.ndarray:
+    def _worths(self) -> FloatArray:
         return worth_of(untied(self.costs), len(self.labels))
 
-    def _chooser(self, scores: np.ndarray, codes: np.ndarray | None) -> SetChooser:
+    def _chooser(self, scores: FloatArray, codes: IntArray | None) -> SetChooser:
         if self.calibration is not None:
             scores = self.calibration.apply(scores, codes)
         return SetChooser.of(self.bound, scores, codes)
 
-    def _as_given(self, matrix: np.ndarray, table: LabelMatrix) -> np.ndarray:
-        """Columns in the order in which a DataFrame had the labels."""
-        given = list(map(str, table.names or ()))
-        if not is_frame(table.source) or set(given) != set(self.labels):
-            return matrix
-        place = {label: position for position, label in enumerate(self.labels)}
-        return matrix[:, [place[label] for label in given]]
+    def _best(self, chooser: SetChooser, component: int, rows: IntArray) -> BoolArray:
+        """The sets that one component gives some rows."""
+        if self.cuts is None:
+            return chooser.best(self._worths[component], rows)
+        cuts = self.cuts[component, chooser.groups[rows]]
+        return thresholded_sets(chooser.bound, chooser.scores[rows], cuts)
 
-    def _page(self) -> Page:
+    def _settled(self, chooser: SetChooser, sets: BoolArray) -> BoolArray:
+        """Rows to which every component surely gives these sets."""
+        if self.cuts is None:
+            worths = self._worths
+            return chooser.settled(worths.min(axis=0), worths.max(axis=0), chooser.rows, sets)
+        low, high = self.cuts.min(axis=0)[chooser.groups], self.cuts.max(axis=0)[chooser.groups]
+        return np.where(sets, chooser.scores >= high, chooser.scores < low).all(axis=1)
+
+    def _as_given(self, matrix: np.ndarray, table: LabelMatrix) -> object:
+        """In the container of the scores, with a DataFrame's own order of the labels."""
+        given = list(map(str, table.names or ()))
+        if is_frame(table.source) and set(given) == set(self.labels):
+            place = {label: position for position, label in enumerate(self.labels)}
+            matrix = matrix[:, [place[label] for label in given]]
+        return table.like_source(matrix)
+
+    def _summary(self) -> Page:
+        sizes = f"Labels: {len(self.labels):,}. Label rules: {len(self.rules):,}."
+        if self.cuts is not None:
+            repair = ", and repairs a set that breaks a label rule" * bool(len(self.rules))
+            sentence = f"The rule takes the labels that reach their thresholds{repair}. {sizes}"
+            return [sentence, *self._threshold_page(self.cuts)]
         scores = "scores" if self.calibration is None else "calibrated scores"
-        lots = f", drawing one of {len(self.weights)} cost tables" * (len(self.weights) > 1)
+        draws = f", drawing one of {len(self.weights)} cost tables" * (len(self.weights) > 1)
         return [
-            f"The rule takes the valid set of least expected cost under a row's {scores}{lots}. "
-            f"Labels: {len(self.labels):,}. Label rules: {len(self.rules):,}."
+            f"The rule takes the valid set of least expected cost under a row's {scores}{draws}. "
+            + sizes
         ]
+
+    def _cost_page(self) -> Page:
+        if self.cuts is not None:
+            return []
+        costs = worth_of(self.costs[self.weights.argmax()], len(self.labels)) * [-1, 1]
+        lines = [
+            [*name, label, *(number(cost, 4) for cost in pair)]
+            for group, name in self._shown_groups()
+            for label, pair in zip(self.labels, costs[group], strict=True)
+        ]
+        title = "Costs" + " of the table that is drawn most often" * (len(self.weights) > 1)
+        return self._table(["label", "a false positive", "a miss"], lines, title)
+
+
+def thresholded_sets(bound: BoundRules, scores: FloatArray, cuts: FloatArray) -> BoolArray:
+    """The labels whose scores reach their thresholds, repaired where they break a rule.
+
+    Changing a label costs the distance of its logit from that of its threshold. ``cuts`` has a
+    threshold for each label, or for each row and label.
+    """
+    sets = scores >= cuts
+    if len(bound.rules):
+        odds = [logit(np.clip(each, _SUREST, 1 - _SUREST)) for each in (scores, cuts)]
+        costs = np.where((cuts <= 0) | (cuts > 1), _FIRM, abs(odds[0] - odds[1]) + _SLIGHT)
+        sets = best_sets(bound, np.where(sets, costs, -costs))[:, : bound.columns]
+    return sets

@@ -8,7 +8,6 @@ from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
-from cpmlc.errors import InputError
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.rules import RuleSet
 from cpmlc.multilabel.calibration import LabelCalibration
@@ -93,10 +92,3 @@ class LabelPricing:
         sample = self._sample
         parts = (mixture.costs, mixture.weights, sample.goals, sample.group_names)
         return MultilabelRule(sample.rules, sample.labels, *parts, self._calibration)
-
-
-def held_out(rule: MultilabelRule, cases: Cases) -> LabelSample:
-    """Rows on which to judge a rule. They need not have every group of the rule's."""
-    if cases.truth is None:
-        raise InputError("A rule is evaluated against the true labels: pass y with the scores.")
-    return LabelSample.of(rule.goals, rule.rules, cases).in_groups_of(rule)

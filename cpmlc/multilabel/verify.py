@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from cpmlc.decision.modelling.specification import Specification
-from cpmlc.decision.solution import Solution
-from cpmlc.decision.verdict import Verdict, best_found
+from cpmlc.decision.solution import Solution, Verdict, best_found
 from cpmlc.errors import InputError, listing
 from cpmlc.logic.rules import RuleSet
 from cpmlc.multilabel.cases import Cases, label_sets
@@ -67,6 +66,5 @@ def _applied(rule: MultilabelRule, cases: Cases) -> tuple[np.ndarray, list[np.nd
             f"{listing(cases.labels)}. They must be the same, in the same order."
         )
     groups = None if cases.groups is None else np.array(cases.group_names, object)[cases.groups]
-    parts = (replace(rule, costs=costs[None], weights=np.ones(1)) for costs in rule.costs)
-    draws = [part.decide(cases.scores, groups) for part in parts]
+    draws = [rule.component(at).decide(cases.scores, groups) for at in range(len(rule.weights))]
     return rule.distribution(cases.scores, groups), draws

@@ -9,7 +9,6 @@ from matplotlib.patches import Polygon
 from numpy.typing import ArrayLike
 
 from cpmlc.decision.rule import DecisionRule
-from cpmlc.decision.thresholds import steps
 from cpmlc.errors import InputError, listing
 from cpmlc.plots import canvas
 from cpmlc.validation import class_scores, normalised
@@ -80,7 +79,7 @@ def plot_thresholds(rule: DecisionRule, ax: Axes | None = None) -> Axes:
     bottoms = 1.25 * np.arange(len(groups))[::-1]
     used = []
     for position, bottom in enumerate(bottoms):
-        thresholds, shares = steps(rule, position)
+        thresholds, shares = rule.steps(position)
         canvas.draw_bands(ax, rule.options, np.r_[0, thresholds, 1], shares, bottom=bottom)
         ax.vlines(thresholds, bottom, bottom + 1, color=canvas.INK, lw=0.8)
         used.append(shares)

@@ -48,14 +48,16 @@ from cpmlc.validation.names import (
     plain,
 )
 from cpmlc.validation.rows import (
+    JOINER,
     coded,
     coded_groups,
     per_row,
     positions,
     require_per_row,
+    row_groups,
+    row_keys,
     row_weights,
     rows_by_index,
-    rule_groups,
     warn_if_reordered,
 )
 from cpmlc.validation.scores import (

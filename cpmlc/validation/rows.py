@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cpmlc.errors import CpmlcWarning, InputError, listing
+from cpmlc.errors import CpmlcWarning, InputError
 from cpmlc.validation.arrays import numbers, require_non_negative, shares_of
 from cpmlc.validation.containers import IntArray, is_frame, is_series, only_counts, without_tensors
-from cpmlc.validation.names import Names, plain
+from cpmlc.validation.names import Names, column_names, plain
 
 if TYPE_CHECKING:
     import pandas as pd
+
+JOINER = " & "
 
 
 def per_row(values: Any, rows: int, what: str) -> np.ndarray:
@@ -74,29 +76,62 @@ def row_weights(sample_weight: object, rows: int) -> np.ndarray | None:
     return None if (weights == weights[0]).all() else shares
 
 
+def row_groups(groups: object, rows: int) -> np.ndarray:
+    """Each row's group. Several columns give one name for each combination: ``f & young``."""
+    return _combined(groups, rows, "groups")
+
+
+def row_keys(keys: object, rows: int) -> list[str]:
+    """Each row's key as text. Several columns are joined as those of groups are."""
+    return _texts(_combined(keys, rows, "keys"), "keys").tolist()
+
+
+def _combined(table: Any, rows: int, what: str) -> np.ndarray:
+    if isinstance(table, list | tuple) and table and isinstance(table[0], list | tuple):
+        table = np.array(table, dtype=object)
+    shape: tuple[int, ...] = getattr(table, "shape", ())
+    if len(shape) != 2 or shape[0] != rows or shape[1] < 2:
+        return per_row(table, rows, what)
+    names = column_names(table)
+    if is_frame(table):
+        columns = [table.iloc[:, at] for at in range(shape[1])]
+    else:
+        columns = list(np.asanyarray(table).T) if names is None else [table[x] for x in names]
+    first, *others = (_texts(per_row(column, rows, what), what) for column in columns)
+    for other in others:
+        joined = first + JOINER + other
+        if len(set(joined)) < len(set(zip(first, other, strict=True))):
+            raise InputError(
+                f"The columns of {what} are joined by {JOINER!r}, and two different rows then "
+                "read alike. Take that out of their values."
+            )
+        first = joined
+    return first
+
+
+def _texts(values: np.ndarray, what: str) -> np.ndarray:
+    """Values as text, with 7.0 as 7: one missing value elsewhere makes pandas hold floats."""
+    import pandas as pd
+
+    if (missing := pd.isna(values)).any():
+        raise InputError(f"{what} is missing in row {np.argmax(missing)}; each row needs one.")
+    items = pd.Index(values).tolist() if values.dtype.kind in "mM" else values.tolist()
+    texts = [str(int(x)) if isinstance(x, float) and x.is_integer() else str(x) for x in items]
+    return np.array(texts, dtype=object)
+
+
 def coded_groups(
     groups: object, rows: int
 ) -> tuple[np.ndarray | None, tuple[Hashable, ...] | None]:
     """Each row's group as a position among the sorted names, and those names."""
     if groups is None:
         return None, None
-    codes, names = coded(per_row(groups, rows, "groups"), "groups")
+    codes, names = coded(row_groups(groups, rows), "groups")
     if len({str(name) for name in names}) < len(names):
         raise InputError(
             "groups mixes numbers with the same numbers as text; use one or the other."
         )
     return codes, names
-
-
-def rule_groups(rule: Any, groups: object, rows: int) -> np.ndarray | None:
-    """Each row's position among the groups of a rule; None if the rule treats them all alike."""
-    if not rule.needs_groups:
-        return None
-    if groups is None:
-        raise InputError(
-            f"This rule depends on each row's group ({listing(rule.groups)}): pass groups."
-        )
-    return positions(per_row(groups, rows, "groups"), Names(rule.groups, "group"), "groups")
 
 
 def warn_if_reordered(scores: object, /, **companions: object) -> None:

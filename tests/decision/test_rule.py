@@ -1,4 +1,4 @@
-"""Deciding, drawing lots, and rules on file."""
+"""Deciding, random draws, and rules on file."""
 
 import json
 from pathlib import Path
@@ -103,7 +103,7 @@ def test_the_first_version_of_the_format_still_loads():
         (lambda text: text[:200], "cut short"),
         (lambda text: "[1, 2]", "not a saved decision rule"),
         (lambda text: "[" * 100_000, "too deeply nested"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "version 3"),
         (lambda text: text.replace('"weights"', '"wieghts"'), "'weights' is missing"),
         (lambda text: text.replace('"weights": [0.', '"weights": [1.'), "sum to one"),
     ],

@@ -17,7 +17,6 @@ from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.modelling.terms import ClassVocabulary
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solvers.pricing import CellOracle
-from cpmlc.errors import InputError
 
 RAW = "raw"
 """The tag of a column whose costs apply to the scores as they stand."""
@@ -169,13 +168,3 @@ class ClassPricing:
     def _raw_columns(self, tables: list[np.ndarray]) -> list[Column]:
         on_scores = CellOracle(self._sample.scores, self._sample.groups, self._masses)
         return [Column(costs, on_scores(costs), RAW) for costs in tables]
-
-
-def held_out(rule: DecisionRule, cells: Cells) -> ClassSample:
-    """Rows on which to judge a rule. They need not have every class or group of the rule's."""
-    if rule.goals is None:
-        raise InputError("This rule does not carry its problem, so there is nothing to measure.")
-    if cells.y is None:
-        raise InputError("A rule is evaluated against the true classes: pass y with the scores.")
-    arranged = cells if cells.truth is not None else cells.arranged(rule.classes)
-    return ClassSample.of(rule.goals, rule.options, arranged).in_groups_of(rule)

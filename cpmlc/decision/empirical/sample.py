@@ -16,8 +16,6 @@ import numpy as np
 
 from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
-from cpmlc.errors import InputError
-from cpmlc.validation import Names
 
 
 class Pricing(Protocol):
@@ -136,15 +134,6 @@ class Sample(ABC):
         return replace(
             self, scores=self.scores[rows], truth=self.truth[rows], groups=groups, weights=weights
         )
-
-    def in_groups_of(self, rule: Any) -> Self:
-        """These rows with their groups numbered as a rule's are. They need not have them all."""
-        if rule.groups is None or (self.groups is None and not rule.needs_groups):
-            return replace(self, groups=None, group_names=None)
-        if self.groups is None or self.group_names is None:
-            raise InputError("This rule depends on each row's group: pass groups with the scores.")
-        codes = np.array(list(map(Names(rule.groups, "group").index, self.group_names)))
-        return replace(self, groups=codes[self.groups], group_names=tuple(rule.groups))
 
     def generator(self) -> np.random.Generator:
         """Random numbers from the seed. Rows simulated from the same seed do not share them."""

@@ -1,25 +1,22 @@
 """How a rule does on labelled rows, with intervals. The rows may come a chunk at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from math import inf, isnan, nan
-from typing import TYPE_CHECKING, Any
+from math import inf, isnan, nan, prod
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from cpmlc.decision.cells import Cells
-from cpmlc.decision.empirical.class_sample import held_out
-from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.evaluation.estimands import Estimand, distinct, require_room
 from cpmlc.decision.evaluation.rates import Sums
 from cpmlc.decision.modelling.constraint_results import FEASIBLE_WITHIN
-from cpmlc.decision.modelling.problem_data import ProblemData, Quantity, uniform_table
+from cpmlc.decision.modelling.problem_data import Axes, ProblemData, Quantity, uniform_table
 from cpmlc.decision.modelling.terms import provisional_masses
-from cpmlc.decision.risk_control.hypotheses import checked_confidence
-from cpmlc.decision.rule import DecisionRule
 from cpmlc.errors import InputError
 from cpmlc.reporting import MOST_LINES, Page, Reported, Table, json_ready, number
+from cpmlc.validation import FloatArray, IntArray, numbers, row_weights
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,7 +71,7 @@ class Estimate:
 class Evaluation(Reported):
     """A rule's objective and constraints on labelled rows. Print it for a report.
 
-    Values are averaged over the rule's own lots. Each interval holds with probability
+    Values are averaged over the rule's own draws. Each interval holds with probability
     ``confidence`` by itself, if the rows are independent draws that the rule was not fitted to.
 
     Attributes
@@ -153,27 +150,84 @@ class Evaluation(Reported):
         return page
 
 
-class Tally:
-    """Adds up what a rule does with labelled rows. The answer does not depend on the chunks."""
+class Outcomes(NamedTuple):
+    """What a rule does with labelled rows. A row has one slot, or one for each label.
 
-    def __init__(self, rule: Any, confidence: float = 0.95) -> None:
-        self._rule, self._confidence = rule, checked_confidence(confidence)
+    Attributes
+    ----------
+    chances
+        Rows × slots × options: the probability of each option.
+    truth
+        Rows × slots: the position of the true class.
+    groups
+        Each row's group as a position, or None.
+    weights
+        The rows' sample weights, on one scale in all chunks.
+    """
+
+    chances: FloatArray
+    truth: IntArray
+    groups: IntArray | None
+    weights: FloatArray
+
+    @classmethod
+    def of(
+        cls, chances: FloatArray, truth: IntArray, groups: IntArray | None, sample_weight: object
+    ) -> Self:
+        """The outcomes, with a caller's sample weights checked."""
+        if sample_weight is None:
+            return cls(chances, truth, groups, np.ones(len(truth)))
+        row_weights(sample_weight, len(truth))
+        return cls(chances, truth, groups, numbers(sample_weight, "sample_weight").ravel())
+
+
+class Tally:
+    """Adds up `Outcomes`. The answer does not depend on how they are cut into chunks.
+
+    Parameters
+    ----------
+    programme_at
+        The problem, given the masses of blocks × classes.
+    axes
+        The names along its table.
+    """
+
+    def __init__(
+        self,
+        programme_at: Callable[[FloatArray], ProblemData],
+        axes: Axes,
+        confidence: float = 0.95,
+    ) -> None:
+        self._programme_at, self._axes = programme_at, axes
+        self._confidence = checked_confidence(confidence)
         self._generator = np.random.default_rng(0)
         self._rows, self._lightest, self._heaviest = 0, inf, 0.0
         self._measures: dict[str | None, list[_Measure]] = {}
 
-    def add(self, sample: Sample, weight: float | None = None) -> None:
-        """Count more rows. ``weight`` is the sum of their sample weights; by default, 1 each."""
+    def add(self, outcomes: Outcomes) -> None:
+        """Count more rows."""
+        chances, truth, groups, weights = outcomes
+        if not len(truth):
+            return
         if not self._rows:
-            self._start(sample)
-        weights = sample.shares * (len(sample) if weight is None else weight)
-        self._rows += len(sample)
+            self._start(truth.shape[1], weights.max())
+        weights = weights / self._unit
+        self._rows += len(truth)
         self._lightest = min(self._lightest, weights.min())
         self._heaviest = max(self._heaviest, weights.max())
-        self._table += sample.table(self._rule) * weights.sum()
         self._weight += weights.sum()
+        count, options, classes = self._table.shape
+        blocks = self._layout[0 if groups is None else groups]
+        places = (blocks * classes + truth).ravel()
+        for option in range(options):
+            masses = (chances[:, :, option] * weights[:, None]).ravel()
+            self._table[:, option] += np.bincount(places, masses, count * classes).reshape(
+                count, -1
+            )
         # The exact intervals count whole rows, so they need one draw of the rule for each.
-        entries = sample.entries(self._rule, self._generator.random(len(sample)))
+        passed, draws = np.cumsum(chances, axis=2), self._generator.random((len(truth), 1, 1))
+        chosen = (passed[:, :, :-1] <= draws * passed[:, :, -1:]).sum(axis=2)
+        entries = (blocks * options + chosen) * classes + truth
         lines = [distinct(entries, weights), distinct(entries, weights**2)]
         for measures in self._measures.values():
             for measure in measures:
@@ -187,7 +241,7 @@ class Tally:
         quantities: dict[str | None, Sequence[Quantity]] = {}
         if any(each.estimand is None for measures in self._measures.values() for each in measures):
             with suppress(InputError):  # A class or a group has no rows.
-                quantities = _quantities(self._sample.programme_at(table.sum(axis=1)))
+                quantities = _quantities(self._programme_at(table.sum(axis=1)))
 
         def estimate(name: str | None, largest: bool, lower: float, upper: float) -> Estimate:
             risk, measures = (1 - self._confidence) / 2, self._measures[name]
@@ -214,30 +268,34 @@ class Tally:
             programme.objective.goal,
             estimate(_OBJECTIVE, not programme.objective.maximize, -inf, inf),
             {name: estimate(name, x.upper < inf, x.lower, x.upper) for name, x in firsts.items()},
-            table.reshape(self._sample.axes.shape),
+            table.reshape(self._axes.shape),
             bool(self._heaviest > self._lightest * (1 + 1e-9)),
         )
 
-    def _start(self, sample: Sample) -> None:
+    def _start(self, slots: int, unit: float) -> None:
         """Rates count rows, so they can be set up before the masses of the classes are known."""
-        blocks, _, classes = sample.shape
-        self._sample = sample.take(np.array([sample.shares.argmax()]))
-        self._programme = sample.programme_at(
-            provisional_masses(blocks * classes).reshape(blocks, -1)
-        )
-        self._table, self._weight = np.zeros(sample.shape), 0.0
+        *outer, options, classes = self._axes.shape
+        blocks = prod(outer)
+        shape, self._layout = (blocks, options, classes), np.arange(blocks).reshape(-1, slots)
+        marginals = provisional_masses(blocks * classes).reshape(blocks, -1)
+        self._programme = self._programme_at(marginals)
+        # Weights count in a unit of their own size, so that their squares stay finite.
+        self._table, self._weight, self._unit = np.zeros(shape), 0.0, unit
         quantities = _quantities(self._programme)
-        require_room([each for pieces in quantities.values() for each in pieces], sample.shape)
+        require_room([each for pieces in quantities.values() for each in pieces], shape)
         for name, pieces in quantities.items():
-            estimands = (Estimand.of(piece, sample.shape, sample.layout) for piece in pieces)
+            estimands = (Estimand.of(piece, shape, self._layout) for piece in pieces)
             self._measures[name] = [_Measure(estimand) for estimand in estimands]
 
 
-def evaluate_rule(rule: DecisionRule, cells: Cells, confidence: float = 0.95) -> Evaluation:
-    """A decision rule's performance on cells that have true classes."""
-    tally = Tally(rule, confidence)
-    tally.add(held_out(rule, cells))
-    return tally.result()
+def checked_confidence(confidence: object) -> float:
+    """A confidence level as a float."""
+    if isinstance(confidence, Real) and 0.5 <= float(confidence) < 1:
+        return float(confidence)
+    raise InputError(
+        f"confidence must be a probability of at least 0.5 and below 1, such as 0.95; "
+        f"got {confidence!r}."
+    )
 
 
 class _Measure:

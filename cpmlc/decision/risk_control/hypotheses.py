@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import inf
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -41,16 +40,6 @@ class Claim:
         sums = self.estimand.expected_sums(table, rows)
         value = self.estimand.value(sums)
         return value, self.estimand.upper(sums, risk) - value
-
-
-def checked_confidence(confidence: Any) -> float:
-    """A confidence level as a float."""
-    if isinstance(confidence, Real) and 0.5 <= float(confidence) < 1:
-        return float(confidence)
-    raise InputError(
-        f"confidence must be a probability of at least 0.5 and below 1, such as 0.95; "
-        f"got {confidence!r}."
-    )
 
 
 def claims_of(sample: Sample) -> list[Claim]:

@@ -5,8 +5,6 @@ import pytest
 from scipy.stats import binomtest
 
 from cpmlc import Cells, DecisionProblem, DecisionRule, InputError
-from cpmlc.decision.empirical.class_sample import held_out
-from cpmlc.decision.evaluation.held_out import Tally
 
 
 @pytest.fixture(scope="module")
@@ -73,10 +71,10 @@ def test_chunks_give_the_same_answer_though_each_lacks_classes_and_groups(rule, 
     scores, y, groups = draw(500, 3, seed=2)
     order = np.lexsort((y, -groups))
     rows = [scores[order], y[order], groups[order], 1.0 + weighted * (np.arange(500) // 70)]
-    tally = Tally(rule)
+    tally = rule.tally(grouped=True)
     for start in range(0, 500, 70):
         chunk = [part[start : start + 70] for part in rows]
-        tally.add(held_out(rule, Cells.from_scores(*chunk)), chunk[3].sum())
+        tally.add(rule.outcomes(*chunk))
     whole, chunked = rule.evaluate(*rows), tally.result()
     assert chunked.weighted == weighted
     assert str(chunked) == str(whole)
@@ -101,4 +99,4 @@ def test_bad_input_is_named(rule, draw):
     with pytest.raises(InputError, match="Unknown class"):
         rule.evaluate(scores, y + 1, groups)
     with pytest.raises(InputError, match="no rows"):
-        Tally(rule).result()
+        rule.tally(grouped=True).result()
