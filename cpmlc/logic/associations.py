@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, LimitError
-from cpmlc.logic.rules import MAX_RULES
+from cpmlc.logic.rule import MAX_RULES
 
 # A step counts the rows of one body, or compares it with a few known ones.
 MAX_STEPS = 10_000_000

@@ -10,8 +10,7 @@ from typing import Any
 from cpmlc.errors import CpmlcWarning, InputError, listing
 from cpmlc.files.rules.hierarchy import DISJOINT, Hierarchy
 from cpmlc.logic.formula import Count, Formula, Implies, Label, Or
-from cpmlc.logic.rule import Rule
-from cpmlc.logic.rules import RuleSet
+from cpmlc.logic.rule import Rule, RuleData
 
 # How many exclusions are searched for labels that they rule out. `check_rules` finds them all.
 _MOST_TRACED = 1_000
@@ -24,7 +23,7 @@ def from_edges(
     edges: Iterable[Sequence[Any]] | Mapping[Any, Any],
     exclusive_siblings: bool = False,
     parent_needs_child: bool = False,
-) -> RuleSet:
+) -> list[RuleData]:
     """The rules of a hierarchy that is given in Python.
 
     Parameters
@@ -45,13 +44,13 @@ def from_edges(
             hierarchy.add_label(_name(child))
         else:
             hierarchy.add_edge(_name(child), _name(parent))
-    rules = edge_rules(hierarchy)
+    parts = [edge_rules(hierarchy)]
     if exclusive_siblings or parent_needs_child:
-        rules += family_rules([hierarchy], {}, exclusive_siblings, parent_needs_child)
-    return rules
+        parts.append(family_rules([hierarchy], {}, exclusive_siblings, parent_needs_child))
+    return parts
 
 
-def edge_rules(hierarchy: Hierarchy) -> RuleSet:
+def edge_rules(hierarchy: Hierarchy) -> RuleData:
     """An implication for each edge and an exclusion for each disjoint pair."""
     label, file, titles = cache(Label), hierarchy.source, hierarchy.titles
 
@@ -69,7 +68,7 @@ def edge_rules(hierarchy: Hierarchy) -> RuleSet:
         for (one, other), line in hierarchy.disjoint.items()
     ]
     notes = (*hierarchy.notes, *_surprises(hierarchy))
-    return RuleSet(rules, derived=hierarchy.labels, aliases=hierarchy.aliases, notes=notes)
+    return RuleData(rules, derived=hierarchy.labels, aliases=hierarchy.aliases, notes=notes)
 
 
 def family_rules(
@@ -77,7 +76,7 @@ def family_rules(
     aliases: Mapping[str, str],
     exclusive_siblings: bool,
     parent_needs_child: bool,
-) -> RuleSet:
+) -> RuleData:
     """The optional rules on each parent's children, who may be spread over several files."""
     parents = _parents(hierarchies, aliases)
     try:
@@ -108,7 +107,7 @@ def family_rules(
             CpmlcWarning,
             stacklevel=4,
         )
-    return RuleSet(rules)
+    return RuleData(rules)
 
 
 def _parents(hierarchies: Sequence[Hierarchy], aliases: Mapping[str, str]) -> Parents:

@@ -1,6 +1,7 @@
-"""One line of the rule language, read into a formula."""
+"""The rule language, read into rules by precedence climbing."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, NamedTuple, cast
 
@@ -21,6 +22,7 @@ from cpmlc.logic.formula import (
     Xor,
     labels_in,
 )
+from cpmlc.logic.rule import Rule, check_size
 from cpmlc.syntax import MAX_NESTING, Token, Tokens
 
 _MAX_COUNT_DIGITS = 9
@@ -32,15 +34,6 @@ _BINDINGS = {word: kind.binding for word, kind in _OPERATORS.items()} | {
 }
 
 
-class ParsedRule(NamedTuple):
-    """A rule's formula, its name if it has one, its text as typed, and its comment."""
-
-    formula: Formula
-    name: str | None
-    text: str
-    comment: str | None
-
-
 class _List(NamedTuple):
     """``(a, b)`` or ``*``, which has a meaning only beside ``excludes``."""
 
@@ -48,8 +41,26 @@ class _List(NamedTuple):
     start: Token
 
 
-def parse_rule(tokens: Tokens) -> ParsedRule:
-    """Read a line that holds one rule."""
+def parse_rules(text: str, file: str | None = None) -> Iterator[Rule]:
+    """The rule of each line. ``file`` names the text in messages."""
+    if not isinstance(text, str):
+        raise InputError(f"RuleSet.parse takes text; got {text!r}. Use RuleSet.read for a file.")
+    lines = [
+        (number, line)
+        for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1)
+        if line.lstrip()[:1] not in ("", "#")
+    ]
+    check_size(len(lines))
+    named: dict[str, int] = {}
+    for number, line in lines:
+        tokens = Tokens(line, number, file)
+        first, rule = tokens.peek(), _rule(tokens)
+        if (name := rule.given_name) and named.setdefault(name, number) != number:
+            raise tokens.error(f"line {named[name]} has the name {name!r} too; rename one.", first)
+        yield rule
+
+
+def _rule(tokens: Tokens) -> Rule:
     name = _name(tokens)
     first = tokens.peek()
     formula = _formula(tokens)
@@ -57,7 +68,8 @@ def parse_rule(tokens: Tokens) -> ParsedRule:
         raise tokens.unexpected("an operator or the end of the rule", _advice(tokens.peek()))
     _built(tokens, first, lambda: _within_limits(formula))
     text = tokens.text[first.start : tokens.previous.stop]
-    return ParsedRule(formula, name, text, tokens.text[tokens.peek().start + 1 :].strip() or None)
+    comment = tokens.text[tokens.peek().start + 1 :].strip() or None
+    return Rule(formula, name, tokens.source, tokens.line, comment, text)
 
 
 def _name(tokens: Tokens) -> str | None:

@@ -1,6 +1,5 @@
 """Read rules from files of any known format."""
 
-import operator
 import os
 import warnings
 from collections.abc import Iterable
@@ -16,7 +15,8 @@ from cpmlc.files.rules.obo import parse_obo
 from cpmlc.files.rules.taxonomy import parse_edge_list, parse_path_list, read_edge_table
 from cpmlc.files.text import FilePath, format_suffix, read_text
 from cpmlc.logic.hierarchy import edge_rules, family_rules
-from cpmlc.logic.rules import RuleSet
+from cpmlc.logic.parsing import parse_rules
+from cpmlc.logic.rule import RuleData, clause_rules, joined_aliases
 
 _CLAUSE_READERS = {"dimacs": parse_dimacs, "pishield": parse_pishield}
 _RELATION_READERS = {"obo": parse_obo, "edges": parse_edge_list}
@@ -35,8 +35,8 @@ def read_rules(
     relations: Iterable[str] | str | None = None,
     exclusive_siblings: bool = False,
     parent_needs_child: bool = False,
-) -> RuleSet:
-    """The rules of one file, or of several together.
+) -> list[RuleData]:
+    """The rules of each file, and then those that the last two options add.
 
     Parameters
     ----------
@@ -66,18 +66,18 @@ def read_rules(
         if isinstance(part, Hierarchy):
             hierarchies.append(part)
             part = edge_rules(part)
-        if not part:
+        if not part.rules:
             warnings.warn(f"{path} holds no rules.", CpmlcWarning, stacklevel=3)
         parts.append(part)
-    rules = reduce(operator.add, parts)
     if exclusive_siblings or parent_needs_child:
         if not hierarchies:
             raise InputError(
                 "exclusive_siblings and parent_needs_child apply to hierarchy files, and none of "
                 "these files is one."
             )
-        rules += family_rules(hierarchies, rules.aliases, exclusive_siblings, parent_needs_child)
-    return rules
+        aliases = reduce(joined_aliases, [part.aliases for part in parts])
+        parts.append(family_rules(hierarchies, aliases, exclusive_siblings, parent_needs_child))
+    return parts
 
 
 def _files(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
@@ -92,7 +92,7 @@ def _files(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
 
 def _content(
     path: FilePath, format: str | None, names: list[str] | None, relations: Iterable[str] | None
-) -> RuleSet | Hierarchy:
+) -> RuleData | Hierarchy:
     if format in (None, "edges") and format_suffix(path) in (".xlsx", ".parquet"):
         return read_edge_table(path, relations)
     text, source = read_text(path), os.fspath(path)
@@ -112,18 +112,18 @@ def _label_names(labels: Iterable[object] | FilePath | None) -> list[str] | None
     return None if labels is None else [str(name) for name in labels]
 
 
-def _clause_rules(kind: str, text: str, source: str, names: list[str] | None) -> RuleSet:
+def _clause_rules(kind: str, text: str, source: str, names: list[str] | None) -> RuleData:
     clauses, lines, count = _CLAUSE_READERS[kind](text, source)
     if names is None:
         names = [f"y_{i}" if kind == "pishield" else str(i + 1) for i in range(count)]
     elif len(names) < count:
         raise InputError(f"{source} has {count:,} labels, but only {len(names):,} names came.")
-    return RuleSet.from_clauses(clauses, names, file=source, lines=lines)
+    return clause_rules(clauses, names, source, lines)
 
 
-def _written_rules(text: str, source: str, guessed: bool) -> RuleSet:
+def _written_rules(text: str, source: str, guessed: bool) -> RuleData:
     try:
-        return RuleSet.parse(text, file=source)
+        return RuleData(list(parse_rules(text, source)))
     except ParseError as error:
         if not guessed or format_suffix(source) == ".rules":
             raise

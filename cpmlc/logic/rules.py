@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import re
+import operator
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
+from functools import reduce
 from os import PathLike
 from typing import Any
 
-from cpmlc.errors import InfeasibleError, InputError, LimitError
+from cpmlc.errors import InputError
 from cpmlc.files.output import whole_file
 from cpmlc.logic.binding import BoundRules
-from cpmlc.logic.formula import Formula, Label, Not, Or, labels_in, renamed
-from cpmlc.logic.parsing import parse_rule
-from cpmlc.logic.rule import Rule
-from cpmlc.syntax import Tokens
+from cpmlc.logic.formula import Formula, labels_in, renamed
+from cpmlc.logic.parsing import parse_rules
+from cpmlc.logic.rule import Rule, RuleData, check_size, clause_rules, joined_aliases
 from cpmlc.validation import distinct_names
-
-MAX_RULES = 1_000_000
 
 _CACHED_BINDINGS = 4
 _SHOWN_RULES = 20
@@ -59,7 +56,7 @@ class RuleSet(Sequence[Rule]):
         notes: Iterable[str] = (),
     ) -> None:
         self.rules = tuple(_as_rules(rules))
-        _check_size(len(self.rules))
+        check_size(len(self.rules))
         self.column_order = distinct_names(labels) or None
         self.aliases = dict(aliases or {})
         self.mentioned = _mentioned(self.rules)
@@ -78,14 +75,14 @@ class RuleSet(Sequence[Rule]):
     @classmethod
     def parse(cls, text: str, file: str | None = None) -> RuleSet:
         """Read the rule language: one rule a line. ``file`` names the text in messages."""
-        return cls(_parsed(text, file))
+        return cls(parse_rules(text, file))
 
     @classmethod
     def read(cls, *paths: str | PathLike[str], **options: Any) -> RuleSet:
         """Read and combine rule files and hierarchies; see `cpmlc.logic.reading.read_rules`."""
         from cpmlc.logic.reading import read_rules
 
-        return read_rules(paths, **options)
+        return cls._joined(read_rules(paths, **options))
 
     @classmethod
     def from_edges(
@@ -94,7 +91,7 @@ class RuleSet(Sequence[Rule]):
         """A hierarchy of (child, parent) pairs; see `cpmlc.logic.hierarchy.from_edges`."""
         from cpmlc.logic.hierarchy import from_edges
 
-        return from_edges(edges, exclusive_siblings, parent_needs_child)
+        return cls._joined(from_edges(edges, exclusive_siblings, parent_needs_child))
 
     @classmethod
     def from_clauses(
@@ -109,14 +106,11 @@ class RuleSet(Sequence[Rule]):
         ``[-1, 2]`` says that the first label is off or the second is on. ``file`` and ``lines``
         say where the clauses were written.
         """
-        if not isinstance(clauses, Iterable):
-            raise InputError(f"clauses must be lists of label numbers; got {clauses!r}.")
-        names = distinct_names(labels)
-        rules = [
-            Rule(_disjunction(clause, at + 1, names), file=file, line=lines[at] if lines else None)
-            for at, clause in enumerate(clauses)
-        ]
-        return cls(rules, labels=names)
+        return cls(*clause_rules(clauses, distinct_names(labels), file, lines))
+
+    @classmethod
+    def _joined(cls, parts: Iterable[RuleData]) -> RuleSet:
+        return reduce(operator.add, (cls(*part) for part in parts))
 
     def bind(self, columns: Iterable[Hashable] | None = None, derive: bool = False) -> BoundRules:
         """The rules over the columns of a table, by default one column per label.
@@ -160,16 +154,11 @@ class RuleSet(Sequence[Rule]):
     def __add__(self, other: RuleSet | Iterable[Rule | Formula | str] | Formula | str) -> RuleSet:
         other = as_rule_set(other)
         derived = self.derived | other.derived
-        aliases = {
-            alias: name
-            for alias, name in (self.aliases | other.aliases).items()
-            if self.aliases.get(alias, name) == name
-        }
         return RuleSet(
             self.rules + other.rules,
             labels=self.column_order or other.column_order or (),
             derived=[name for name in self.labels + other.labels if name in derived],
-            aliases=aliases,
+            aliases=joined_aliases(self.aliases, other.aliases),
             notes=dict.fromkeys(self.notes + other.notes),
         )
 
@@ -216,7 +205,7 @@ def _as_rules(given: object) -> Iterator[Rule]:
     elif isinstance(given, Formula):
         yield Rule(given)
     elif isinstance(given, str):
-        yield from _parsed(given, None)
+        yield from parse_rules(given, None)
     elif isinstance(given, Mapping):
         for name, statement in given.items():
             rules = list(_as_rules(statement))
@@ -234,49 +223,4 @@ def _as_rules(given: object) -> Iterator[Rule]:
         raise InputError(
             f"Rules are text or formulas; got {given!r:.200}. Use RuleSet.read for a file, "
             "RuleSet.from_edges for a hierarchy, and RuleSet.from_clauses for lists of numbers."
-        )
-
-
-def _parsed(text: str, file: str | None) -> Iterator[Rule]:
-    if not isinstance(text, str):
-        raise InputError(f"RuleSet.parse takes text; got {text!r}. Use RuleSet.read for a file.")
-    lines = [
-        (number, line)
-        for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1)
-        if line.lstrip()[:1] not in ("", "#")
-    ]
-    _check_size(len(lines))
-    named: dict[str, int] = {}
-    for number, line in lines:
-        tokens = Tokens(line, number, file)
-        first = tokens.peek()
-        formula, name, typed, comment = parse_rule(tokens)
-        if name and named.setdefault(name, number) != number:
-            raise tokens.error(f"line {named[name]} has the name {name!r} too; rename one.", first)
-        yield Rule(formula, name, file, number, comment, typed)
-
-
-def _disjunction(clause: Iterable[int], number: int, names: tuple[str, ...]) -> Formula:
-    if not isinstance(clause, Iterable):
-        raise InputError(f"Clause {number} must be a list of label numbers; got {clause!r}.")
-    literals: list[Formula] = []
-    for literal in clause:
-        if not isinstance(literal, Integral) or not 1 <= abs(literal) <= len(names):
-            raise InputError(
-                f"Clause {number} holds {literal!r}, but the {len(names)} labels are numbered "
-                f"from 1 to {len(names)}, with a minus sign for 'not'."
-            )
-        label = Label(names[abs(literal) - 1])
-        literals.append(label if literal > 0 else Not(label))
-    if not literals:
-        message = f"Clause {number} is empty, so no label set satisfies it; remove it."
-        raise InfeasibleError(message, [f"clause {number}"])
-    return Or(tuple(literals)) if len(literals) > 1 else literals[0]
-
-
-def _check_size(rules: int) -> None:
-    if rules > MAX_RULES:
-        raise LimitError(
-            f"There are {rules:,} rules, and the limit is {MAX_RULES:,}. "
-            "One 'excludes' or 'at most 1 of' can replace the rules for all pairs of a group."
         )
