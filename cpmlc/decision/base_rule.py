@@ -89,6 +89,7 @@ class BaseRule(Reported, ABC):
     cuts: FloatArray | None
     groups: tuple[Hashable, ...] | None
     goals: Specification | None
+    priors: tuple[float, ...] | None = None
 
     @property
     def family(self) -> str:
@@ -172,11 +173,18 @@ class BaseRule(Reported, ABC):
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         confidence: float = 0.95,
+        *,
+        clusters: ArrayLike | None = None,
     ) -> "Evaluation":
-        """The objective and each constraint on labelled rows, with confidence intervals."""
-        validation.warn_if_reordered(scores, y=y, groups=groups, sample_weight=sample_weight)
+        """The objective and each constraint on labelled rows, with confidence intervals.
+
+        With ``clusters``, an id for each row, the intervals allow for rows that belong together.
+        """
+        validation.warn_if_reordered(
+            scores, y=y, groups=groups, sample_weight=sample_weight, clusters=clusters
+        )
         tally = self.tally(confidence, grouped=groups is not None)
-        tally.add(self.outcomes(scores, y, groups, sample_weight))
+        tally.add(self.outcomes(scores, y, groups, sample_weight, clusters=clusters))
         return tally.result()
 
     def tally(self, confidence: float = 0.95, grouped: bool = False) -> "Tally":
@@ -189,7 +197,8 @@ class BaseRule(Reported, ABC):
         if self.goals is None:
             raise InputError("This rule does not carry its problem, so nothing can be measured.")
         groups = self.groups if grouped or self.needs_groups else None
-        return Tally(partial(self._programme, self.goals, groups), self._axes(groups), confidence)
+        programme_at = partial(self._programme, self.goals, groups)
+        return Tally(programme_at, self._axes(groups), confidence, self.priors)
 
     def outcomes(
         self,
@@ -197,6 +206,8 @@ class BaseRule(Reported, ABC):
         y: ArrayLike,
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        clusters: ArrayLike | None = None,
     ) -> "Outcomes":
         """What the rule does with some labelled rows, which need not have every class or group."""
         from cpmlc.decision.evaluation.held_out import Outcomes
@@ -205,7 +216,7 @@ class BaseRule(Reported, ABC):
             raise InputError("A rule is evaluated against the truth: pass y with the scores.")
         chances, truth = self._chances_and_truth(scores, y, groups)
         codes = self._codes(groups, len(truth), always=True)
-        return Outcomes.of(chances, truth, codes, sample_weight)
+        return Outcomes.of(chances, truth, codes, sample_weight, clusters)
 
     def save(self, path: FilePath) -> None:
         """Write the rule as JSON, with all that it needs to decide."""

@@ -53,6 +53,7 @@ from cpmlc.validation.rows import (
     coded_groups,
     per_row,
     positions,
+    prior_weights,
     require_per_row,
     row_groups,
     row_keys,

@@ -1,14 +1,21 @@
 """What comes with each row of scores: its true class, its group and its weight."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cpmlc.errors import CpmlcWarning, InputError
+from cpmlc.errors import CpmlcWarning, InputError, listing, parameter
 from cpmlc.validation.arrays import numbers, require_non_negative, shares_of
-from cpmlc.validation.containers import IntArray, is_frame, is_series, only_counts, without_tensors
+from cpmlc.validation.containers import (
+    FloatArray,
+    IntArray,
+    is_frame,
+    is_series,
+    only_counts,
+    without_tensors,
+)
 from cpmlc.validation.names import Names, column_names, plain
 
 if TYPE_CHECKING:
@@ -81,9 +88,9 @@ def row_groups(groups: object, rows: int) -> np.ndarray:
     return _combined(groups, rows, "groups")
 
 
-def row_keys(keys: object, rows: int) -> list[str]:
+def row_keys(keys: object, rows: int, what: str = "keys") -> list[str]:
     """Each row's key as text. Several columns are joined as those of groups are."""
-    return _texts(_combined(keys, rows, "keys"), "keys").tolist()
+    return _texts(_combined(keys, rows, what), what).tolist()
 
 
 def _combined(table: Any, rows: int, what: str) -> np.ndarray:
@@ -132,6 +139,17 @@ def coded_groups(
             "groups mixes numbers with the same numbers as text; use one or the other."
         )
     return codes, names
+
+
+def prior_weights(
+    priors: Sequence[float], shares: FloatArray, classes: Sequence[Hashable]
+) -> FloatArray:
+    """The factor that brings each class from its share of some rows to its prior."""
+    if absent := [name for name, share in zip(classes, shares, strict=True) if not share]:
+        raise InputError(
+            parameter("priors") + f" needs rows of every class, and {listing(absent)} has none."
+        )
+    return np.array(priors) / shares
 
 
 def warn_if_reordered(scores: object, /, **companions: object) -> None:

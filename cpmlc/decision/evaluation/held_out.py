@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from math import inf, isnan, nan, prod
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from cpmlc.decision.evaluation.estimands import Estimand, distinct, require_room
-from cpmlc.decision.evaluation.rates import Sums
+from cpmlc.decision.evaluation.estimands import Estimand, require_room
+from cpmlc.decision.evaluation.rates import Observations, Sampling, Sums
 from cpmlc.decision.modelling.constraint_results import FEASIBLE_WITHIN
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData, Quantity, uniform_table
 from cpmlc.decision.modelling.terms import provisional_masses
-from cpmlc.errors import InputError
+from cpmlc.errors import InputError, parameter
 from cpmlc.reporting import MOST_LINES, Page, Reported, Table, json_ready, number
-from cpmlc.validation import FloatArray, IntArray, numbers, row_weights
+from cpmlc.validation import FloatArray, IntArray, numbers, prior_weights, row_keys, row_weights
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,7 +73,8 @@ class Evaluation(Reported):
     """A rule's objective and constraints on labelled rows. Print it for a report.
 
     Values are averaged over the rule's own draws. Each interval holds with probability
-    ``confidence`` by itself, if the rows are independent draws that the rule was not fitted to.
+    ``confidence`` by itself, if the rows, or their clusters, are independent draws that the rule
+    was not fitted to. Where the rule has priors, every figure is for those shares of the classes.
 
     Attributes
     ----------
@@ -87,7 +89,7 @@ class Evaluation(Reported):
     goal: str
     objective: Estimate
     constraints: dict[str, Estimate]
-    confusion: np.ndarray
+    confusion: FloatArray
     weighted: bool
 
     @property
@@ -107,7 +109,7 @@ class Evaluation(Reported):
         rows = [vars(x) | {"met": x.met, "verdict": x.verdict} for x in self.constraints.values()]
         return pd.DataFrame(rows, pd.Index(list(self.constraints), name="constraint"))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """The report as plain data, ready for JSON."""
         return {
             "rows": self.rows,
@@ -119,7 +121,6 @@ class Evaluation(Reported):
             "constraints": {
                 name: {key: json_ready(value) for key, value in vars(estimate).items()}
                 | {
-                    "unmeasured": estimate.unmeasured,
                     "met": estimate.met,
                     "verdict": estimate.verdict,
                 }
@@ -163,22 +164,31 @@ class Outcomes(NamedTuple):
         Each row's group as a position, or None.
     weights
         The rows' sample weights, on one scale in all chunks.
+    clusters
+        The id of each row's cluster, or None.
     """
 
     chances: FloatArray
     truth: IntArray
     groups: IntArray | None
     weights: FloatArray
+    clusters: Sequence[str] | None = None
 
     @classmethod
     def of(
-        cls, chances: FloatArray, truth: IntArray, groups: IntArray | None, sample_weight: object
+        cls,
+        chances: FloatArray,
+        truth: IntArray,
+        groups: IntArray | None,
+        sample_weight: object,
+        clusters: object = None,
     ) -> Self:
-        """The outcomes, with a caller's sample weights checked."""
+        """The outcomes, with a caller's sample weights and clusters checked."""
+        ids = None if clusters is None else row_keys(clusters, len(truth), "clusters")
         if sample_weight is None:
-            return cls(chances, truth, groups, np.ones(len(truth)))
+            return cls(chances, truth, groups, np.ones(len(truth)), ids)
         row_weights(sample_weight, len(truth))
-        return cls(chances, truth, groups, numbers(sample_weight, "sample_weight").ravel())
+        return cls(chances, truth, groups, numbers(sample_weight, "sample_weight").ravel(), ids)
 
 
 class Tally:
@@ -190,6 +200,8 @@ class Tally:
         The problem, given the masses of blocks × classes.
     axes
         The names along its table.
+    priors
+        The shares of the classes under which everything is measured; by default, the rows' own.
     """
 
     def __init__(
@@ -197,16 +209,20 @@ class Tally:
         programme_at: Callable[[FloatArray], ProblemData],
         axes: Axes,
         confidence: float = 0.95,
+        priors: Sequence[float] | None = None,
     ) -> None:
-        self._programme_at, self._axes = programme_at, axes
+        self._programme_at, self._axes, self._priors = programme_at, axes, priors
         self._confidence = checked_confidence(confidence)
         self._generator = np.random.default_rng(0)
         self._rows, self._lightest, self._heaviest = 0, inf, 0.0
         self._measures: dict[str | None, list[_Measure]] = {}
+        # Under priors or in clusters, what a row adds is known only once all rows are.
+        self._pending: list[tuple[IntArray, FloatArray]] = []
+        self._clusters: list[str] = []
 
     def add(self, outcomes: Outcomes) -> None:
         """Count more rows."""
-        chances, truth, groups, weights = outcomes
+        chances, truth, groups, weights, clusters = outcomes
         if not len(truth):
             return
         if not self._rows:
@@ -228,26 +244,29 @@ class Tally:
         passed, draws = np.cumsum(chances, axis=2), self._generator.random((len(truth), 1, 1))
         chosen = (passed[:, :, :-1] <= draws * passed[:, :, -1:]).sum(axis=2)
         entries = (blocks * options + chosen) * classes + truth
-        lines = [distinct(entries, weights), distinct(entries, weights**2)]
-        for measures in self._measures.values():
-            for measure in measures:
-                measure.add(lines)
+        if self._priors is None and clusters is None:
+            _observe(self._measures, entries, weights)
+        else:
+            self._pending.append((entries, weights))
+            self._clusters += clusters or ()
 
     def result(self) -> Evaluation:
         """The evaluation on all rows so far."""
         if not self._rows:
             raise InputError("There are no rows to evaluate the rule on.")
         table, programme = self._table / self._weight, self._programme
+        if self._pending:
+            table = self._measure_pending(table)
         quantities: dict[str | None, Sequence[Quantity]] = {}
         if any(each.estimand is None for measures in self._measures.values() for each in measures):
             with suppress(InputError):  # A class or a group has no rows.
                 quantities = _quantities(self._programme_at(table.sum(axis=1)))
 
         def estimate(name: str | None, largest: bool, lower: float, upper: float) -> Estimate:
-            risk, measures = (1 - self._confidence) / 2, self._measures[name]
-            # The largest of several is above a number if any is, so that end shares the risk.
-            risks = (risk / len(measures), risk)[:: 1 if largest else -1]
-            pieces = [measure.interval(table, *risks) for measure in measures]
+            delta, measures = (1 - self._confidence) / 2, self._measures[name]
+            # The largest of several is above a number if any is, so that end shares the delta.
+            deltas = (delta / len(measures), delta)[:: 1 if largest else -1]
+            pieces = [measure.interval(table, *deltas) for measure in measures]
             if any(measure.estimand is None for measure in measures) and quantities:
                 pieces = [(quantity(table), -inf, inf) for quantity in quantities[name]]
             value, low, high = map(float, (np.fmax if largest else np.fmin).reduce(pieces))
@@ -281,11 +300,24 @@ class Tally:
         self._programme = self._programme_at(marginals)
         # Weights count in a unit of their own size, so that their squares stay finite.
         self._table, self._weight, self._unit = np.zeros(shape), 0.0, unit
-        quantities = _quantities(self._programme)
-        require_room([each for pieces in quantities.values() for each in pieces], shape)
-        for name, pieces in quantities.items():
-            estimands = (Estimand.of(piece, shape, self._layout) for piece in pieces)
-            self._measures[name] = [_Measure(estimand) for estimand in estimands]
+        self._sampling = Sampling(shape, self._layout)
+        self._measures = _measures(self._programme, self._sampling)
+
+    def _measure_pending(self, table: FloatArray) -> FloatArray:
+        """Measure all rows at once. Returns their table, under the priors if there are any."""
+        entries, weights = map(np.concatenate, zip(*self._pending, strict=True))
+        class_weights = clusters = sizes = None
+        if self._priors is not None:
+            class_weights = prior_weights(self._priors, table.sum(axis=(0, 1)), self._axes.classes)
+            table = table * class_weights
+        ids, codes = np.unique(self._clusters, return_inverse=True)
+        if len(ids) < len(codes):
+            clusters, weights = codes, weights / weights.mean()
+            sizes = np.bincount(clusters, weights).astype(float)
+        sampling = replace(self._sampling, class_weights=class_weights, cluster_sizes=sizes)
+        self._measures = _measures(self._programme, sampling)
+        _observe(self._measures, entries, weights, clusters)
+        return table
 
 
 def checked_confidence(confidence: object) -> float:
@@ -293,8 +325,8 @@ def checked_confidence(confidence: object) -> float:
     if isinstance(confidence, Real) and 0.5 <= float(confidence) < 1:
         return float(confidence)
     raise InputError(
-        f"confidence must be a probability of at least 0.5 and below 1, such as 0.95; "
-        f"got {confidence!r}."
+        parameter("confidence")
+        + f" must be a probability of at least 0.5 and below 1, such as 0.95; got {confidence!r}."
     )
 
 
@@ -305,11 +337,11 @@ class _Measure:
         self.estimand = estimand
         self._sums = np.zeros((2, len(estimand.rates) if estimand else 0, len(Sums._fields)))
 
-    def add(self, lines: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
+    def add(self, plain: Observations, squared: Observations) -> None:
         if self.estimand is not None:
-            self._sums += [self.estimand.sums(*each) for each in lines]
+            self._sums += [self.estimand.sums(plain), self.estimand.sums(squared)]
 
-    def interval(self, table: np.ndarray, low_risk: float, high_risk: float) -> tuple[float, ...]:
+    def interval(self, table: FloatArray, low_delta: float, high_delta: float) -> tuple[float, ...]:
         """The value under a table, and an interval that holds it."""
         if self.estimand is None:
             return nan, -inf, inf
@@ -321,8 +353,30 @@ class _Measure:
             plain_sums[:, d], squared[:, d], np.ones(len(squared)), where=squared[:, d] > 0
         )
         sums = plain_sums * scales[:, None]
-        low, high = self.estimand.lower(sums, low_risk), self.estimand.upper(sums, high_risk)
+        low, high = self.estimand.lower(sums, low_delta), self.estimand.upper(sums, high_delta)
         return (value, low, high) if isnan(value) else (value, min(low, value), max(high, value))
+
+
+def _measures(programme: ProblemData, sampling: Sampling) -> dict[str | None, list[_Measure]]:
+    quantities = _quantities(programme)
+    require_room([each for pieces in quantities.values() for each in pieces], sampling.shape)
+    return {
+        name: [_Measure(Estimand.of(piece, sampling)) for piece in pieces]
+        for name, pieces in quantities.items()
+    }
+
+
+def _observe(
+    measures: dict[str | None, list[_Measure]],
+    entries: IntArray,
+    weights: FloatArray,
+    clusters: IntArray | None = None,
+) -> None:
+    plain = Observations.of(entries, weights, clusters)
+    # The sums of a cluster already show how uneven its weights are.
+    squared = Observations.of(entries, weights**2) if clusters is None else plain
+    for measure in chain.from_iterable(measures.values()):
+        measure.add(plain, squared)
 
 
 def _quantities(programme: ProblemData) -> dict[str | None, Sequence[Quantity]]:

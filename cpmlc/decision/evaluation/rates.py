@@ -2,19 +2,23 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from cpmlc.decision.modelling.problem_data import ONE, Linear
+from cpmlc.validation import BoolArray, FloatArray, IntArray
 
 _DIGITS = 12
 
 
 class Sums(NamedTuple):
-    """The sums over rows of a rate's numerator n and denominator d, and of their products."""
+    """Sums over independent units of a rate's numerator n, its denominator d, and products.
 
-    rows: float
+    A unit is a row, or a cluster of rows.
+    """
+
+    units: float
     n: float
     d: float
     nn: float
@@ -23,22 +27,85 @@ class Sums(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Rate:
-    """``E[n] / E[d]``, where a row adds to n and d the values of the entries that it falls in.
+class Sampling:
+    """How some rows were drawn, and where they fall in a table of masses.
 
-    ``values`` is (2, blocks, entries of a block): numerators, then denominators. Only the
-    ``slots`` of ``layout`` matter, which is what makes most rates of a multi-label row binomial.
+    Attributes
+    ----------
+    shape
+        Blocks × options × classes.
+    layout
+        Groups × slots: the blocks in which a row of each group has an entry.
+    class_weights
+        Under stated priors, each class's prior over its share of the rows. The bounds then take
+        the number of rows of each class as given.
+    cluster_sizes
+        The rows of each cluster, where clusters are the independent units.
     """
 
-    values: np.ndarray
-    layout: np.ndarray
-    slots: np.ndarray
+    shape: tuple[int, int, int]
+    layout: IntArray
+    class_weights: FloatArray | None = None
+    cluster_sizes: FloatArray | None = None
+
+    @cached_property
+    def weights(self) -> FloatArray:
+        """How much a row counts in each entry of a block."""
+        _, options, classes = self.shape
+        by_class = np.ones(classes) if self.class_weights is None else self.class_weights
+        return np.tile(by_class, options)
+
+    @cached_property
+    def largest_unit(self) -> float:
+        """The most rows that were drawn together."""
+        return 1.0 if self.cluster_sizes is None else float(self.cluster_sizes.max())
+
+    @cached_property
+    def design_effect(self) -> float:
+        """Kish's factor on a variance, were the rows of a cluster all alike."""
+        sizes = self.cluster_sizes
+        return 1.0 if sizes is None else float(sizes @ sizes / sizes.sum())
+
+
+class Observations(NamedTuple):
+    """Rows × slots of flat entries of the table, and how much each row counts.
+
+    ``clusters`` numbers each row's cluster from 0.
+    """
+
+    entries: IntArray
+    counts: FloatArray
+    clusters: IntArray | None = None
 
     @classmethod
     def of(
-        cls, numerator: Linear, denominator: Linear, shape: tuple[int, ...], layout: np.ndarray
-    ) -> "Rate":
+        cls, entries: IntArray, counts: FloatArray | None = None, clusters: IntArray | None = None
+    ) -> Self:
+        """The same in fewer lines, where that is cheap: a row with one slot has few outcomes."""
+        counts = np.ones(len(entries)) if counts is None else counts
+        if entries.shape[1] > 1 or clusters is not None:
+            return cls(entries, counts, clusters)
+        totals = np.bincount(entries[:, 0], counts).astype(float)
+        present = np.flatnonzero(totals)
+        return cls(present[:, None], totals[present])
+
+
+@dataclass(frozen=True, eq=False)
+class Rate:
+    """``E[n] / E[d]``, where a row adds to n and d the values of the entries that it falls in.
+
+    ``values`` is (2, blocks, entries of a block): numerators, then denominators. Only some
+    ``slots`` of a row matter, which is what makes most rates of a multi-label row binomial.
+    """
+
+    values: FloatArray
+    sampling: Sampling
+    slots: IntArray
+
+    @classmethod
+    def of(cls, numerator: Linear, denominator: Linear, sampling: Sampling) -> Self:
         """The rate of two forms over a table. A form's constant counts once for each row."""
+        shape, layout = sampling.shape, sampling.layout
         values = np.stack([numerator.dense(shape), denominator.dense(shape)])
         values = values.reshape(2, shape[0], -1)
         used = _touched(values)[layout]
@@ -47,31 +114,45 @@ class Rate:
         # Sums such as 0.1 + 0.2 - 0.3 must not pass for a further kind of outcome.
         scales = np.abs(values).max(axis=(1, 2), keepdims=True)
         values[np.abs(values) < scales * 10.0**-_DIGITS] = 0.0
-        return cls(values, layout, np.flatnonzero(_touched(values)[layout].any(axis=0)))
+        slots = np.flatnonzero(_touched(values)[layout].any(axis=0))
+        return cls(values * sampling.weights, sampling, slots)
 
-    def __neg__(self) -> "Rate":
+    def __neg__(self) -> Self:
         return replace(self, values=self.values * np.array([-1.0, 1.0])[:, None, None])
 
-    def sums(self, entries: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """``Sums`` as an array, over ``counts[k]`` rows that fall in ``entries[k]``."""
-        n, d = self.values.reshape(2, -1).take(entries[:, self.slots], axis=1).sum(axis=2)
-        return np.array([np.ones_like(n), n, d, n * n, n * d, d * d]) @ counts
+    def at(self, entries: IntArray) -> FloatArray:
+        """The numerators and the denominators of some flat entries."""
+        return self.values.reshape(2, -1).take(entries, axis=1)
 
-    def expected_sums(self, table: np.ndarray, rows: float) -> np.ndarray:
+    def by_row(self, entries: IntArray) -> FloatArray:
+        """2 × rows: the numerator and the denominator of each, from rows × slots of entries."""
+        return np.asarray(self.at(entries[:, self.slots]).sum(axis=2))
+
+    def sums(self, observations: Observations) -> FloatArray:
+        """`Sums` as an array."""
+        entries, counts, clusters = observations
+        n, d = self.by_row(entries)
+        if clusters is None:
+            return moments(n, d) @ counts
+        n, d = np.array([np.bincount(clusters, each * counts) for each in (n, d)], float)
+        return np.asarray(moments(n, d).sum(axis=1))
+
+    def expected_sums(self, table: FloatArray, rows: float) -> FloatArray:
         """`sums` as expected of so many rows under a table, were a row's slots independent."""
-        masses = table.reshape(len(table), -1)
+        layout, effect = self.sampling.layout, self.sampling.design_effect
+        masses = table.reshape(len(table), -1) / self.sampling.weights
         n, d = self.values
-        means = np.einsum("kbe,be->kb", self.values, masses)[:, self.layout]
-        squares = [np.vdot(masses, product) for product in (n * n, n * d, d * d)]
+        means = np.einsum("kbe,be->kb", self.values, masses)[:, layout]
+        squares = np.array([np.vdot(masses, product) for product in (n * n, n * d, d * d)])
         if len(self.slots) > 1:
             # Each pair of different slots adds the product of their means within the group.
-            per_row = means / np.maximum(masses.sum(axis=1)[self.layout], 1e-300)
+            per_row = means / np.maximum(masses.sum(axis=1)[layout], 1e-300)
             others = per_row.sum(axis=2, keepdims=True) - per_row
             squares += np.einsum("kgs,lgs->kl", means, others)[np.triu_indices(2)]
-        return rows * np.array([1.0, *means.sum(axis=(1, 2)), *squares])
+        return rows * np.array([1 / effect, *means.sum(axis=(1, 2)), *(effect * squares)])
 
     @cached_property
-    def kinds(self) -> np.ndarray:
+    def kinds(self) -> FloatArray:
         """The distinct pairs (n, d) of an entry that counts at all, as rows."""
         pairs = np.unique(self.values[0] + 1j * self.values[1])
         pairs = pairs[pairs != 0]
@@ -79,24 +160,56 @@ class Rate:
 
     @cached_property
     def is_binomial(self) -> bool:
-        """Whether a row that counts at all has one of only two outcomes."""
+        """Whether the rows that count are independent and alike, with one of two outcomes."""
+        if self.sampling.largest_unit > 1 or not self.is_exchangeable:
+            return False
         two_kinds = len(self.kinds) == 2 and (self.kinds[:, 1] >= 0).all()
         return bool(two_kinds and self._used.sum(axis=1).max() == 1 and self.low < self.high)
 
     @cached_property
+    def is_exchangeable(self) -> bool:
+        """Whether the units that count were drawn alike: under priors, from one class."""
+        if self.sampling.class_weights is None:
+            return True
+        return bool(self.values.reshape(-1, self.sampling.shape[2]).any(axis=0).sum() <= 1)
+
+    @cached_property
     def low(self) -> float:
         """A value below which the rate cannot lie."""
-        return self._limit(-1.0)
+        return -(-self).highest()
 
     @cached_property
     def high(self) -> float:
         """A value above which the rate cannot lie."""
-        return self._limit(1.0)
+        return self.highest()
 
     @cached_property
     def reach(self) -> float:
-        """The most that ``n - low * d`` can be in one row."""
-        return self._row_most(self.values[0] - self.low * self.values[1])
+        """The most that ``n - low * d`` can be in one unit."""
+        return self.worst_excess(self.low)
+
+    def worst_excess(self, level: float) -> float:
+        """The most that ``n - level * d`` can be in one unit."""
+        by_block = (self.values[0] - level * self.values[1]).max(axis=1)
+        in_a_row = by_block[self.sampling.layout].sum(axis=1).max()
+        return max(float(in_a_row), 0.0) * self.sampling.largest_unit
+
+    def highest(self, possible: BoolArray | None = None) -> float:
+        """The greatest value in any population whose rows fall only in the ``possible`` entries.
+
+        It is minus infinity where that makes the rate a ratio of nothing.
+        """
+        n, d = self.values / self.sampling.weights
+        if not d.any() or (d < 0).any():
+            return np.inf
+        if possible is not None:
+            n = np.where(possible.reshape(n.shape), n, -np.inf)
+        if (d == d[:, :1]).all():
+            # The denominator depends on the group alone, so the numerator's slots can be added.
+            n, d = (x[self.sampling.layout].sum(axis=1) for x in (n.max(axis=1), d[:, 0]))
+        if (n[d == 0] > 0).any():
+            return np.inf
+        return float((n[d > 0] / d[d > 0]).max(initial=-np.inf))
 
     @property
     def needs_parting(self) -> bool:
@@ -105,37 +218,29 @@ class Rate:
 
     def parted(self, offset: float) -> tuple["Rate", "Rate"]:
         """The two means over all rows whose quotient is this rate plus a number."""
-        n, d = self.values
-        shape = (len(n), 1, n.shape[1])
-        top, bottom = (Rate.of(Linear.of(x), ONE, shape, self.layout) for x in (n + offset * d, d))
+        n, d = self.values / self.sampling.weights
+        top, bottom = (Rate.of(Linear.of(x), ONE, self.sampling) for x in (n + offset * d, d))
         return top, bottom
 
     def apart_from(self, other: "Rate") -> bool:
-        """Whether no row can count in both rates, so that they are measured independently."""
+        """Whether no unit can count in both rates, so that they are measured independently."""
+        if self.sampling.largest_unit > 1:
+            return False
         shared_entry = (self.values.any(axis=0) & other.values.any(axis=0)).any()
         shared_group = self._used.any(axis=1) & other._used.any(axis=1)
         several_slots = (self._used | other._used).sum(axis=1) > 1
         return not (shared_entry or (shared_group & several_slots).any())
 
     @cached_property
-    def _used(self) -> np.ndarray:
-        return _touched(self.values)[self.layout]
-
-    def _row_most(self, values: np.ndarray) -> float:
-        return float(values.max(axis=1)[self.layout].sum(axis=1).max())
-
-    def _limit(self, sign: float) -> float:
-        n, d = sign * self.values[0], self.values[1]
-        if not d.any() or (d < 0).any():
-            return sign * np.inf
-        if (d == d[:, :1]).all():
-            # The denominator depends on the group alone, so the numerator's slots can be added.
-            n, d = n.max(axis=1)[self.layout].sum(axis=1), d[:, 0][self.layout].sum(axis=1)
-        if (n[d == 0] > 0).any():
-            return sign * np.inf
-        return sign * float((n[d > 0] / d[d > 0]).max())
+    def _used(self) -> BoolArray:
+        return _touched(self.values)[self.sampling.layout]
 
 
-def _touched(values: np.ndarray) -> np.ndarray:
+def moments(n: FloatArray, d: FloatArray) -> FloatArray:
+    """What each unit adds to each of the `Sums`."""
+    return np.array([np.ones_like(n), n, d, n * n, n * d, d * d])
+
+
+def _touched(values: FloatArray) -> BoolArray:
     """For each block, whether any of its entries counts."""
     return np.asarray(values.any(axis=(0, 2)))

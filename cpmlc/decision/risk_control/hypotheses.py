@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from cpmlc.decision.empirical.sample import Sample
-from cpmlc.decision.evaluation.estimands import Estimand, distinct, require_room
+from cpmlc.decision.evaluation.estimands import Estimand, require_room
+from cpmlc.decision.evaluation.rates import Observations, Sampling
 from cpmlc.decision.modelling.problem_data import Constraint, ProblemData, Row
 from cpmlc.errors import InputError
 
@@ -60,7 +61,9 @@ def claims_of(sample: Sample) -> list[Claim]:
                     "number of rows proves that a rate is exactly some value. Allow some slack, "
                     "as in 'abs(x - y) <= 0.02'."
                 )
-            if (estimand := Estimand.of(row.quantity, sample.shape, sample.layout)) is None:
+            if (
+                estimand := Estimand.of(row.quantity, Sampling(sample.shape, sample.layout))
+            ) is None:
                 raise InputError(
                     f"confidence has no test for '{constraint.name}', which multiplies or divides "
                     "rates and then goes on. Write it as a sum of rates, each times a number, or "
@@ -90,8 +93,8 @@ def with_bounds(
 
 def upper_bounds(claims: Sequence[Claim], entries: np.ndarray, risk: float) -> np.ndarray:
     """The confidence bound of each claim, from rows × slots of drawn entries."""
-    lines = distinct(entries, np.ones(len(entries)))
-    return np.array([each.estimand.upper(each.estimand.sums(*lines), risk) for each in claims])
+    lines = Observations.of(entries)
+    return np.array([each.estimand.upper(each.estimand.sums(lines), risk) for each in claims])
 
 
 def by_constraint(claims: Sequence[Claim], values: Iterable[float]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import binom, binomtest, multinomial
 
 from cpmlc.decision.evaluation.estimands import Estimand
-from cpmlc.decision.evaluation.rates import Rate
+from cpmlc.decision.evaluation.rates import Observations, Rate, Sampling
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.problem_data import ONE, Linear
 from cpmlc.decision.modelling.specification import Specification
@@ -22,12 +22,12 @@ def estimand(text, options="classes", groups=1):
     vocabulary = ClassVocabulary(options, priors, range(groups))
     programme = Specification.parse(subject_to=f"{text} <= 1").compile(vocabulary)
     quantity = programme.constraints[0].rows[0].quantity
-    return Estimand.of(quantity, programme.shape, np.arange(groups)[:, None])
+    return Estimand.of(quantity, Sampling(programme.shape, np.arange(groups)[:, None]))
 
 
 def interval(measure, counts):
     counts = np.ravel(counts).astype(float)
-    sums = measure.sums(np.arange(len(counts))[:, None], counts)
+    sums = measure.sums(Observations(np.arange(len(counts))[:, None], counts))
     return measure.lower(sums, RISK), measure.upper(sums, RISK)
 
 
@@ -89,9 +89,9 @@ def test_a_betting_bound_is_narrow_on_many_rows():
 
 def test_the_sums_expected_of_independent_slots_are_those_of_their_rows():
     shape, layout = (2, 2, 1), np.array([[0, 1]])
-    size = Rate.of(Linear.of([0, 1, 0, 1]), ONE, shape, layout)
+    size = Rate.of(Linear.of([0, 1, 0, 1]), ONE, Sampling(shape, layout))
     entries = np.array(list(product((0, 1), (2, 3))))
     counts = np.outer([0.7, 0.3], [0.4, 0.6]).ravel()
     table = np.array([0.7, 0.3, 0.4, 0.6]).reshape(shape)
-    assert size.expected_sums(table, 1) == pytest.approx(size.sums(entries, counts))
+    assert size.expected_sums(table, 1) == pytest.approx(size.sums(Observations(entries, counts)))
     assert (size.low, size.high, size.is_binomial) == (0, 2, False)
