@@ -6,7 +6,7 @@ import pytest
 
 from cpmlc.errors import InputError, LimitError
 from cpmlc.files.output import whole_file
-from cpmlc.files.text import open_text, read_text
+from cpmlc.files.text import decoding, open_text, read_text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
@@ -41,3 +41,34 @@ def test_a_replaced_file_keeps_its_permissions_and_its_links(tmp_path):
         "new",
         0o600,
     )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize("lines", [0, 16_383, 20_000])
+@pytest.mark.parametrize(
+    "end", ["1\t¬a\t0.25\n", "café\nµ -> 0.25\n", "caf" + "é" * 70_000], ids=range(3)
+)
+def test_an_accent_may_come_late_or_between_blocks(tmp_path, encoding, lines, end):
+    (tmp_path / "a").write_bytes(("a,1\n" * lines + end + "\n").encode(encoding))
+    with decoding() as notes:
+        assert read_text(tmp_path / "a") == "a,1\n" * lines + end + "\n"
+    assert [encoding in note for note in notes] == [True] * (encoding != "utf-8")
+
+
+def test_a_stated_encoding_is_for_the_files_that_are_not_utf_8(tmp_path):
+    for encoding in "cp1251", "utf-8":
+        (tmp_path / encoding).write_bytes("кошка,1\n".encode(encoding))
+    with decoding("windows-1251") as notes:
+        assert read_text(tmp_path / "cp1251") == read_text(tmp_path / "utf-8") == "кошка,1\n"
+    assert notes == [f"{tmp_path / 'cp1251'}: Read as windows-1251 text."]
+    with decoding() as notes:
+        read_text(tmp_path / "cp1251")
+    assert "Read as cp1252 text. If it is not, name its encoding" in notes[0]
+    with pytest.raises(InputError, match="no encoding 'hex'"), decoding("hex"):
+        pass
+
+
+def test_bytes_that_break_the_encoding_are_refused_by_line(tmp_path):
+    (tmp_path / "a").write_bytes("é\n".encode() + b"a\n" * 99_998 + b"\xe9\n")
+    with pytest.raises(InputError, match="line 100000: this is not utf-8 text"):
+        read_text(tmp_path / "a")

@@ -5,26 +5,22 @@ cells that span lines) goes to Python's ``csv``, which knows the line of every r
 """
 
 import csv
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from cpmlc.errors import InputError, LimitError
+from cpmlc.errors import InputError
 from cpmlc.files.tables.cells import has_decimal_commas, is_value
 from cpmlc.files.tables.headings import SAMPLE_ROWS, Judge, find_start, is_identifier
 from cpmlc.files.tables.table import MOST_CHUNK_ROWS, Chunk, Dialect, TableFile, positional_names
-from cpmlc.files.text import decoded, open_file, open_text, unpacked
-
-MAX_LINE_CHARACTERS = 20_000_000
+from cpmlc.files.text import MAX_LINE_CHARACTERS, TextStream, open_text
 
 _BLOCK_CHARACTERS = 2_000_000
 _BLOCK_CHARACTERS_PER_COLUMN = 1_000
@@ -41,7 +37,7 @@ class DelimitedTable(TableFile):
 
     def __init__(self, path: Path, name: str, has_header: Judge) -> None:
         self.name, self._path = name, path
-        with open_text(path, limit=None) as stream:
+        with open_text(path, None, name) as stream:
             lines = self._sample(stream)
         opening = _cafa_opening(lines)
         self._cafa = bool(opening)
@@ -70,15 +66,14 @@ class DelimitedTable(TableFile):
             self.notes.append(f"The table starts at line {first_line}; the title was skipped.")
 
     def chunks(self) -> Iterator[Chunk]:
-        with open_file(self._path) as file, unpacked(file, self.name) as data:
-            stream, size = decoded(data, self.name), os.fstat(file.fileno()).st_size
+        with open_text(self._path, None, self.name) as stream:
             for _ in range(self._skipped):
                 stream.readline()
             done = self._skipped
             wide = min(_BLOCK_CHARACTERS_PER_COLUMN * len(self.schema), MAX_LINE_CHARACTERS)
             reach = max(_BLOCK_CHARACTERS, wide)
             while block := stream.read(reach):
-                block += self._line(stream)
+                block += stream.line()
                 block += "" if block.endswith("\n") else "\n"
                 count = block.count("\n")
                 if (cells := self._parse_quickly(block, count)) is not None:
@@ -86,7 +81,7 @@ class DelimitedTable(TableFile):
                     done += count
                 else:
                     cells, lines, done = self._parse_carefully(block, stream, done)
-                chunk = self._without_blank_rows(Chunk(self, cells, lines, file.tell() / size))
+                chunk = self._without_blank_rows(Chunk(self, cells, lines, stream.progress))
                 for start in range(0, len(chunk), MOST_CHUNK_ROWS):
                     yield chunk.take(slice(start, start + MOST_CHUNK_ROWS))
 
@@ -98,24 +93,24 @@ class DelimitedTable(TableFile):
             return None
         data, names = block.encode(), positional_names(len(self.schema))
         try:
-            cells = arrow_csv.read_csv(
+            cells = arrow_csv.open_csv(
                 pa.py_buffer(data),
                 arrow_csv.ReadOptions(
                     use_threads=False, block_size=len(data) + 1, column_names=names
                 ),
                 arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
+            ).read_all()
         except (pa.ArrowInvalid, ValueError):
             return None
         return cells.rename_columns(self.schema.names) if len(cells) == count else None
 
     def _parse_carefully(
-        self, block: str, stream: TextIO, done: int
+        self, block: str, stream: TextStream, done: int
     ) -> tuple[pa.Table, np.ndarray, int]:
         """The block's rows and their lines, and the last line read: a cell may outrun the block."""
         lines = [line + "\n" for line in block[:-1].split("\n")]
-        rest = iter(lambda: self._line(stream), "")
+        rest = iter(stream.line, "")
         rows, numbers, end = [], [], done + len(lines)
         for first, last, cells in self._rows(chain(lines, rest), done):
             if (row := self._fitted(cells, first)) is not None:
@@ -189,18 +184,11 @@ class DelimitedTable(TableFile):
             self.notes.append(f"Rows with only blank cells were skipped, first at line {line}.")
         return chunk.take(np.delete(np.arange(len(chunk)), blank))
 
-    def _line(self, stream: TextIO) -> str:
-        line = stream.readline(MAX_LINE_CHARACTERS)
-        if len(line) == MAX_LINE_CHARACTERS:
-            limit = f"{MAX_LINE_CHARACTERS:,}"
-            raise LimitError(f"{self.name}: a line may have at most {limit} characters.")
-        return line
-
-    def _sample(self, stream: TextIO) -> list[str]:
+    def _sample(self, stream: TextStream) -> list[str]:
         lines: list[str] = []
         size = filled = 0
         while filled < SAMPLE_ROWS and (size < _SAMPLE_CHARACTERS or filled < 6):
-            if not (line := self._line(stream)):
+            if not (line := stream.line()):
                 break
             lines.append(line)
             size += len(line)

@@ -18,7 +18,7 @@ from cpmlc.errors import InputError, listing, suggestion
 from cpmlc.files.tables.binary import ArrayTable, ParquetTable, WorkbookTable
 from cpmlc.files.tables.cells import is_value
 from cpmlc.files.tables.columns import ColumnTable
-from cpmlc.files.tables.delimited import MAX_LINE_CHARACTERS, DelimitedTable
+from cpmlc.files.tables.delimited import DelimitedTable
 from cpmlc.files.tables.headings import (
     Row,
     is_header,
@@ -86,8 +86,8 @@ def _open(file: Path, name: str, header: bool | None, sheet: str | None, known: 
         return ParquetTable([file], name)
     if magic.startswith(b"\x93NUMPY"):
         return ArrayTable(file, name)
-    with open_text(file, limit=None) as text:
-        lines = filter(str.strip, iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""))
+    with open_text(file, None, name) as text:
+        lines = filter(str.strip, iter(text.line, ""))
         first, second = next(lines, "").strip(), next(lines, "")
     nested = first.startswith(("{", "["))
     whole_line = nested and _is_json(first)

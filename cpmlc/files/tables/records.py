@@ -2,7 +2,6 @@
 
 import datetime
 import json
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -14,10 +13,9 @@ import pyarrow as pa
 
 from cpmlc.errors import InputError, LimitError
 from cpmlc.files.tables.cells import JSON_MARK, as_json, holds_json, without_repeats
-from cpmlc.files.tables.delimited import MAX_LINE_CHARACTERS
 from cpmlc.files.tables.headings import is_bookkeeping, is_identifier, is_index
 from cpmlc.files.tables.table import CHUNK_CELLS, Chunk, Dialect, TableFile
-from cpmlc.files.text import decoded, open_file, read_text, unpacked
+from cpmlc.files.text import open_text, read_text
 from cpmlc.validation import Names
 
 # The column that stands for a whole line: a bare list, or the scores among an object's keys.
@@ -132,16 +130,10 @@ class JsonTable(TableFile):
             document = self._parse(read_text(self._path), 1)
             yield from enumerate(document if isinstance(document, list) else [document], 1)
             return
-        with open_file(self._path) as file, unpacked(file, self.name) as data:
-            stream, size = decoded(data, self.name), os.fstat(file.fileno()).st_size
-            for number, line in enumerate(
-                iter(lambda: stream.readline(MAX_LINE_CHARACTERS), ""), 1
-            ):
-                if len(line) == MAX_LINE_CHARACTERS:
-                    limit = f"{MAX_LINE_CHARACTERS:,}"
-                    raise LimitError(f"{self.name}: a line may have at most {limit} characters.")
+        with open_text(self._path, None, self.name) as stream:
+            for number, line in enumerate(iter(stream.line, ""), 1):
                 if number % 1000 == 0:
-                    self._progress = file.tell() / size
+                    self._progress = stream.progress
                 if line := line.strip().lstrip("\ufeff"):
                     yield number, self._parse(line, number)
 

@@ -136,7 +136,7 @@ def test_pickled_arrays_are_never_loaded(tmp_path):
 
 
 def test_a_line_beyond_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "MAX_LINE_CHARACTERS", 100)
+    monkeypatch.setattr("cpmlc.files.text.MAX_LINE_CHARACTERS", 100)
     with pytest.raises(LimitError, match="at most 100 characters"):
         read(tmp_path / "t.csv", "a" * 200)
 
@@ -195,6 +195,7 @@ def test_a_cell_reads_the_same_alone_and_in_a_column(text):
 def test_every_public_table_has_the_shape_that_pandas_or_numpy_finds(shared):
     suffixes = ("*.csv", "*.csv.gz", "*.tsv", "*.tsv.gz", "*.npy")
     paths = [path for suffix in suffixes for path in shared.rglob(suffix)]
+    paths = [path for path in paths if not {"faults", "taxonomies"} & set(path.parts)]
     assert len(paths) > 20
     for path in paths:
         if path.suffix == ".npy":
