@@ -83,6 +83,16 @@ def run_interruptibly(
     return running.result()
 
 
+def deadline_after(time_limit: float | None) -> float:
+    """The reading of `time.monotonic` at which a time limit that starts now is up."""
+    return inf if time_limit is None else monotonic() + time_limit
+
+
+def time_left(deadline: float) -> float | None:
+    """The time limit that ends at a deadline."""
+    return None if deadline == inf else max(deadline - monotonic(), 0)
+
+
 def is_lazy(data: Any) -> bool:
     """Whether this is a Dask collection, found out without loading Dask."""
     return hasattr(type(data), "__dask_graph__")

@@ -3,15 +3,15 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from cpmlc.conflicts import deletion_filter
 from cpmlc.errors import listing
 from cpmlc.logic.binding import BoundRules
-from cpmlc.logic.conflicts import conflict, conflict_text
+from cpmlc.logic.conflicts import Conflict, conflict_among
 from cpmlc.logic.formula import ALL, Count, Excludes, Formula
-from cpmlc.logic.prover import minimal, prover_for
+from cpmlc.logic.prover import Subset, prover_for
 from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet, as_rule_set
 
@@ -51,7 +51,7 @@ class RuleReport:
 
     def __repr__(self) -> str:
         if self.conflict:
-            return conflict_text(self.conflict)
+            return str(Conflict(self.conflict))
         lines = [f"Rules: {len(self.rules):,}. They can all hold together."]
         for title, findings in (
             ("Labels that can never be on", list(self.never_on.items())),
@@ -84,8 +84,8 @@ def check_rules(
     rules = as_rule_set(rules)
     # Without a list of labels, a * may well stand for more than the rules name.
     bound = rules.bind(_with_unnamed(rules) if labels is None else labels)
-    if contradiction := conflict(bound):
-        return RuleReport(rules, contradiction)
+    if conflict := conflict_among(bound):
+        return RuleReport(rules, conflict.rules)
     constant = [found for found in _constant_labels(bound) if not found[0].startswith(_UNNAMED)]
     return RuleReport(
         rules,
@@ -104,25 +104,25 @@ def _constant_labels(bound: BoundRules) -> Iterator[tuple[str, bool, Reason]]:
             continue
         opposite = [-position - 1 if on else position + 1]
         if (changed := prover.example(opposite)) is None:
-            yield label, on, _rules_at(bound, prover.minimal_rules(opposite))
+            yield label, on, _rules_at(bound, prover.mus(opposite))
         else:
             varies[changed] = True
 
 
 def _redundant_rules(bound: BoundRules) -> Iterator[tuple[Rule, Reason]]:
-    """Drop implied rules from the last to the first, so that of two twins the first stays."""
+    """Drop implied rules from the last to the first, so that of equivalent ones the first stays."""
     prover = prover_for(bound)
     clauses = prover.encoding.constraints
     firsts = np.searchsorted(prover.encoding.origin, np.arange(len(bound.rules) + 1))
 
-    def implying(position: int, others: Any) -> list[int] | None:
+    def implying(position: int, others: Subset) -> list[int] | None:
         """Those of the other rules that leave no way to break a rule; None if a way is left."""
         reason: set[int] = set()
         for clause in range(firsts[position], firsts[position + 1]):
-            blamed = prover.refuting((-clauses.literals_of(clause)).tolist(), others)
-            if blamed is None:
+            core = prover.core((-clauses.literals_of(clause)).tolist(), others)
+            if core is None:
                 return None
-            reason.update(blamed)
+            reason.update(core)
         return sorted(reason)
 
     kept = np.ones(len(bound.rules), bool)
@@ -131,7 +131,7 @@ def _redundant_rules(bound: BoundRules) -> Iterator[tuple[Rule, Reason]]:
         if (reason := implying(position, kept)) is None:
             kept[position] = True
         else:
-            reason = minimal(reason, partial(implying, position))
+            reason = deletion_filter(reason, partial(implying, position))
             yield bound.rules[position], _rules_at(bound, reason)
 
 

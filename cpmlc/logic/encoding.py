@@ -1,10 +1,22 @@
-"""The one normal form of label rules that every solver reads."""
+"""The one normal form of label rules that every solver reads: pseudo-Boolean constraints.
 
-from collections.abc import Callable, Iterable, Sequence
+Every connective is a threshold function, "the weights of the true literals reach a bound". A nested
+one gets a variable of its own, a gate, as in Tseitin's transformation, so the encoding is linear in
+the size of the rules. The labels determine every gate, so it has one model for each valid set.
+
+References
+----------
+Tseitin (1968). On the complexity of derivation in propositional calculus.
+Roussel and Manquinho (2009). Pseudo-Boolean and cardinality constraints. In Handbook of
+Satisfiability.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import wraps
-from itertools import chain
-from typing import NamedTuple, TypeGuard, TypeVar
+from itertools import chain, repeat
+from math import gcd
+from typing import Concatenate, NamedTuple, ParamSpec, TypeGuard, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,22 +26,25 @@ from cpmlc.logic.formula import And, Count, Excludes, Formula, Iff, Implies, Lab
 
 Source = TypeVar("Source")
 Built = TypeVar("Built")
+Options = ParamSpec("Options")
 
 # "a or b or (c and d)" becomes plain clauses while each repeats at most this many literals.
 _MOST_REPEATED = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Thresholds:
-    """Statements of the form "at least ``need[i]`` of these literals hold".
+class PseudoBoolean:
+    """Statements of the form "the weights of the true literals add up to ``need[i]`` or more".
 
-    Statement i has the literals ``literals[starts[i]:starts[i + 1]]``. Literal ``v + 1`` says that
-    variable v is on and ``-(v + 1)`` that it is off, as in DIMACS. No variable occurs twice in one
-    statement. A clause needs 1, and a clause with no literals is false.
+    Statement i has the literals and weights from ``starts[i]`` up to ``starts[i + 1]``. Literal
+    ``v + 1`` says that variable v is on and ``-(v + 1)`` that it is off, as in DIMACS. No variable
+    occurs twice in one statement. Weights are positive and at most the need; those of clauses and
+    counts are all 1. A clause needs 1, and a clause with no literals is false.
     """
 
     starts: NDArray[np.int64]
     literals: NDArray[np.int64]
+    weights: NDArray[np.int64]
     need: NDArray[np.int64]
 
     def __len__(self) -> int:
@@ -39,10 +54,24 @@ class Thresholds:
         """The literals of one statement."""
         return self.literals[self.starts[index] : self.starts[index + 1]]
 
+    def weights_of(self, index: int) -> NDArray[np.int64]:
+        """The weights of one statement."""
+        return self.weights[self.starts[index] : self.starts[index + 1]]
+
+    def weight_of(self, chosen: NDArray[np.bool_] | bool = True) -> NDArray[np.int64]:
+        """For each statement, the weight of the chosen literals; by default, of all."""
+        return np.diff(np.append(0, np.cumsum(self.weights * chosen))[self.starts])
+
+    def negated(self) -> "PseudoBoolean":
+        """The opposite of each statement: the false literals weigh more than it can spare."""
+        need = self.weight_of() - self.need + 1
+        weights = np.minimum(self.weights, need.clip(min=1).repeat(np.diff(self.starts)))
+        return PseudoBoolean(self.starts, -self.literals, weights, need)
+
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Rules as threshold statements over numbered variables.
+    """Rules as pseudo-Boolean statements over numbered variables.
 
     Attributes
     ----------
@@ -59,8 +88,8 @@ class Encoding:
     """
 
     labels: tuple[str, ...]
-    gates: Thresholds
-    constraints: Thresholds
+    gates: PseudoBoolean
+    constraints: PseudoBoolean
     origin: NDArray[np.int64]
 
     @property
@@ -69,22 +98,30 @@ class Encoding:
         return len(self.labels) + len(self.gates)
 
 
-def built_once(build: Callable[[Source], Built]) -> Callable[[Source], Built]:
-    """Keep each result for as long as its argument lives. The result must not refer to it."""
+def built_once(
+    build: Callable[Concatenate[Source, Options], Built],
+) -> Callable[Concatenate[Source, Options], Built]:
+    """Keep each result for as long as the first argument lives. The result must not refer to it."""
     known: WeakKeyDictionary[Source, Built] = WeakKeyDictionary()
 
     @wraps(build)
-    def cached(source: Source) -> Built:
+    def cached(source: Source, /, *options: Options.args, **named: Options.kwargs) -> Built:
         if source not in known:
-            known[source] = build(source)
+            known[source] = build(source, *options, **named)
         return known[source]
 
     return cached
 
 
 class _AtLeast(NamedTuple):
+    """A threshold over nodes. Without weights, each part weighs 1."""
+
     need: int
     parts: tuple["_Node", ...]
+    weights: tuple[int, ...] = ()
+
+    def terms(self) -> Iterator[tuple["_Node", int]]:
+        return zip(self.parts, self.weights or repeat(1), strict=False)
 
 
 _Node = int | _AtLeast
@@ -144,7 +181,7 @@ class _Encoder:
         """Add the constraints that make a node hold."""
         if isinstance(node, int):
             self.constraints.append(_AtLeast(1, (node,)))
-        elif node.need == len(node.parts):
+        elif _is_conjunction(node):
             for part in node.parts:
                 self.require(part)
         elif (conjunction := _spreadable(node)) is not None:
@@ -169,23 +206,31 @@ class _Encoder:
     def flat(self, node: _AtLeast) -> _AtLeast:
         """A threshold over literals of distinct variables, or a constant."""
         need = node.need
-        literals: dict[int, None] = {}
-        for part in map(self.gated, node.parts):
-            if not isinstance(part, int):
-                need -= part == _TRUE
-                continue
-            if part in literals and node.need == 1:
-                continue
-            while part in literals:  # A copy of the literal, so that it can count twice.
-                part = self.gate(_AtLeast(1, (part,)))
-            if -part in literals:  # One of the two always holds.
-                del literals[-part]
-                need -= 1
+        weights: dict[int, int] = {}
+        for part, weight in node.terms():
+            literal = self.gated(part)
+            if not isinstance(literal, int):
+                need -= weight * (literal == _TRUE)
+            elif -literal in weights:  # One of the two always holds.
+                opposite = weights.pop(-literal)
+                need -= min(weight, opposite)
+                if weight != opposite:
+                    weights[literal if weight > opposite else -literal] = abs(weight - opposite)
             else:
-                literals[part] = None
-        if 0 < need <= len(literals):
-            return _AtLeast(need, tuple(literals))
+                weights[literal] = weights.get(literal, 0) + weight
+        return _normalised(need, tuple(weights), weights.values())
+
+
+def _normalised(need: int, parts: tuple[_Node, ...], weights: Collection[int]) -> _AtLeast:
+    """A threshold with small weights, and none where equal ones make it a clause or a count."""
+    if not 0 < need <= sum(weights):
         return _TRUE if need <= 0 else _FALSE
+    if need == 1:
+        return _AtLeast(1, parts)
+    saturated = [min(weight, need) for weight in weights]
+    divisor = gcd(*saturated)
+    divided = tuple(weight // divisor for weight in saturated)
+    return _AtLeast(-(-need // divisor), parts, divided if max(divided) > 1 else ())
 
 
 def _at_least(need: int, nodes: Iterable[_Node]) -> _Node:
@@ -209,11 +254,14 @@ def _all(nodes: Iterable[_Node]) -> _Node:
 def _negated(node: _Node) -> _Node:
     if isinstance(node, int):
         return -node
-    return _AtLeast(len(node.parts) - node.need + 1, tuple(map(_negated, node.parts)))
+    parts = tuple(map(_negated, node.parts))
+    if node.weights:
+        return _normalised(sum(node.weights) - node.need + 1, parts, node.weights)
+    return _AtLeast(len(parts) - node.need + 1, parts)
 
 
 def _is_conjunction(node: _Node) -> TypeGuard[_AtLeast]:
-    return not isinstance(node, int) and node.need == len(node.parts)
+    return not isinstance(node, int) and node.need == len(node.parts) and not node.weights
 
 
 def _spreadable(node: _AtLeast) -> _AtLeast | None:
@@ -224,7 +272,12 @@ def _spreadable(node: _AtLeast) -> _AtLeast | None:
     return max(conjunctions, key=lambda part: part.need, default=None)
 
 
-def _packed(statements: Sequence[_AtLeast]) -> Thresholds:
+def _packed(statements: Sequence[_AtLeast]) -> PseudoBoolean:
     starts = np.cumsum([0, *(len(statement.parts) for statement in statements)], dtype=np.int64)
     literals = np.fromiter(chain.from_iterable(s.parts for s in statements), np.int64)
-    return Thresholds(starts, literals, np.array([s.need for s in statements], np.int64))
+    weights = np.ones_like(literals)
+    for index, statement in enumerate(statements):
+        if statement.weights:
+            weights[starts[index] : starts[index + 1]] = statement.weights
+    need = np.array([statement.need for statement in statements], np.int64)
+    return PseudoBoolean(starts, literals, weights, need)

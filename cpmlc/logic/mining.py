@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cpmlc.errors import CpmlcWarning, LimitError, listing
 from cpmlc.logic.associations import Association, Settings, associations, distinct_rows
 from cpmlc.logic.formula import And, Formula, Implies, Label, Not
+from cpmlc.logic.prover import prover_for
 from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet
 from cpmlc.validation import label_sets
@@ -114,12 +115,10 @@ def _written(found: list[Association], names: tuple[str, ...], rows: int) -> lis
 
 def _faults(rules: RuleSet) -> list[str]:
     """A sentence for a contradiction, or for the labels that have only one value left."""
-    from cpmlc.logic.prover import prover_for
-
     prover = prover_for(rules.bind())
 
     def cause(assumed: list[int], most: int) -> str:
-        return _names((rules[at] for at in prover.minimal_rules(assumed) or ()), most)
+        return _names((rules[at] for at in prover.mus(assumed) or ()), most)
 
     if prover.base is None:
         return [f"The mined rules contradict each other: {cause([], 20)}."]
@@ -127,7 +126,7 @@ def _faults(rules: RuleSet) -> list[str]:
     for state, sign in (("off", 1), ("on", -1)):
         literals = {name: sign * number for number, name in enumerate(rules.labels, 1)}
         if stuck := [
-            name for name, literal in literals.items() if not prover.satisfiable([literal])
+            name for name, literal in literals.items() if prover.example([literal]) is None
         ]:
             sentences.append(
                 f"The mined rules force these labels always {state}: {listing(stuck, 30)}. "
@@ -143,8 +142,6 @@ def _strongest_harmless(rules: RuleSet, found: list[Association]) -> list[int]:
     Each item has a witness, a valid label set that holds it. Only a rule that some witness breaks
     needs a search.
     """
-    from cpmlc.logic.prover import prover_for
-
     if len(rules) > MAX_RULES_TO_DROP_FROM:
         raise LimitError(
             f"The weakest can be dropped from at most {MAX_RULES_TO_DROP_FROM:,} rules, and there "

@@ -1,30 +1,47 @@
-"""Questions about rules: can they hold with these labels, and if not, which are to blame?"""
+"""SAT under assumptions: can the rules hold with these labels, and if not, which cannot?
+
+Each rule has a selector, so one prover answers for any subset of them, and a refutation comes with
+an unsatisfiable core. A short DPLL search answers first, and CP-SAT where that gives up.
+
+References
+----------
+Eén and Sörensson (2003). An extensible SAT-solver. Theory and Applications of Satisfiability
+Testing.
+"""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import Any
+from math import inf
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cpmlc.conflicts import deletion_filter
 from cpmlc.logic import search
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.encoding import built_once, encode
 from cpmlc.logic.search import Booleans, Integers
 
+if TYPE_CHECKING:
+    from ortools.sat.python.cp_model import CpModel, IntVar
+
 Literals = Sequence[int] | Integers
+# Rules by position, as a list or a mask. None stands for all of them.
+Subset = Sequence[int] | Booleans | None
 
 
 @built_once
-def prover_for(bound: BoundRules) -> "Prover":
-    """The prover of these rules."""
-    return Prover(bound)
+def prover_for(bound: BoundRules, deadline: float = inf) -> "Prover":
+    """The prover of these rules. Making it settles whether they can hold, by the deadline."""
+    return Prover(bound, deadline)
 
 
 class Prover:
     """Decides exactly whether rules can hold together with assumed DIMACS literals.
 
-    Rules are given by position, as a list or a mask; the default is all of them.
+    A deadline is a reading of `time.monotonic`. A question that needs CP-SAT and is still open
+    then raises `TimeoutError`.
 
     Attributes
     ----------
@@ -34,7 +51,7 @@ class Prover:
         A valid value for each variable, or None if there is none.
     """
 
-    def __init__(self, bound: BoundRules) -> None:
+    def __init__(self, bound: BoundRules, deadline: float) -> None:
         self.encoding = encode([r.formula for r in bound.rules], bound.labels, clauses_only=True)
         self._rules = len(bound.rules)
         self._statements = search.statements_of(self.encoding)
@@ -45,31 +62,30 @@ class Prover:
         self._waiting = len(self._statements.need)
         self._agenda = np.arange(self._waiting + len(self._statements.users))
         self.base: Booleans | None = None
-        if (changed := self.example(())) is not None:
+        found, changed = self._decide((), None, deadline)
+        if found:
             self._true.reshape(-1, 2)[changed] ^= True
             self._waiting = 0
             self.base = self._true[::2].copy()
 
-    def example(self, assumed: Literals, rules: Any = None) -> Integers | None:
+    def example(self, assumed: Literals, rules: Subset = None) -> Integers | None:
         """The variables in which some valid set differs from the base; None if none is valid."""
-        found, answer = self._decide(assumed, rules)
+        found, answer = self._decide(assumed, rules, inf)
         return answer if found else None
 
-    def satisfiable(self, assumed: Literals, rules: Any = None) -> bool:
-        """Whether some label set obeys the rules and the assumptions."""
-        return self._decide(assumed, rules)[0]
-
-    def refuting(self, assumed: Literals, rules: Any = None) -> list[int] | None:
+    def core(
+        self, assumed: Literals, rules: Subset = None, deadline: float = inf
+    ) -> list[int] | None:
         """Some of the rules that suffice to refute the assumptions; None if all do not."""
-        found, answer = self._decide(assumed, rules)
+        found, answer = self._decide(assumed, rules, deadline)
         return None if found else answer.tolist()
 
-    def minimal_rules(self, assumed: Literals, rules: Any = None) -> list[int] | None:
-        """Rules that refute the assumptions, none to spare; None if nothing refutes them."""
-        suspects = self.refuting(assumed, rules)
-        return None if suspects is None else minimal(suspects, partial(self.refuting, assumed))
+    def mus(self, assumed: Literals) -> list[int] | None:
+        """A minimal unsatisfiable subset: a core with no rule to spare."""
+        core = self.core(assumed)
+        return None if core is None else deletion_filter(core, partial(self.core, assumed))
 
-    def _decide(self, assumed: Literals, rules: Any) -> tuple[bool, Integers]:
+    def _decide(self, assumed: Literals, rules: Subset, deadline: float) -> tuple[bool, Integers]:
         """True and the changed variables, or False and rules that suffice for the refutation."""
         literals = np.asarray(assumed, np.int64)
         # The last entry stands for the definitions of gates, which always apply.
@@ -91,54 +107,38 @@ class Prover:
                 return True, trail[trail & 1 == 1] >> 2
             if outcome == search.REFUTED:
                 return False, np.flatnonzero(used[:-1])
-            return self._decide_by_cp_sat(literals.tolist(), np.flatnonzero(enabled[:-1]))
+            return self._decide_by_cp_sat(literals.tolist(), np.flatnonzero(enabled[:-1]), deadline)
 
-    def _decide_by_cp_sat(self, assumed: list[int], rules: Integers) -> tuple[bool, Integers]:
+    def _decide_by_cp_sat(
+        self, assumed: list[int], rules: Integers, deadline: float
+    ) -> tuple[bool, Integers]:
         from ortools.sat.python import cp_model
 
         from cpmlc.logic.sat import solve
 
-        model, switches, variables = self._switched_model
+        model, selectors, variables = self._model
         model.clear_assumptions()
         model.add_assumptions([variables[n - 1] if n > 0 else ~variables[-n - 1] for n in assumed])
-        model.add_assumptions([switches[rule] for rule in rules])
+        model.add_assumptions([selectors[rule] for rule in rules])
         # Counts that clash take exponential time by clause learning, and none with an LP.
         gates = self.encoding.gates
-        counts = ((gates.need > 1) & (gates.need < np.diff(gates.starts))).any()
-        status, solver = solve(model, linearization_level=2 if counts else 1)
+        counts = ((gates.need > 1) & (gates.need < gates.weight_of())).any()
+        status, solver = solve(model, deadline=deadline, linearization_level=2 if counts else 1)
+        if status == cp_model.UNKNOWN:
+            raise TimeoutError
         if status == cp_model.INFEASIBLE:
-            # The switches are the model's first variables, so their indices are rule positions.
-            blamed = solver.sufficient_assumptions_for_infeasibility()
-            return False, rules[np.isin(rules, list(blamed))]
+            # The selectors are the model's first variables, so their indices are rule positions.
+            core = solver.sufficient_assumptions_for_infeasibility()
+            return False, rules[np.isin(rules, list(core))]
         values = np.array([solver.boolean_value(variable) for variable in variables])
         return True, np.flatnonzero(values != self._true[::2])
 
     @cached_property
-    def _switched_model(self) -> tuple[Any, list[Any], list[Any]]:
+    def _model(self) -> "tuple[CpModel, list[IntVar], list[IntVar]]":
         from ortools.sat.python import cp_model
 
         from cpmlc.logic.sat import add_variables_and_rules
 
         model = cp_model.CpModel()
-        switches = [model.new_bool_var("") for _ in range(self._rules)]
-        return model, switches, add_variables_and_rules(model, self.encoding, switches)
-
-
-def minimal(suspects: list[int], refuting: Callable[[list[int]], list[int] | None]) -> list[int]:
-    """Shrink a set that cannot hold together until it can without any one member.
-
-    ``refuting`` returns None for a set that can hold, and otherwise a part of it that cannot.
-    Members are dropped in runs that double and halve, since few of a long list are needed.
-    """
-    needed: set[int] = set()
-    run = 1
-    while untried := [suspect for suspect in suspects if suspect not in needed]:
-        dropped = set(untried[-run:])
-        smaller = refuting([suspect for suspect in suspects if suspect not in dropped])
-        if smaller is not None:
-            suspects, run = smaller, 2 * len(dropped)
-        elif len(dropped) > 1:
-            run = len(dropped) // 2
-        else:
-            needed |= dropped
-    return suspects
+        selectors = [model.new_bool_var("") for _ in range(self._rules)]
+        return model, selectors, add_variables_and_rules(model, self.encoding, selectors)

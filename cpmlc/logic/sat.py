@@ -1,16 +1,13 @@
 """Label rules in CP-SAT, and a way to solve that Ctrl-C can stop."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
+from math import inf
 
 from ortools.sat.python import cp_model
 
 from cpmlc.errors import SolverError
-from cpmlc.logic.encoding import Encoding
-from cpmlc.parallel import checkpoint
-
-_POLL_SECONDS = 0.05
+from cpmlc.logic.encoding import Encoding, PseudoBoolean
+from cpmlc.parallel import run_interruptibly
 
 
 def add_rules(model: cp_model.CpModel, encoding: Encoding) -> list[cp_model.IntVar]:
@@ -19,23 +16,30 @@ def add_rules(model: cp_model.CpModel, encoding: Encoding) -> list[cp_model.IntV
 
 
 def add_variables_and_rules(
-    model: cp_model.CpModel, encoding: Encoding, switches: Sequence[cp_model.IntVar] | None = None
+    model: cp_model.CpModel, encoding: Encoding, selectors: Sequence[cp_model.IntVar] | None = None
 ) -> list[cp_model.IntVar]:
-    """Like `add_rules`, but return the gates too. Each rule may have a switch that turns it on."""
+    """Like `add_rules`, but return the gates too. A rule applies only while its selector is on."""
     variables = [model.new_bool_var(name) for name in encoding.labels]
 
-    def literals(numbers: Any) -> list[Any]:
-        return [variables[n - 1] if n > 0 else ~variables[-n - 1] for n in numbers.tolist()]
+    def add(statements: PseudoBoolean, index: int) -> cp_model.Constraint:
+        numbers, need = statements.literals_of(index).tolist(), int(statements.need[index])
+        literals = [variables[n - 1] if n > 0 else ~variables[-n - 1] for n in numbers]
+        if need == 1:
+            return model.add_bool_or(literals)
+        weights = statements.weights_of(index).tolist()
+        if need == sum(weights):
+            return model.add_bool_and(literals)
+        return model.add(cp_model.LinearExpr.weighted_sum(literals, weights) >= need)
 
-    for index, need in enumerate(encoding.gates.need.tolist()):
-        inputs, gate = literals(encoding.gates.literals_of(index)), model.new_bool_var("")
-        _at_least(model, need, inputs).only_enforce_if(gate)
-        _at_least(model, len(inputs) - need + 1, [~x for x in inputs]).only_enforce_if(~gate)
-        variables.append(gate)
-    for index, need in enumerate(encoding.constraints.need.tolist()):
-        constraint = _at_least(model, need, literals(encoding.constraints.literals_of(index)))
-        if switches is not None:
-            constraint.only_enforce_if(switches[encoding.origin[index]])
+    opposites = encoding.gates.negated()
+    for index in range(len(encoding.gates)):
+        variables.append(gate := model.new_bool_var(""))
+        add(encoding.gates, index).only_enforce_if(gate)
+        add(opposites, index).only_enforce_if(~gate)
+    for index, rule in enumerate(encoding.origin.tolist()):
+        constraint = add(encoding.constraints, index)
+        if selectors is not None:
+            constraint.only_enforce_if(selectors[rule])
     return variables
 
 
@@ -43,34 +47,20 @@ def solve(
     model: cp_model.CpModel,
     time_limit: float | None = None,
     callback: cp_model.CpSolverSolutionCallback | None = None,
-    **parameters: Any,
-) -> tuple[Any, cp_model.CpSolver]:
-    """Solve a model and return the status and the solver. One worker keeps answers repeatable."""
+    deadline: float = inf,
+    **parameters: float,
+) -> tuple[cp_model.CpSolverStatus, cp_model.CpSolver]:
+    """Solve a model and return the status and the solver. One worker keeps answers repeatable.
+
+    CP-SAT may stop a little short of a time limit, but never short of a deadline.
+    """
     solver = cp_model.CpSolver()
     settings = {"num_workers": 1, "catch_sigint_signal": False} | parameters
     if time_limit is not None:
         settings["max_time_in_seconds"] = time_limit
     for name, value in settings.items():
         setattr(solver.parameters, name, value)
-    # Python sees Ctrl-C only between its own steps, so it waits while another thread solves.
-    with ThreadPoolExecutor(1) as pool:
-        search = pool.submit(solver.solve, model, callback)
-        try:
-            while wait([search], _POLL_SECONDS).not_done:
-                checkpoint()
-        finally:
-            # A search that has not yet begun misses the request, so it is repeated.
-            while not search.done():
-                solver.stop_search()
-                wait([search], _POLL_SECONDS)
-    if search.result() == cp_model.MODEL_INVALID:
+    status = run_interruptibly(lambda: solver.solve(model, callback), solver.stop_search, deadline)
+    if status == cp_model.MODEL_INVALID:
         raise SolverError(f"CP-SAT refused the model: {model.validate() or solver.solution_info()}")
-    return search.result(), solver
-
-
-def _at_least(model: cp_model.CpModel, need: int, literals: list[Any]) -> cp_model.Constraint:
-    if need == 1:
-        return model.add_bool_or(literals)
-    if need == len(literals):
-        return model.add_bool_and(literals)
-    return model.add(cp_model.LinearExpr.sum(literals) >= need)
+    return status, solver

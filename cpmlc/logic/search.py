@@ -1,10 +1,16 @@
-"""A compiled search for a valid label set that touches only the rules that get broken.
+"""A compiled DPLL search for a valid label set, which touches only the rules that get broken.
 
-It starts from a base set and changes a label only to mend a broken statement, so a question about
-one term of an ontology costs what that term's ancestors cost. `cpmlc.logic.prover` drives it, and
-turns to CP-SAT where it gives up.
+It is unit propagation with chronological backtracking over pseudo-Boolean statements. It starts
+from a base set and changes a label only to mend a broken statement, so a question about one term of
+an ontology costs what that term's ancestors cost. `cpmlc.logic.prover` drives it, and turns to
+CP-SAT where it gives up.
 
 Here literal ``2 * v`` says that variable v is on, and ``2 * v + 1`` that it is off.
+
+References
+----------
+Davis, Logemann and Loveland (1962). A machine program for theorem-proving. Communications of the
+ACM 5(7).
 """
 
 from typing import NamedTuple
@@ -17,7 +23,7 @@ from cpmlc.logic.encoding import Encoding
 
 FOUND, REFUTED, GAVE_UP = range(3)
 
-_MOST_DEAD_ENDS = 2_000
+_MOST_CONFLICTS = 2_000
 _MOST_LITERALS_READ = 100_000_000
 
 Integers = NDArray[np.int64]
@@ -25,7 +31,7 @@ Booleans = NDArray[np.bool_]
 
 
 class Statements(NamedTuple):
-    """At least ``need[s]`` literals of statement s hold, or else its ``escape`` literal does.
+    """The true literals of statement s weigh ``need[s]``, or else its ``escape`` literal holds.
 
     ``escape`` is -1 where there is none. ``owner`` is the rule, or -1 for the definition of a
     gate. ``users`` lists, from ``user_starts[literal]`` on, the statements that a literal supports.
@@ -33,6 +39,7 @@ class Statements(NamedTuple):
 
     starts: Integers
     literals: Integers
+    weights: Integers
     need: Integers
     escape: Integers
     owner: Integers
@@ -47,7 +54,7 @@ def coded(literals: Integers) -> Integers:
 
 def statements_of(encoding: Encoding) -> Statements:
     """The constraints, and each gate as two statements: one for on, and one for off."""
-    rules, gates = encoding.constraints, encoding.gates
+    rules, gates, opposites = encoding.constraints, encoding.gates, encoding.gates.negated()
     outputs = 2 * np.arange(len(encoding.labels), encoding.variables)
     inputs, fan_in = coded(gates.literals), np.diff(gates.starts)
     lengths = np.concatenate([np.diff(rules.starts), fan_in, fan_in])
@@ -59,7 +66,8 @@ def statements_of(encoding: Encoding) -> Statements:
     return Statements(
         starts=np.append(0, np.cumsum(lengths)),
         literals=literals,
-        need=np.concatenate([rules.need, gates.need, fan_in - gates.need + 1]),
+        weights=np.concatenate([rules.weights, gates.weights, opposites.weights]),
+        need=np.concatenate([rules.need, gates.need, opposites.need]),
         escape=escape,
         owner=np.concatenate([encoding.origin, np.full(2 * len(gates), -1)]),
         user_starts=np.append(0, np.bincount(supports, minlength=2 * encoding.variables).cumsum()),
@@ -96,10 +104,10 @@ def search(
             return REFUTED, pins
     given = pins
     choices = [(0, 0)]  # The trail's and the agenda's lengths before each open choice.
-    dead_ends = read = 0
-    while dead_ends < _MOST_DEAD_ENDS and read < _MOST_LITERALS_READ:
-        pins_before, choice, fewest, dead_end, position = pins, -1, len(true), False, 0
-        while position < waiting and not dead_end:
+    conflicts = read = 0
+    while conflicts < _MOST_CONFLICTS and read < _MOST_LITERALS_READ:
+        pins_before, choice, fewest, conflict, position = pins, -1, len(true), False, 0
+        while position < waiting and not conflict:
             statement = agenda[position]
             position += 1
             escape, owner = statements.escape[statement], statements.owner[statement]
@@ -107,30 +115,34 @@ def search(
                 continue
             first, stop = statements.starts[statement], statements.starts[statement + 1]
             read += stop - first
-            lacking, ways, way = statements.need[statement], 0, -1
-            for literal in statements.literals[first:stop]:
+            # The literals that could still be made true: their number, weight and heaviest one.
+            lacking, ways, reach, heaviest, way = statements.need[statement], 0, 0, 0, -1
+            for place in range(first, stop):
+                literal, weight = statements.literals[place], statements.weights[place]
                 if true[literal]:
-                    lacking -= 1
+                    lacking -= weight
                 elif not pinned[literal >> 1]:
-                    ways, way = ways + 1, literal
+                    ways, reach = ways + 1, reach + weight
+                    if weight >= heaviest:
+                        heaviest, way = weight, literal
             if lacking <= 0:
                 continue
             may_escape = escape >= 0 and not pinned[escape >> 1]
-            if ways + may_escape > lacking:
+            if reach >= lacking and (may_escape or reach - heaviest >= lacking):
                 if ways < fewest:
                     choice, fewest = way, ways
                 continue
-            dead_end = ways < lacking and not may_escape
-            if dead_end:
-                _blame(statements, statement, trail[given:pins], reasons[given:pins], used)
+            conflict = reach < lacking and not may_escape
+            if conflict:
+                _mark_core(statements, statement, trail[given:pins], reasons[given:pins], used)
             else:
-                forced, reasons[pins] = escape if ways < lacking else way, statement
+                forced, reasons[pins] = escape if reach < lacking else way, statement
                 pins, waiting = _pin(statements, true, pinned, agenda, waiting, trail, pins, forced)
                 position -= 1  # It may lack more.
-        if dead_end:
+        if conflict:
             if len(choices) == 1:
                 return REFUTED, pins
-            dead_ends += 1
+            conflicts += 1
             kept, waiting = choices.pop()
             choice = (trail[kept] >> 1) ^ 1
             undo(true, pinned, trail[kept:pins])
@@ -147,7 +159,7 @@ def search(
 
 
 @kernel
-def _blame(
+def _mark_core(
     statements: Statements, broken: int, trail: Integers, reasons: Integers, used: Booleans
 ) -> None:
     """Mark the rule of a broken statement, and those whose forcing led to it, but no bystanders."""

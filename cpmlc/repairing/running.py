@@ -99,21 +99,20 @@ def run(task: Task) -> Outcome:
     if task.bound not in _SATISFIABLE or not len(task):
         # The first row goes alone, so that contradictory rules are not refuted once for every row.
         parts.append(outcome.fill(slice(0, min(len(task), 1))))
-        _settle_satisfiability(task.bound, outcome.status[:1])
+        _settle_satisfiability(task, outcome.status[:1])
     parts += in_threads(outcome.fill, task.chunks(first=len(parts)), task.n_jobs)
-    _settle_satisfiability(task.bound, outcome.status)
+    _settle_satisfiability(task, outcome.status)
     if parts[0] is not None:
         outcome.start, outcome.sets = map(stacked, zip(*parts, strict=True))
     return outcome
 
 
-def _settle_satisfiability(bound: BoundRules, status: NDArray[np.int8]) -> None:
+def _settle_satisfiability(task: Task, status: NDArray[np.int8]) -> None:
     """A valid row proves that the rules can hold. An infeasible one may be the rules' own fault."""
-    if bound in _SATISFIABLE or (status.size and (status == Status.UNKNOWN).all()):
+    if task.bound in _SATISFIABLE or (status.size and (status == Status.UNKNOWN).all()):
         return
-    if not (status <= Status.FEASIBLE).any():
-        require_satisfiable(bound)
-    _SATISFIABLE.add(bound)
+    if (status <= Status.FEASIBLE).any() or require_satisfiable(task.bound, task.time_limit):
+        _SATISFIABLE.add(task.bound)
 
 
 def _solve_sets(encoding: Encoding, batch: Batch | SparseBatch, name: str) -> Answers:
@@ -139,7 +138,7 @@ def _swap(task: Task, rows: NDArray[np.intp]) -> "RepairedRankings":
         fixed=task.fixed_in(rows),
         free=free,
         time_limit=task.time_limit,
-        random_state=task.random_state,
+        seed=task.random_state,
         node_limit=task.node_limit,
     )
 

@@ -131,7 +131,7 @@ class Task:
         if isinstance(answers, np.ndarray):
             answers = answers[:, : self.bound.columns]
         ranked, free = self.ranked(rows)
-        return swap_costs(ranked, answers, self.objective, free)
+        return swap_costs(ranked, answers, self.objective, free, self.time_limit)
 
     def ranked(self, rows: Any) -> tuple[Any, NDArray[np.bool_] | None]:
         """Some rows as the swap solvers take them, and the cells that are free to turn on."""

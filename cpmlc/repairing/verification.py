@@ -17,12 +17,12 @@ from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.arguments import SWAPS, aligned, goes_by_name
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.result import RepairResult
-from cpmlc.repairing.running import run
+from cpmlc.repairing.running import Outcome, run
 from cpmlc.repairing.sets.integer_costs import equal_costs
 from cpmlc.repairing.task import Task, pose
 from cpmlc.repairing.wording import counted
 from cpmlc.reporting import Page, Reported, Table, number
-from cpmlc.validation import LabelMatrix, dense, is_frame, read_sets
+from cpmlc.validation import BoolArray, FloatArray, LabelMatrix, dense, is_frame, read_sets
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,13 +37,14 @@ class Verification(Reported):
     Attributes
     ----------
     valid
-        Whether the candidate obeys the rules and keeps the fixed cells.
+        Whether the candidate is shown to obey the rules and to keep the fixed cells.
     cost
-        What its changes cost, valid or not.
+        What its changes cost, valid or not. NaN where that took a search, and time ran out.
     optimal_cost
         The least cost of a valid answer. NaN where none exists, or time ran out before the proof.
     gap
-        The cost above the least: 0 for an optimal row, and infinite for an invalid one.
+        The cost above the least: 0 for an optimal row, infinite for an invalid one, and NaN
+        where time ran out.
     better
         The optimal repair. Its ``relevant`` and ``rankings`` hold a better answer for every row
         with a gap, and its ``explain`` gives the reasons.
@@ -87,8 +88,9 @@ class Verification(Reported):
         verdicts = {
             "optimal": self.optimal,
             "valid but costlier": self.valid & (self.gap > 0),
-            "valid, no optimum proved": np.isnan(self.gap),
-            "invalid": ~self.valid,
+            "valid, no optimum proved": self.valid & np.isnan(self.gap),
+            "not judged in time": ~self.valid & np.isnan(self.gap),
+            "invalid": np.isinf(self.gap),
         }
         counts = [
             (verdict, f"{rows.sum():,}", f"{rows[broken].sum():,}")
@@ -160,7 +162,7 @@ def verify(
     ).any():
         raise SolverError(f"The candidate refutes the solver's proof in row {beaten.argmax()}.")
     gap = np.where(equal_costs(cost, least), 0, np.maximum(cost - least, 0))
-    gap[~valid] = np.inf
+    gap[~valid & ~np.isnan(cost)] = np.inf
     return Verification(valid, cost, least, gap, better)
 
 
@@ -188,22 +190,25 @@ def _read_candidate(task: Task, candidate: Any) -> LabelMatrix:
     return replace(given, values=values, names=names)
 
 
-def _judge(task: Task, candidate: LabelMatrix) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
-    """Whether each row of a candidate is valid, and what it costs."""
-    sets = candidate.values
+def _judge(task: Task, candidate: LabelMatrix) -> tuple[BoolArray, FloatArray]:
+    """Whether each row of a candidate is valid, and what it costs: NaN if time ran out."""
+    sets, cost, undecided = candidate.values, np.empty(len(task)), np.zeros(len(task), bool)
     if sets.shape[1] < len(task.bound.labels):
-        sets = _completed(task, candidate)
-    valid, cost = task.bound.valid(sets), np.empty(len(task))
+        completion = _completion(task, candidate)
+        sets = completion.sets
+        undecided = np.isin(completion.status, (Status.FEASIBLE, Status.UNKNOWN))
+    valid = task.bound.valid(sets)
     ranked = task.objective in SWAPS and candidate.kind != "label sets"
     for rows in task.chunks():
         part = task.scores.sparse(sets[rows]) if task.works_sparse else dense(sets[rows])
         cost[rows] = task.cost_of(rows, candidate.source[rows] if ranked else part)
         if task.fixed is not None:
             valid[rows] &= ~task.breaks_fixed(rows, part)
+    cost[undecided] = np.nan
     return valid, cost
 
 
-def _completed(task: Task, candidate: LabelMatrix) -> Any:
+def _completion(task: Task, candidate: LabelMatrix) -> Outcome:
     """The candidate's sets with the cheapest derived labels that make them valid, if any do."""
     completion = replace(
         task,
@@ -212,6 +217,5 @@ def _completed(task: Task, candidate: LabelMatrix) -> Any:
         solver="auto",
         pricing=replace(task.pricing, logits=False, precision=np.dtype(bool)),
         fixed=np.broadcast_to(True, candidate.values.shape),
-        time_limit=None,
     )
-    return run(completion).sets
+    return run(completion)

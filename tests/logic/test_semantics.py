@@ -19,7 +19,9 @@ def random_rules(seed, count):
 def statement_holds(statements, index, values):
     literals = statements.literals_of(index)
     assert len(set(np.abs(literals))) == len(literals)
-    return (values[:, np.abs(literals) - 1] == (literals > 0)).sum(1) >= statements.need[index]
+    weights, need = statements.weights_of(index), statements.need[index]
+    assert ((weights >= 1) & (weights <= need)).all()
+    return (values[:, np.abs(literals) - 1] == (literals > 0)) @ weights >= need
 
 
 @pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sparse.csr_array])

@@ -5,14 +5,14 @@ other labels could help to meet, so its optimum is a lower bound. If that optimu
 it is the answer. If not, the labels that could mend the broken rules join, and it is solved again.
 """
 
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from cpmlc.logic.encoding import Encoding, Thresholds, built_once
+from cpmlc.logic.encoding import Encoding, PseudoBoolean, built_once
+from cpmlc.parallel import deadline_after, time_left
 from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status
 from cpmlc.repairing.hierarchies import implications
 from cpmlc.repairing.hierarchies.graph import Flags, Indices, graph_of, parts_of
@@ -98,11 +98,10 @@ def _by_growing_model(
     encoding: Encoding, batch: Batch | SparseBatch, row: int, on: Flags, solver: Solver
 ) -> tuple[Flags, int]:
     restrictor, start = _prepared(encoding).restrictor, _row(batch.start, row)
-    labels, began = np.flatnonzero(start), time.monotonic()
+    labels, deadline = np.flatnonzero(start), deadline_after(batch.time_limit)
     status, rounds = Status.OPTIMAL, 0
     while (broken := restrictor.broken(on)).size:
-        left = batch.time_limit
-        if left is not None and rounds and (left := left - (time.monotonic() - began)) <= 0:
+        if (left := time_left(deadline)) == 0 and rounds:
             return start, Status.UNKNOWN
         rounds += 1
         joining = restrictor.helpers(broken) if rounds < _MOST_ROUNDS else restrictor.mentioned
@@ -149,9 +148,9 @@ def _dense(
 
 
 class _Statements:
-    """Threshold statements as a matrix over the literals, the positive ones first."""
+    """Statements as a matrix of weights over the literals, the positive ones first."""
 
-    def __init__(self, statements: Thresholds, variables: int) -> None:
+    def __init__(self, statements: PseudoBoolean, variables: int) -> None:
         self.need = statements.need
         self.matrix = _incidence(statements, variables)
 
@@ -159,7 +158,7 @@ class _Statements:
         """The statements that hold if they may count these variables as true and those as false."""
         return self.matrix @ np.concatenate([true, false]) >= self.need
 
-    def restricted(self, rows: Indices, on: Flags, off: Flags) -> Thresholds:
+    def restricted(self, rows: Indices, on: Flags, off: Flags) -> PseudoBoolean:
         """Some of the statements, over the variables that are settled neither on nor off."""
         matrix, open_ = self.matrix[rows], np.flatnonzero(~(on | off))
         need = self.need[rows] - matrix @ np.concatenate([on, off])
@@ -168,9 +167,10 @@ class _Statements:
         literals = np.concatenate([numbers, -numbers])[matrix.indices]
         # What can no longer hold becomes the empty clause.
         sizes = np.diff(matrix.indptr).astype(np.int64)
-        possible = need <= sizes
-        starts = np.concatenate([[0], np.cumsum(sizes * possible)])
-        return Thresholds(starts, literals[possible.repeat(sizes)], np.where(possible, need, 1))
+        possible = need <= matrix.sum(axis=1)
+        starts, kept = np.concatenate([[0], np.cumsum(sizes * possible)]), possible.repeat(sizes)
+        weights = np.minimum(matrix.data, need.repeat(sizes))
+        return PseudoBoolean(starts, literals[kept], weights[kept], np.where(possible, need, 1))
 
 
 class Restrictor:
@@ -221,10 +221,10 @@ class Restrictor:
             on[count:], off[count:] = hold, fail
 
 
-def _incidence(statements: Thresholds, variables: int) -> csr_array:
+def _incidence(statements: PseudoBoolean, variables: int) -> csr_array:
     columns = np.abs(statements.literals) - 1 + variables * (statements.literals < 0)
     shape = len(statements), 2 * variables
-    return csr_array((np.ones_like(columns), columns, statements.starts.copy()), shape=shape)
+    return csr_array((statements.weights.copy(), columns, statements.starts.copy()), shape=shape)
 
 
 def _helpers(constraints: csr_array, gates: csr_array, labels: int) -> csr_array:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpmlc.kernels import kernel
-from cpmlc.logic.encoding import Encoding, Thresholds, built_once
+from cpmlc.logic.encoding import Encoding, PseudoBoolean, built_once
 from cpmlc.repairing.hierarchies.graph import Flags, Floats, Graph, Indices, edges_of
 
 
@@ -25,7 +25,8 @@ class Forest(NamedTuple):
 @built_once
 def forest_of(encoding: Encoding) -> Forest | None:
     """The forest that says all that an encoding says, if there is one."""
-    return None if len(encoding.gates) else _recognised(encoding)
+    weighted = (encoding.constraints.weights > 1).any()
+    return None if len(encoding.gates) or weighted else _recognised(encoding)
 
 
 def _recognised(encoding: Encoding) -> Forest | None:
@@ -63,7 +64,7 @@ def _has_cycle(parent_of: Indices) -> bool:
 
 
 def _family_flags(
-    constraints: Thresholds, others: Indices, parent_of: Indices
+    constraints: PseudoBoolean, others: Indices, parent_of: Indices
 ) -> tuple[Flags, Flags] | None:
     """Which parents the other constraints bound, or None if one is not about a whole family."""
     top = len(parent_of) - 1

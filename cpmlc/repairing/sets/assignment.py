@@ -49,20 +49,18 @@ def inequalities_of(encoding: Encoding) -> Inequalities:
 def _terms(encoding: Encoding) -> tuple[NDArray[np.int64], ...]:
     """The inequality, literal and weight of every term, and the bound of every inequality.
 
-    A gate g for "at least k of n literals" gives two: (n - k + 1) g + false literals >= n - k + 1,
-    and k (not g) + true literals >= k.
+    A gate g for a statement gives two, with big-M terms: g or the opposite statement holds, and
+    not g or the statement does.
     """
-    gates, constraints = encoding.gates, encoding.constraints
-    sizes = np.diff(gates.starts)
-    own = len(encoding.labels) + 1 + np.arange(len(gates))
+    blocks = encoding.gates.negated(), encoding.gates, encoding.constraints
+    own = len(encoding.labels) + 1 + np.arange(len(encoding.gates))
     guards = np.concatenate([own, -own])
-    bounds = np.concatenate([sizes - gates.need + 1, gates.need, constraints.need]).clip(min=0)
-    plain = np.concatenate([-gates.literals, gates.literals, constraints.literals])
-    owners = np.arange(len(bounds)).repeat(np.r_[sizes, sizes, np.diff(constraints.starts)])
+    bounds = np.concatenate([block.need for block in blocks]).clip(min=0)
+    sizes = np.concatenate([np.diff(block.starts) for block in blocks])
     return (
-        np.concatenate([np.arange(len(guards)), owners]),
-        np.concatenate([guards, plain]),
-        np.concatenate([bounds[: len(guards)], np.ones_like(plain)]),
+        np.concatenate([np.arange(len(guards)), np.arange(len(bounds)).repeat(sizes)]),
+        np.concatenate([guards, *(block.literals for block in blocks)]),
+        np.concatenate([bounds[: len(guards)], *(block.weights for block in blocks)]),
         bounds,
     )
 
@@ -198,7 +196,7 @@ def examine(
         statement = state.broken[index]
         if rules.component[statement] != component:
             continue
-        first, needed = listed, -state.slack[statement]
+        first, needed, heaviest, surplus = listed, -int(state.slack[statement]), 1, 0
         for term in range(rules.starts[statement], rules.starts[statement + 1]):
             variable = rules.variables[term]
             state.helpers[listed] = variable
@@ -208,8 +206,11 @@ def examine(
                 & (state.price[variable] < allowance)
             )
             listed += helps
-            if helps & (rules.weights[term] > 1):  # A gate mends its inequality alone.
-                needed = 1
+            if helps & (rules.weights[term] > 1):
+                heaviest = max(heaviest, int(rules.weights[term]))
+                surplus += int(rules.weights[term]) - 1
+        if surplus and needed <= listed - first + surplus:
+            needed = -(-needed // heaviest)  # From the weight that is lacking to changes.
         steps += rules.starts[statement + 1] - rules.starts[statement] + 1
         spare = listed - first - needed
         if spare < 0:

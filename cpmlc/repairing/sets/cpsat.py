@@ -44,7 +44,7 @@ def _is_tight(encoding: Encoding) -> bool:
     if len(encoding.gates) or (clauses.need > 1).any():
         return False
     sizes = np.diff(clauses.starts)
-    positive = np.diff(np.append(0, np.cumsum(clauses.literals > 0))[clauses.starts])
+    positive = clauses.weight_of(clauses.literals > 0)
     mixed = (sizes > 2) & (positive > 0) & (positive < sizes)
     return float(np.sum(0.5 ** sizes[mixed])) > _TIGHT * len(np.unique(np.abs(clauses.literals)))
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import combinations, islice
-from math import inf
-from time import monotonic
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.logic.binding import BoundRules
-from cpmlc.parallel import checkpoint
+from cpmlc.parallel import checkpoint, deadline_after, time_left
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.swaps.costs import completed, nearest_sets
@@ -35,7 +33,7 @@ def solve(
     for position in np.flatnonzero(~hopeless):
         row = rows.take([position])
         steps = _preference_steps(row) if objective == "ps" else _neighbour_steps(row)
-        deadline = monotonic() + (inf if time_limit is None else time_limit)
+        deadline = deadline_after(time_limit)
         if found := _first_valid(bound, row, steps, deadline, node_limit or NODE_LIMIT):
             repairs.put([position], cascade_choice(row, found, objective))
     return repairs
@@ -50,12 +48,13 @@ def _first_valid(
     for swaps, sets, wins in steps:
         if found and swaps > fewest:
             break
-        sets, valid = completed(bound, row, widened(sets[:nodes_left], len(bound.labels)))
-        if (hits := np.flatnonzero(valid)).size:
+        nodes = widened(sets[:nodes_left], len(bound.labels))
+        sets, verdicts = completed(bound, row, nodes, time_left(deadline))
+        if (hits := np.flatnonzero(verdicts <= Status.FEASIBLE)).size:
             status = np.full(len(hits), Status.OPTIMAL, np.int8)
             found.append(Repairs(sets[hits], wins[hits], status))
         fewest, nodes_left = swaps, nodes_left - len(sets)
-        if not nodes_left or monotonic() > deadline:
+        if not nodes_left or time_left(deadline) == 0 or Status.UNKNOWN in verdicts:
             break
         checkpoint()
     return found

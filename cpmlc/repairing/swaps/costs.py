@@ -1,16 +1,19 @@
 """What a given repair costs in swaps."""
 
-from typing import Any
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.logic.binding import BoundRules
+from cpmlc.parallel import deadline_after, time_left
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import auto
 from cpmlc.repairing.batch import Answers, Batch, Status
 from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows, widened
+from cpmlc.repairing.swaps.searching import elect
+from cpmlc.validation import FloatArray
 
 
 def swap_costs(
@@ -18,14 +21,19 @@ def swap_costs(
     answers: Mask | Rankings | Preferences,
     objective: str,
     free: Mask | None = None,
-) -> NDArray[np.int64]:
-    """For each row, the fewest swaps that lead to its answer: a set, a ranking or preferences."""
+    time_limit: float | None = None,
+) -> FloatArray:
+    """For each row, the fewest swaps that lead to its answer: a set, a ranking or preferences.
+
+    Under ps that takes a search, and is NaN where the time limit ends it.
+    """
     rows = Rows.of(predictions, free=free)
     if objective == "ps":
-        return _preference_swaps(rows, answers)
+        return _preference_swaps(rows, answers, time_limit)
     if isinstance(answers, np.ndarray):
-        return _swaps_to_sets(rows, answers)
-    return _swaps_to_rankings(rows, answers if isinstance(answers, Rankings) else answers.rankings)
+        return _swaps_to_sets(rows, answers).astype(float)
+    rankings = answers if isinstance(answers, Rankings) else answers.rankings
+    return _swaps_to_rankings(rows, rankings).astype(float)
 
 
 def cost_of(rows: Rows, repairs: Repairs, objective: str) -> NDArray[np.int64]:
@@ -57,38 +65,44 @@ def _swaps_to_rankings(rows: Rows, rankings: Rankings) -> NDArray[np.int64]:
     return swaps
 
 
-def _preference_swaps(rows: Rows, answers: Any) -> NDArray[np.int64]:
+def _preference_swaps(
+    rows: Rows, answers: Mask | Rankings | Preferences, time_limit: float | None
+) -> FloatArray:
     if isinstance(answers, Preferences):
-        return np.count_nonzero(rows.wins != answers.wins, axis=1)
+        return np.count_nonzero(rows.wins != answers.wins, axis=1).astype(float)
     if isinstance(answers, Rankings):
         from cpmlc.repairing.swaps.cpsat import swaps_to_vote_for
 
-        swaps = np.zeros(len(answers), np.int64)
-        for row in np.flatnonzero((rows.rankings.positions != answers.positions).any(axis=1)):
-            swaps[row] = swaps_to_vote_for(rows.wins[row], answers.positions[row])
+        swaps, places = np.zeros(len(answers)), answers.positions
+        for row in np.flatnonzero((rows.rankings.positions != places).any(axis=1)):
+            swaps[row] = swaps_to_vote_for(rows.wins[row], places[row], time_limit)
         return swaps
-    from cpmlc.repairing.swaps.searching import elect
-
-    return np.count_nonzero(rows.wins != elect(rows, answers), axis=1)
+    elected = elect(rows, answers, time_limit)
+    return np.where(elected.status == Status.OPTIMAL, cost_of(rows, elected, "ps"), np.nan)
 
 
 def completed(
     bound: BoundRules, rows: Rows, sets: Mask, time_limit: float | None = None
-) -> tuple[Mask, Mask]:
-    """Each set with the fewest free labels that make it valid, and whether any do.
+) -> Answers:
+    """Each set with the fewest free labels that make it valid; infeasible if none do.
 
-    A single row stands for all of them.
+    A single row stands for all the sets, and they share its time limit.
     """
-    labels = len(bound.labels)
+    labels, deadline = len(bound.labels), deadline_after(time_limit)
     has_rank, fixed = rows.has_rank(labels), widened(rows.fixed, labels)
     sets = sets & has_rank
     allowed = ~(fixed & (sets != rows.sets(labels))).any(axis=1)
     valid = allowed & bound.valid(sets)
+    status = np.where(valid, Status.VALID, Status.INFEASIBLE).astype(np.int8)
     held = np.broadcast_to(has_rank | fixed, sets.shape)
-    if (open_ := np.flatnonzero(allowed & ~valid & ~held.all(axis=1))).size:
-        sets[open_], status = _fewest_flips(bound, sets[open_], held[open_], time_limit)
-        valid[open_] = status <= Status.FEASIBLE
-    return sets, valid
+    open_ = np.flatnonzero(allowed & ~valid & ~held.all(axis=1))
+    status[open_] = Status.UNKNOWN
+    if time_limit is not None and len(sets) > len(rows.split):
+        for one in takewhile(lambda _: time_left(deadline), open_[:, None]):
+            sets[one], status[one] = _fewest_flips(bound, sets[one], held[one], time_left(deadline))
+    elif open_.size:
+        sets[open_], status[open_] = _fewest_flips(bound, sets[open_], held[open_], time_limit)
+    return Answers(sets, status)
 
 
 def nearest_sets(bound: BoundRules, rows: Rows, time_limit: float | None) -> Answers:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from itertools import combinations, islice, pairwise
-from math import inf
+from math import inf, nan
 from time import monotonic
 from typing import Any
 
@@ -13,6 +13,7 @@ from ortools.sat.python.cp_model import CpModel, CpSolver, IntVar, LinearExpr
 
 from cpmlc.logic import sat
 from cpmlc.logic.encoding import Encoding
+from cpmlc.parallel import deadline_after, time_left
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows
 from cpmlc.repairing.swaps.ties import cascade_choice
@@ -168,7 +169,7 @@ def solve(encoding: Encoding, rows: Rows, objective: str, time_limit: float | No
     for position in range(len(rows.split)):
         row = rows.take([position])
         model = MODELS[objective](encoding, row)
-        deadline = monotonic() + (inf if time_limit is None else time_limit)
+        deadline = deadline_after(time_limit)
         status, solver = _solve(model.model, deadline)
         repairs.status[position] = status
         if status <= Status.FEASIBLE:
@@ -190,14 +191,15 @@ def optima(encoding: Encoding, row: Rows, objective: str) -> Iterator[Repairs]:
             model.forbid_ranking(solved[1])
 
 
-def swaps_to_vote_for(wins: Mask, places: NDArray[np.intp]) -> int:
-    """The fewest preference swaps whose votes put every label in its place."""
+def swaps_to_vote_for(wins: Mask, places: NDArray[np.intp], time_limit: float | None) -> float:
+    """The fewest preference swaps whose votes put every label in its place; NaN if not proved."""
     model = CpModel()
     swapped, votes = add_votes(model, wins, len(places))
     for upper, lower in pairwise(np.argsort(places).tolist()):
         model.add(stands_above(votes, upper, lower))
     model.minimize(sum(swapped))
-    return round(_solve(model)[1].objective_value)
+    status, solver = _solve(model, deadline_after(time_limit))
+    return round(solver.objective_value) if status == Status.OPTIMAL else nan
 
 
 def _nearest(model: SwapModel, solver: CpSolver, deadline: float) -> Iterator[Repairs]:
@@ -214,7 +216,7 @@ def _nearest(model: SwapModel, solver: CpSolver, deadline: float) -> Iterator[Re
 
 
 def _solve(model: CpModel, deadline: float = inf, effort: float = inf) -> tuple[Status, CpSolver]:
-    seconds = max(deadline - monotonic(), 0)
+    seconds = time_left(deadline)
     code, solver = sat.solve(model, seconds, linearization_level=2, max_deterministic_time=effort)
     return Status[solver.status_name(code)], solver
 

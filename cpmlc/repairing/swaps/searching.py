@@ -1,12 +1,10 @@
 """Run the compiled searches of nls and ps so that Ctrl-C and a deadline can stop them."""
 
-from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from math import inf
-from time import monotonic
 
 from cpmlc.logic.encoding import Encoding, encode
-from cpmlc.parallel import checkpoint
+from cpmlc.parallel import checkpoint, deadline_after, run_interruptibly
 from cpmlc.repairing.swaps import neighbours, tournament
 from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows
 from cpmlc.repairing.swaps.ties import Ties
@@ -15,7 +13,6 @@ from cpmlc.repairing.swaps.walk import BUDGET, STEPS, Walk
 QUICK_STEPS = 2_000_000  # About a hundredth of a second.
 
 _ENDLESS = 2**62
-_POLL_SECONDS = 0.05
 
 
 class Search:
@@ -48,23 +45,16 @@ class Search:
         """Search one row in another thread, whose budget is cut when it is time to stop."""
         repairs = Repairs.unsolved(row, self._labels)
         self._tally[BUDGET] = steps
-        with ThreadPoolExecutor(1) as pool:
-            search = pool.submit(self._repair_rows, row, repairs, 0)
-            try:
-                while not search.done() and (left := deadline - monotonic()) > 0:
-                    wait([search], min(left, _POLL_SECONDS))
-                    checkpoint()
-            finally:
-                self._tally[BUDGET] = 0
-        search.result()
+        search = partial(self._repair_rows, row, repairs, 0)
+        run_interruptibly(search, partial(self._tally.put, BUDGET, 0), deadline)
         return repairs
 
 
-def elect(rows: Rows, sets: Mask) -> Mask:
+def elect(rows: Rows, sets: Mask, time_limit: float | None) -> Repairs:
     """For each row, the preferences that vote for a given label set with the fewest swaps."""
     no_rules = encode([], tuple(map(str, range(rows.columns))))
     search, rows = Search(no_rules, rows.columns, "ps", settles_ties=False), rows.held_to(sets)
     repairs, unfinished = search.quickly(rows)
     for row in unfinished:
-        repairs.put([row], search.patiently(rows.take([row])))
-    return repairs.wins
+        repairs.put([row], search.patiently(rows.take([row]), deadline=deadline_after(time_limit)))
+    return repairs

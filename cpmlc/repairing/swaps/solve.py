@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from itertools import islice
 from math import inf
-from secrets import randbits
-from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +10,7 @@ from numpy.typing import NDArray
 
 from cpmlc.errors import SolverError
 from cpmlc.logic.binding import BoundRules
+from cpmlc.parallel import deadline_after, time_left
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.batch import Status
@@ -49,11 +48,11 @@ def repair_rankings(
     fixed: Mask | None = None,
     free: Mask | None = None,
     time_limit: float | None = None,
-    random_state: int | None = 0,
+    seed: int = 0,
     node_limit: int | None = None,
 ) -> RepairedRankings:
     """Repair rows that break the rules. ``free`` cells have no rank, and turn on at no cost."""
-    rows = _rows(bound, predictions, fixed, free, random_state)
+    rows = Rows.of(predictions, fixed, free, bound.labels, seed)
     if solver == "cpsat":
         from cpmlc.repairing.swaps import cpsat
 
@@ -63,8 +62,9 @@ def repair_rankings(
     else:
         repairs = _search_first(bound, rows, objective, time_limit)
     if free is not None or len(bound.labels) > rows.columns:
-        sets, valid = completed(bound, rows, repairs.sets, time_limit)
-        np.copyto(repairs.sets, sets, where=(valid & (repairs.status <= Status.FEASIBLE))[:, None])
+        sets, status = completed(bound, rows, repairs.sets, time_limit)
+        both_valid = np.maximum(status, repairs.status) <= Status.FEASIBLE
+        np.copyto(repairs.sets, sets, where=both_valid[:, None])
     rankings, cost = repairs.rankings(rows, objective), cost_of(rows, repairs, objective)
     if objective == "nls":
         return RepairedRankings(repairs.sets, repairs.status, cost, rankings, None)
@@ -83,16 +83,16 @@ def optimal_rankings(
     fixed: Mask | None,
     free: Mask | None,
     limit: int,
-    random_state: int | None,
+    seed: int,
 ) -> Rankings:
     """The nearest ``limit`` optimal rankings of one row, in the order of the tie cascade."""
     from cpmlc.repairing.swaps import cpsat
 
-    row = _rows(bound, prediction, fixed, free, random_state)
+    row = Rows.of(prediction, fixed, free, bound.labels, seed)
     if not (found := list(islice(cpsat.optima(bound.encoding, row, objective), limit))):
         return row.rankings[:0].named(prediction.labels)
     repairs = Repairs.joined(found)
-    repairs.sets[:] = completed(bound, row, repairs.sets)[0]
+    repairs.sets[:] = completed(bound, row, repairs.sets).sets
     rankings = repairs.rankings(row, objective)
     return rankings[by_cascade(row, rankings)].named(prediction.labels)
 
@@ -111,17 +111,6 @@ def open_model(
     return built.model, built.chosen
 
 
-def _rows(
-    bound: BoundRules,
-    predictions: Rankings | Preferences,
-    fixed: Mask | None,
-    free: Mask | None,
-    random_state: int | None,
-) -> Rows:
-    seed = randbits(32) if random_state is None else random_state
-    return Rows.of(predictions, fixed, free, bound.labels, seed)
-
-
 def _search_first(
     bound: BoundRules, rows: Rows, objective: str, time_limit: float | None
 ) -> Repairs:
@@ -132,7 +121,7 @@ def _search_first(
     repairs, unfinished = search.quickly(rows, steps)
     for position in unfinished:
         row, best = rows.take([position]), repairs.take([position])
-        for attempt in _attempts(bound, row, objective, search, best, monotonic() + seconds):
+        for attempt in _attempts(bound, row, objective, search, best, deadline_after(time_limit)):
             if _merit(row, attempt, objective) <= _merit(row, best, objective):
                 best = attempt
             if best.status[0] in (Status.OPTIMAL, Status.INFEASIBLE):
@@ -145,13 +134,9 @@ def _attempts(
     bound: BoundRules, row: Rows, objective: str, search: Search, first: Repairs, deadline: float
 ) -> Iterator[Repairs]:
     """Ever dearer ways to repair a hard row, for as long as there is time."""
-
-    def time_left() -> float | None:
-        return None if deadline == inf else max(deadline - monotonic(), 0)
-
     if first.status[0] == Status.UNKNOWN:
         # Any valid set is something to fall back on, and there may be none.
-        sets, status = nearest_sets(bound, row, time_left())
+        sets, status = nearest_sets(bound, row, time_left(deadline))
         if status[0] == Status.INFEASIBLE:
             yield first._replace(status=status)
         elif status[0] <= Status.FEASIBLE:
@@ -161,10 +146,10 @@ def _attempts(
     encoding = bound.encoding
     size = len(encoding.gates.literals) + len(encoding.constraints.literals) + row.columns**2
     yield search.patiently(row, QUICK_STEPS + _PATIENT_STEPS[objective] * size, deadline)
-    if time_left() != 0:
+    if time_left(deadline) != 0:
         from cpmlc.repairing.swaps import cpsat
 
-        yield cpsat.solve(encoding, row, objective, time_left())
+        yield cpsat.solve(encoding, row, objective, time_left(deadline))
 
 
 def _merit(row: Rows, repair: Repairs, objective: str) -> tuple[int, int]:

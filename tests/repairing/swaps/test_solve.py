@@ -154,7 +154,7 @@ def test_an_interrupt_ends_a_search_that_would_not_end(objective, monkeypatch):
 
     given, rules = noisy(1, 300, 4.2)
     search = searching.Search(rules.bind(given.labels).encoding, 300, objective)
-    monkeypatch.setattr(searching, "checkpoint", interrupt)
+    monkeypatch.setattr("cpmlc.parallel.checkpoint", interrupt)
     with pytest.raises(KeyboardInterrupt):
         search.patiently(Rows.of(given))
 
