@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,10 +14,62 @@ from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.terms import ClassVocabulary
 from cpmlc.errors import InputError, listing
 from cpmlc.parallel import is_lazy
-from cpmlc.validation import Names
+from cpmlc.validation import FloatArray, IntArray, Names
 
 if TYPE_CHECKING:
     from cpmlc.decision.densities.discretisation import Discretisation
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledRows:
+    """Rows of scores, and what is known of each. Both kinds of problem keep their rows in this.
+
+    Attributes
+    ----------
+    scores
+        Rows × classes, normalised, or rows × labels of probabilities.
+    truth
+        Rows × slots: the position of the true class. A row has one slot, or one for each label.
+        None where the scores are taken as they stand.
+    groups, group_names
+        Each row's group, as a position among the names; None without groups.
+    weights
+        The rows' weights, which sum to one; None where they are equal.
+    """
+
+    scores: FloatArray
+    truth: IntArray | None
+    groups: IntArray | None
+    group_names: tuple[Hashable, ...] | None
+    weights: FloatArray | None
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def group_count(self) -> int:
+        """The number of groups. Rows without groups are all in one."""
+        return len(self.group_names or [None])
+
+    @cached_property
+    def codes(self) -> IntArray:
+        """Each row's group, which is 0 without groups."""
+        return np.zeros(len(self), np.intp) if self.groups is None else self.groups
+
+    @cached_property
+    def shares(self) -> FloatArray:
+        """Each row's share of all rows."""
+        return np.full(len(self), 1 / len(self)) if self.weights is None else self.weights
+
+    def take(self, rows: IntArray) -> Self:
+        """Some of the rows, with the same names of groups."""
+        return replace(
+            self,
+            scores=self.scores[rows],
+            truth=None if self.truth is None else self.truth[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            weights=None if self.weights is None else self.weights[rows] / self.weights[rows].sum(),
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -196,6 +248,14 @@ class Cells:
             return cells
         return replace(cells, truth=validation.positions(self.y, Names(classes, "class"), "y"))
 
+    @property
+    def labelled_rows(self) -> LabelledRows:
+        """The rows of arranged cells that have true classes."""
+        if self.scores is None or self.truth is None:
+            raise InputError("These cells have no true classes: pass y to Cells.from_scores.")
+        known = (self.truth[:, None], self.groups, self.group_names, self.weights)
+        return LabelledRows(self.scores, *known)
+
     def vocabulary(self, options: Options) -> ClassVocabulary:
         """The metric language on these arranged cells: on their true classes, if they have any."""
         marginals = self.marginals if self.y is None else self.true_marginals
@@ -209,11 +269,8 @@ class Cells:
     @cached_property
     def true_masses(self) -> np.ndarray:
         """Rows × classes: each row's whole weight, on its true class."""
-        if self.truth is None:
-            raise InputError("These cells have no true classes: pass y to Cells.from_scores.")
-        masses = np.zeros_like(self.masses)
-        weights = 1 / len(self) if self.weights is None else self.weights
-        masses[np.arange(len(self)), self.truth] = weights
+        rows, masses = self.labelled_rows, np.zeros_like(self.masses)
+        masses[np.arange(len(rows)), self.truth] = rows.shares
         return masses
 
     @cached_property

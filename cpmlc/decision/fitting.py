@@ -3,8 +3,10 @@
 import warnings
 from dataclasses import replace
 
+import numpy as np
+
 from cpmlc.decision.cells import Cells
-from cpmlc.decision.empirical.class_sample import ClassSample
+from cpmlc.decision.empirical.classes import ClassSpace
 from cpmlc.decision.empirical.fit import plain_fit
 from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.evaluation.held_out import checked_confidence
@@ -30,15 +32,23 @@ def solve(
     Every ``solver`` gives the same answer. An LP with a variable for each labelled row would let
     the rule read the row's class, so whole rules are always mixed in the master LP.
     """
-    sample = ClassSample.of(goals, options, cells)
-    if sample.runs_backwards:
+    sample = Sample.of(cells.labelled_rows, goals, ClassSpace(options), seed)
+    if _runs_backwards(sample):
         warnings.warn(
             f"The score of {options.classes[1]!r} is lower on its own rows than on the others. "
             "Check the order of the classes; a single column is the second class's score.",
             CpmlcWarning,
             stacklevel=4,
         )
-    return fit(replace(sample, seed=seed), confidence, randomize)
+    return fit(sample, confidence, randomize)
+
+
+def _runs_backwards(sample: Sample) -> bool:
+    """Whether two classes' scores are worse than chance, by five standard errors."""
+    if sample.scores.shape[1] != 2:
+        return False
+    score, truth = (x - x.mean() for x in (sample.scores[:, 1], sample.truth[:, 0]))
+    return bool(score @ truth < -5 * np.sqrt(len(sample)) * score.std() * truth.std() - 1e-6)
 
 
 def fit(sample: Sample, confidence: float | None = None, randomize: bool = True) -> Solution:

@@ -15,7 +15,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from cpmlc.decision.cells import Cells
-from cpmlc.decision.empirical.class_sample import ClassSample
+from cpmlc.decision.empirical.classes import ClassSpace
+from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.evaluation.held_out import Evaluation, checked_confidence
 from cpmlc.decision.problem import DecisionProblem
 from cpmlc.decision.risk_control.hypotheses import claims_of
@@ -187,7 +188,8 @@ class ConstrainedClassifier(Wrapper):
         goals = (self.options, self.minimize, self.maximize, self.cost, self.subject_to)
         problem = DecisionProblem(classes, *goals)
         cells = Cells.from_scores(np.ones((len(y), len(classes))), y, groups, sample_weight)
-        sample = ClassSample.of(problem.goals, problem.options, cells.arranged(problem.classes))
+        rows = cells.arranged(problem.classes).labelled_rows
+        sample = Sample.of(rows, problem.goals, ClassSpace(problem.options))
         if self.confidence is not None:
             checked_confidence(self.confidence)
             claims_of(sample)
@@ -196,7 +198,7 @@ class ConstrainedClassifier(Wrapper):
                     "confidence needs rows that the classifier never sees, so test_size must be "
                     "a share or a number of rows, not None."
                 )
-        sample.programme_at(sample.margins)  # Finds unknown groups, and classes with no rows.
+        sample.programme_at(sample.marginals)  # Finds unknown groups, and classes with no rows.
         return problem
 
     def _scores(self, X: Any) -> NDArray[np.float64]:

@@ -14,10 +14,10 @@ from scipy.special import expit, logit
 
 from cpmlc.decision import serialization as storage
 from cpmlc.decision.calibration import Calibration
-from cpmlc.decision.empirical.sample import Sample
+from cpmlc.decision.cells import LabelledRows
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.formula import labels_in
-from cpmlc.multilabel.cases import absent_and_present
+from cpmlc.multilabel.rows import absent_and_present
 
 _MOST_NEIGHBOURS = 16
 _SUREST = 1e-9
@@ -42,9 +42,10 @@ class LabelCalibration:
     pooled: tuple[Pooling, ...]
 
     @classmethod
-    def fit(cls, sample: Sample, bound: BoundRules) -> "LabelCalibration":
+    def fit(cls, sample: LabelledRows, bound: BoundRules) -> "LabelCalibration":
         """The most likely calibration of a sample's scores."""
-        rows = sample.groups, sample.weights, len(sample.layout)
+        assert sample.truth is not None
+        rows = sample.groups, sample.weights, sample.group_count
         own = tuple(
             Calibration.fit(absent_and_present(scores), truth, *rows)
             for scores, truth in zip(sample.scores.T, sample.truth.T, strict=True)

@@ -1,19 +1,31 @@
-"""The decomposition's inner step: repair every row, and add up the table.
+"""Pricing for label sets: each row's best valid set under a table of costs is a weighted repair.
 
-Prices soon move only a little from one call to the next. The oracle then settles the rows whose
+Costs matter only through the *worth* of turning a label on, groups × labels × (absent, present).
+A row with the probability p gains ``(1 - p) * worth[absent] + p * worth[present]`` from it.
+
+The duals soon move only a little from one call to the next. The oracle then settles the rows whose
 best set is the same throughout a box around them, and repairs only the others. It must equal
 repairing every row.
 """
 
 from collections import deque
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from cpmlc.decision.modelling.mixture import untied
+from cpmlc.errors import SolverError
 from cpmlc.kernels import lean_kernel
-from cpmlc.multilabel.choosing import SetChooser, worth_of
+from cpmlc.logic.binding import BoundRules
+from cpmlc.parallel import in_threads
+from cpmlc.repairing.auto import best_sets
+from cpmlc.repairing.batch import chunks
+from cpmlc.validation import BoolArray, FloatArray, IntArray
 
+# Far above rounding, so that a settled row has no second set that ties with its own.
+_MARGIN = 1e-9
+_FEWEST_ROWS_FOR_THREADS = 2_000
 FEWEST_ROWS_TO_SETTLE = 300
 
 _RECENT_CALLS = 5
@@ -23,14 +35,92 @@ _MOST_BOXES = 12
 _ROWS_PER_SUM = 4096  # Short sums keep rounding far below the solver's tolerances.
 
 
+def worth_of(costs: FloatArray, labels: int) -> FloatArray:
+    """The worth under costs of the shape (..., blocks, 2, 2)."""
+    return (costs[..., 0, :] - costs[..., 1, :]).reshape(*costs.shape[:-3], -1, labels, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class SetChooser:
+    """Chooses sets for some rows of a matrix of probabilities. ``groups`` count from 0."""
+
+    bound: BoundRules
+    scores: FloatArray
+    groups: IntArray
+
+    @classmethod
+    def of(cls, bound: BoundRules, scores: FloatArray, groups: IntArray | None) -> "SetChooser":
+        """A chooser whose arrays have the one layout that the kernels are compiled for."""
+        codes = np.zeros(len(scores), np.intp) if groups is None else groups.astype(np.intp)
+        scores = np.ascontiguousarray(scores, float).view()
+        scores.flags.writeable = False
+        return cls(bound, scores, codes)
+
+    @property
+    def rows(self) -> IntArray:
+        """The positions of all rows."""
+        return np.arange(len(self.scores))
+
+    def best(self, worth: FloatArray, rows: IntArray) -> BoolArray:
+        """The best valid sets of these rows, over the labels that have scores."""
+        none = np.zeros((len(rows), self.bound.columns), bool)
+        return self._best(np.stack([worth, worth]), rows, none)
+
+    def settled(
+        self, low: FloatArray, high: FloatArray, rows: IntArray, sets: BoolArray
+    ) -> BoolArray:
+        """Which of these rows have the given set as their best for every worth within limits.
+
+        A set's lead over any other is least where its own labels are worth the least and all
+        others the most, so one repair at that corner decides it.
+        """
+        margin = _MARGIN * max(abs(low).max(), abs(high).max(), 1e-100)
+        corner = np.stack([high + margin, low - margin])
+        return (self._best(corner, rows, sets) == sets).all(axis=1)
+
+    def require_valid(self, sets: BoolArray) -> BoolArray:
+        """The sets, once the independent evaluator has found that they break no rule."""
+        if self.bound.broken(sets).nnz:
+            raise SolverError("A chosen label set fails the independent check of the rules.")
+        return sets
+
+    def _best(self, worths: FloatArray, rows: IntArray, sides: BoolArray) -> BoolArray:
+        sets = np.empty_like(sides)
+
+        def choose(part: slice) -> None:
+            gains = np.empty(sides[part].shape)
+            _fill_gains(gains, self.scores, self.groups, rows[part], worths, sides[part])
+            sets[part] = best_sets(self.bound, gains, n_jobs=1)[:, : self.bound.columns]
+
+        threads = None if len(rows) >= _FEWEST_ROWS_FOR_THREADS else 1
+        in_threads(choose, chunks(len(rows), len(self.bound.labels), threads), threads)
+        return sets
+
+
+@lean_kernel
+def _fill_gains(
+    gains: FloatArray,
+    scores: FloatArray,
+    groups: IntArray,
+    rows: IntArray,
+    worths: FloatArray,
+    sides: BoolArray,
+) -> None:
+    """Each cell takes the first of two tables of worth or, where ``sides`` is true, the second."""
+    for at, row in enumerate(rows):
+        for label in range(scores.shape[1]):
+            place, p = (np.intp(sides[at, label]), groups[row], label), scores[row, label]
+            gains[at, label] = (1 - p) * worths[(*place, 0)] + p * worths[(*place, 1)]
+
+
 class _Box(NamedTuple):
     """Limits on the worth, the rows whose set may change within them, and the others' table."""
 
-    low: np.ndarray
-    high: np.ndarray
+    low: FloatArray
+    high: FloatArray
     width: float
-    rows: np.ndarray
-    table: np.ndarray
+    rows: IntArray
+    table: FloatArray
 
 
 class RepairOracle:
@@ -40,13 +130,13 @@ class RepairOracle:
     present).
     """
 
-    def __init__(self, chooser: SetChooser, masses: np.ndarray) -> None:
+    def __init__(self, chooser: SetChooser, masses: FloatArray) -> None:
         self._chooser = chooser
         self._masses = masses
-        self._recent: deque[np.ndarray] = deque(maxlen=_RECENT_CALLS)
+        self._recent: deque[FloatArray] = deque(maxlen=_RECENT_CALLS)
         self._boxes: deque[_Box] = deque(maxlen=_MOST_BOXES)
 
-    def __call__(self, costs: np.ndarray) -> np.ndarray:
+    def __call__(self, costs: FloatArray) -> FloatArray:
         worth = worth_of(untied(costs), self._masses.shape[1])
         box = self._box_around(worth)
         sets = self._chooser.best(worth, box.rows)
@@ -55,26 +145,26 @@ class RepairOracle:
             self._narrow(box, worth, sets)
         return self._added(box.table, box.rows, sets).reshape(costs.shape)
 
-    def _box_around(self, worth: np.ndarray) -> _Box:
+    def _box_around(self, worth: FloatArray) -> _Box:
         holding = [box for box in self._boxes if ((box.low <= worth) & (worth <= box.high)).all()]
         if holding:
             return min(holding, key=lambda box: len(box.rows))
         everywhere, nothing = np.full_like(worth, np.inf), np.zeros((*worth.shape[:2], 2, 2))
         return _Box(-everywhere, everywhere, 1.0, self._chooser.rows, nothing)
 
-    def _narrow(self, outer: _Box, worth: np.ndarray, sets: np.ndarray) -> None:
+    def _narrow(self, outer: _Box, worth: FloatArray, sets: BoolArray) -> None:
         scale = np.maximum(abs(worth).max(axis=2, keepdims=True), 1e-100)
         moves = _REACH * abs(np.array(self._recent) - worth).max(axis=0) / scale
         if (width := moves.max()) > _SHRINKAGE * outer.width:
             return
-        # A price that has rested may well move next.
+        # A dual that has rested may well move next.
         reach = np.maximum(moves, 0.2 * width) * scale
         low, high = np.maximum(worth - reach, outer.low), np.minimum(worth + reach, outer.high)
         settled = self._chooser.settled(low, high, outer.rows, sets)
         table = self._added(outer.table, outer.rows[settled], sets[settled])
         self._boxes.append(_Box(low, high, width, outer.rows[~settled], table))
 
-    def _added(self, table: np.ndarray, rows: np.ndarray, sets: np.ndarray) -> np.ndarray:
+    def _added(self, table: FloatArray, rows: IntArray, sets: BoolArray) -> FloatArray:
         total = table.copy()
         for start in range(0, len(rows), _ROWS_PER_SUM):
             part, partial = slice(start, start + _ROWS_PER_SUM), np.zeros_like(table)
@@ -85,7 +175,7 @@ class RepairOracle:
 
 @lean_kernel
 def _add_up(
-    table: np.ndarray, masses: np.ndarray, groups: np.ndarray, rows: np.ndarray, sets: np.ndarray
+    table: FloatArray, masses: FloatArray, groups: IntArray, rows: IntArray, sets: BoolArray
 ) -> None:
     for at, row in enumerate(rows):
         for label in range(sets.shape[1]):

@@ -4,20 +4,30 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cpmlc.decision.cells import LabelledRows
+from cpmlc.decision.certificate import Sums, certify
+from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.solution import Solution
+from cpmlc.decision.solvers.column_generation import ColumnGeneration
+from cpmlc.decision.solvers.optimise import optimise
 from cpmlc.errors import InputError, listing
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet, as_rule_set
-from cpmlc.multilabel import solve as trusted
-from cpmlc.multilabel.cases import Cases, names_columns
+from cpmlc.multilabel.pricing import RepairOracle, worth_of
+from cpmlc.multilabel.rows import absent_and_present, label_table, names_columns, read_rows
+from cpmlc.multilabel.rule import MultilabelRule
+from cpmlc.multilabel.space import LabelSpace
 from cpmlc.multilabel.terms import LabelVocabulary, error_costs
+from cpmlc.multilabel.verify import SetVerdict, audit
 from cpmlc.reporting import Page, Reported, Table
-from cpmlc.validation import Seed, distinct_names, seed
+from cpmlc.validation import FloatArray, Seed, distinct_names, seed
 
 if TYPE_CHECKING:
     from cpmlc.decision.tradeoff import TradeOff
-    from cpmlc.multilabel.verify import SetVerdict
 
 
 class MultilabelProblem(Reported):
@@ -73,10 +83,10 @@ class MultilabelProblem(Reported):
 
     def solve(
         self,
-        scores: Any,
-        y: Any = None,
-        groups: Any = None,
-        sample_weight: Any = None,
+        scores: ArrayLike,
+        y: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         confidence: float | None = None,
         randomize: bool = True,
         *,
@@ -104,54 +114,54 @@ class MultilabelProblem(Reported):
         NoRuleFoundError
             None was found, though none is proved impossible.
         """
-        goals, cases = self._posed(scores, y, groups, sample_weight)
-        return self._solve(goals, cases, confidence, randomize, random_state)
+        goals, space, rows = self._posed(scores, y, groups, sample_weight)
+        return self._solve(goals, space, rows, confidence, randomize, random_state)
 
     def verify(
         self,
-        scores: Any,
-        decisions: Any,
-        y: Any = None,
-        groups: Any = None,
-        sample_weight: Any = None,
-    ) -> "SetVerdict":
+        scores: ArrayLike,
+        decisions: ArrayLike | MultilabelRule,
+        y: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> SetVerdict:
         """Judge anyone's label sets, or a `MultilabelRule`, against the best on the same rows.
 
         The verdict is that of `DecisionProblem.verify`, and its ``valid`` says which rows obey
         the rules.
         """
-        from cpmlc.multilabel.verify import audit
-
-        goals, cases = self._posed(scores, y, groups, sample_weight)
-        return audit(goals, self.rules, cases, decisions, lambda: self._solve(goals, cases))
+        goals, space, rows = self._posed(scores, y, groups, sample_weight)
+        return audit(goals, space, rows, decisions, lambda: self._solve(goals, space, rows))
 
     def tradeoff(
         self,
-        scores: Any,
+        scores: ArrayLike,
         constraint: str | None = None,
         bounds: Any = None,
         *,
-        y: Any = None,
-        groups: Any = None,
-        sample_weight: Any = None,
+        y: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         **options: Any,
     ) -> "TradeOff":
         """The optimum as a function of one bound; see `DecisionProblem.tradeoff`."""
         from cpmlc.decision.tradeoff import trade_off
 
-        goals, cases = self._posed(scores, y, groups, sample_weight)
+        goals, space, rows = self._posed(scores, y, groups, sample_weight)
         return trade_off(
-            lambda moved: self._solve(moved, cases, **options),
+            lambda moved: self._solve(moved, space, rows, **options),
             goals,
-            cases.vocabulary(),
+            space.vocabulary_on(rows),
             constraint,
             bounds,
         )
 
-    def _posed(self, scores: Any, *known: Any) -> tuple[Specification, Cases]:
-        labels = self.labels or (None if names_columns(scores) else self.rules.column_order)
-        cases = Cases.of(labels, scores, *known)
-        return self._goals_over(cases.labels), cases
+    def _posed(
+        self, scores: ArrayLike, *known: ArrayLike | None
+    ) -> tuple[Specification, LabelSpace, LabelledRows]:
+        given = self.labels or (None if names_columns(scores) else self.rules.column_order)
+        labels, rows = read_rows(given, scores, *known)
+        return self._goals_over(labels), LabelSpace(self.rules, labels), rows
 
     def _goals_over(self, labels: tuple[str, ...]) -> Specification:
         """The goals with a cost for each label, once they and the rules are known to suit."""
@@ -165,23 +175,54 @@ class MultilabelProblem(Reported):
     def _solve(
         self,
         goals: Specification,
-        cases: Cases,
+        space: LabelSpace,
+        rows: LabelledRows,
         confidence: float | None = None,
         randomize: bool = True,
         random_state: Seed = 0,
     ) -> Solution:
-        if cases.truth is not None:
+        if rows.truth is not None:
             from cpmlc.decision.fitting import fit
-            from cpmlc.multilabel.sample import LabelSample
 
-            sample = replace(LabelSample.of(goals, self.rules, cases), seed=seed(random_state))
-            return fit(sample, confidence, randomize)
+            return fit(Sample.of(rows, goals, space, seed(random_state)), confidence, randomize)
         if confidence is not None:
             raise InputError("confidence needs the true labels of the rows: pass y.")
-        return trusted.solve(goals, self.rules, cases, randomize)
+        return _plug_in_optimum(goals, space, rows, randomize)
 
     def _page(self) -> Page:
         lines = [["rules", f"{len(self.rules):,}"]]
         lines += [["labels", listing(self.labels, 20)]] if self.labels else []
         lines += self.goals.lines()
         return [Table(lines[0], lines[1:], "MultilabelProblem", left=2)]
+
+
+def _plug_in_optimum(
+    goals: Specification, space: LabelSpace, rows: LabelledRows, randomize: bool
+) -> Solution:
+    """The optimum on scores that are taken as they stand, with its proof.
+
+    What it reports is measured afresh, by applying the rule to every row.
+    """
+    programme = goals.compile(space.vocabulary_on(rows))
+    chooser, masses = space.chooser(rows.scores, rows), absent_and_present(rows.scores)
+    masses *= rows.shares[:, None, None]
+    solver = ColumnGeneration(RepairOracle(chooser, masses))
+    mixture = optimise(programme, solver, randomize=randomize)
+    parts = (mixture.costs, mixture.weights, goals, rows.group_names)
+    rule = MultilabelRule(space.rules, space.labels, *parts)
+
+    def sums_under(lagrangian: FloatArray) -> Sums:
+        cheapest = chooser.best(worth_of(lagrangian, len(space.labels)), chooser.rows)
+        least = float(np.vdot(lagrangian, label_table(rows, cheapest)))
+        chances = rule.chances(rows.scores, rows.groups)
+        at_random = ((chances > 0) & (chances < 1)).any(axis=1)
+        return Sums(label_table(rows, chances), float(rows.shares @ at_random), least)
+
+    proof = certify(programme, mixture.duals, mixture.bound, sums_under)
+    return Solution.of(
+        programme,
+        replace(mixture, table=proof.table, bound=proof.bound),
+        rule,
+        space.axes(rows.group_names),
+        randomized_share=proof.randomized,
+    )

@@ -18,8 +18,8 @@ from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet
 from cpmlc.multilabel.calibration import LabelCalibration
-from cpmlc.multilabel.cases import absent_and_present, label_sets, read_scores
-from cpmlc.multilabel.choosing import SetChooser, worth_of
+from cpmlc.multilabel.pricing import SetChooser, worth_of
+from cpmlc.multilabel.rows import absent_and_present, label_sets, read_scores
 from cpmlc.multilabel.terms import LabelVocabulary, label_axes
 from cpmlc.repairing.auto import best_sets
 from cpmlc.reporting import Page, number

@@ -5,15 +5,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from cpmlc.decision.cells import LabelledRows
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.solution import Solution, Verdict, best_found
 from cpmlc.errors import InputError, listing
-from cpmlc.logic.rules import RuleSet
-from cpmlc.multilabel.cases import Cases, label_sets
+from cpmlc.multilabel.rows import label_sets, label_table
 from cpmlc.multilabel.rule import MultilabelRule
+from cpmlc.multilabel.space import LabelSpace
 from cpmlc.repairing.annotations import check_labels
 from cpmlc.reporting import Page
+from cpmlc.validation import BoolArray, FloatArray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,31 +43,33 @@ class SetVerdict(Verdict):
 
 def audit(
     goals: Specification,
-    rules: RuleSet,
-    cases: Cases,
-    decisions: Any,
+    space: LabelSpace,
+    rows: LabelledRows,
+    decisions: ArrayLike | MultilabelRule,
     solve: Callable[[], Solution],
 ) -> SetVerdict:
     """`MultilabelProblem.verify`, on checked rows."""
-    programme = goals.compile(cases.vocabulary())
+    programme, labels = goals.compile(space.vocabulary_on(rows)), space.labels
     if isinstance(decisions, MultilabelRule):
-        chances, draws = _applied(decisions, cases)
+        chances, draws = _applied(decisions, labels, rows)
     else:
-        chances = label_sets(decisions, "decisions", cases.labels, len(cases))
-        draws = [chances]
-    reports = [check_labels(sets, rules, cases.labels, derive=True) for sets in draws]
+        draws = [label_sets(decisions, "decisions", labels, len(rows))]
+        chances = draws[0].astype(float)
+    reports = [check_labels(sets, space.rules, labels, derive=True) for sets in draws]
     best = best_found(solve)
-    verdict = SetVerdict.of(programme, cases.table_of(chances), best, cases.truth is not None)
+    verdict = SetVerdict.of(programme, label_table(rows, chances), best, rows.truth is not None)
     return replace(verdict, valid=np.all([report.valid for report in reports], axis=0))
 
 
-def _applied(rule: MultilabelRule, cases: Cases) -> tuple[np.ndarray, list[np.ndarray]]:
+def _applied(
+    rule: MultilabelRule, labels: tuple[str, ...], rows: LabelledRows
+) -> tuple[FloatArray, list[BoolArray]]:
     """Each label's chance under a rule, and the sets that each of its components gives."""
-    if rule.labels != cases.labels:
+    if rule.labels != labels:
         raise InputError(
             f"The rule has the labels {listing(rule.labels)}, and the scores have "
-            f"{listing(cases.labels)}. They must be the same, in the same order."
+            f"{listing(labels)}. They must be the same, in the same order."
         )
-    groups = None if cases.groups is None else np.array(cases.group_names, object)[cases.groups]
-    draws = [rule.component(at).decide(cases.scores, groups) for at in range(len(rule.weights))]
-    return rule.distribution(cases.scores, groups), draws
+    groups = None if rows.groups is None else np.array(rows.group_names, object)[rows.groups]
+    draws = [rule.component(at).decide(rows.scores, groups) for at in range(len(rule.weights))]
+    return rule.distribution(rows.scores, groups), draws

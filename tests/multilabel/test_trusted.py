@@ -6,7 +6,7 @@ from scipy.optimize import linprog
 
 from cpmlc import InfeasibleError, MultilabelProblem, RuleSet
 from cpmlc.multilabel import pricing as oracle
-from cpmlc.multilabel.choosing import SetChooser
+from cpmlc.multilabel.pricing import SetChooser
 from tests.logic.oracles import NAMES, all_sets, random_formula, truth_table
 
 

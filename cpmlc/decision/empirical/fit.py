@@ -77,7 +77,8 @@ def _proof(sample: Sample, failure: NoRuleFoundError) -> CpmlcError | None:
     anything = Objective((Quantity(Linear()),))
     try:
         optimise(
-            replace(sample.programme, objective=anything), ColumnGeneration(sample.relaxation())
+            replace(sample.programme, objective=anything),
+            ColumnGeneration(sample.space.relaxation(sample)),
         )
     except InfeasibleError as error:
         if failure.attainable.keys() == error.attainable.keys():

@@ -1,38 +1,46 @@
-"""What fitting, guarantees and evaluation need to know of labelled rows.
+"""A problem stated over labelled rows, whatever kind of decision a row gets.
 
-They never look into scores or rules. A row has one or more slots, each with a true class: one
-slot where a case has one class, and one for each label of a multi-label case. Under a rule, each
-slot falls in one entry of the table (blocks, options, classes), where a block is a group's slot.
+A row has one or more *slots*, each with a true class: one slot where a case has one class, and one
+for each label of a multi-label case. Under a rule, each slot falls in one entry of the table of
+masses (blocks, options, classes), where a block is a group's slot. Fitting and guarantees work on
+those entries. All that looks into scores or rules is left to an `OutputSpace`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from math import prod
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Generic, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 
+from cpmlc.decision.base_rule import BaseRule
+from cpmlc.decision.cells import LabelledRows
+from cpmlc.decision.empirical.threshold_family import ThresholdFamily
 from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
+from cpmlc.decision.modelling.specification import Specification
+from cpmlc.decision.modelling.terms import Vocabulary
+from cpmlc.validation import FloatArray, IntArray
+
+RuleType = TypeVar("RuleType", bound=BaseRule)
 
 
 class Pricing(Protocol):
-    """An oracle that picks rules by what the scores say, and measures them on the truth.
+    """An oracle that picks rules by what the scores say, and measures them on the truth."""
 
-    ``scope`` names the family of rules over which it is exact, if there is one.
-    """
+    @property
+    def scope(self) -> str | None:
+        """The family of rules over which it is exact, in words, if there is one."""
 
-    scope: str | None
-
-    def __call__(self, costs: np.ndarray) -> np.ndarray:
+    def __call__(self, costs: FloatArray) -> FloatArray:
         """The table of a rule that is cheap under these equivalent costs."""
 
     def seeds(self, programme: ProblemData) -> list[Column]:
         """Rules that the answer must not lose to."""
 
-    def rule(self, mixture: Mixture) -> Any:
+    def rule(self, mixture: Mixture) -> BaseRule:
         """The rule that mixes columns which this object gave."""
 
 
@@ -44,140 +52,153 @@ class Refining(Protocol):
         """Rules close to a mixture, which may improve on it or stand in for it."""
 
 
-@dataclass(frozen=True, eq=False)
-class Sample(ABC):
-    """Labelled rows, together with the problem that is stated over them.
-
-    Attributes
-    ----------
-    scores
-        What a rule sees of each row.
-    truth
-        Rows × slots: the position of the true class.
-    groups, group_names
-        Each row's group, as a position among the names; None without groups.
-    weights
-        The rows' weights, which sum to one; None where they are equal.
-    seed
-        Seeds every split of the rows and every draw of a solve.
-    """
-
-    scores: np.ndarray
-    truth: np.ndarray
-    groups: np.ndarray | None
-    weights: np.ndarray | None
-    group_names: tuple[Hashable, ...] | None
-    seed: int = field(default=0, kw_only=True)
+class OutputSpace(ABC, Generic[RuleType]):
+    """What a row can be given, and the families of rules that choose it."""
 
     @property
     @abstractmethod
     def shape(self) -> tuple[int, int, int]:
-        """That of the table."""
+        """Slots, options and classes: the table of one group."""
 
-    @property
     @abstractmethod
-    def axes(self) -> Axes:
+    def axes(self, groups: Sequence[Hashable] | None) -> Axes:
         """The names along the table's axes."""
 
     @abstractmethod
-    def programme_at(self, margins: np.ndarray) -> ProblemData:
-        """The problem, given the masses of blocks × classes."""
+    def vocabulary(self, marginals: FloatArray, groups: Sequence[Hashable] | None) -> Vocabulary:
+        """The metric language, given the masses of blocks × classes."""
 
     @abstractmethod
-    def pricing(self, softness: float = 0.0) -> Pricing:
-        """Calibrate on these rows. Rules are measured on `masses` of this softness."""
+    def pricing(self, sample: "Sample", softness: float) -> Pricing:
+        """The rules that take the cheapest option under scores calibrated on a sample."""
 
     @abstractmethod
-    def chances(self, rule: Any) -> np.ndarray:
+    def thresholds(self, sample: "Sample", softness: float) -> ThresholdFamily | None:
+        """The rules of one threshold for each class or label, if there are any."""
+
+    @abstractmethod
+    def relaxation(self, sample: "Sample") -> Oracle:
+        """An exact oracle over a family that holds every rule, to prove things impossible."""
+
+    @abstractmethod
+    def chances(self, rule: RuleType, rows: LabelledRows) -> FloatArray:
         """Rows × slots × options: the probability of each option under a rule."""
 
     @abstractmethod
-    def choices(self, rule: Any, uniforms: np.ndarray) -> np.ndarray:
+    def choices(self, rule: RuleType, rows: LabelledRows, uniforms: FloatArray) -> IntArray:
         """Rows × slots: the options that a rule takes, given a uniform number for each row."""
 
-    def relaxation(self) -> Oracle:
-        """An exact oracle over a family that holds every rule, to prove things impossible."""
-        return partial(_clairvoyant, self.margins)
 
-    def __len__(self) -> int:
-        return len(self.truth)
+@dataclass(frozen=True, eq=False)
+class Sample(LabelledRows):
+    """Rows whose truth is known, together with the problem that is stated over them.
+
+    Attributes
+    ----------
+    goals, space
+        The objective and the constraints, and what is decided.
+    seed
+        Seeds every split of the rows and every draw of a solve.
+    """
+
+    truth: IntArray
+    goals: Specification = field(kw_only=True)
+    space: OutputSpace = field(kw_only=True)
+    seed: int = field(default=0, kw_only=True)
+
+    @classmethod
+    def of(
+        cls, rows: LabelledRows, goals: Specification, space: OutputSpace, seed: int = 0
+    ) -> Self:
+        """State a problem over some rows."""
+        own = {each.name: getattr(rows, each.name) for each in fields(LabelledRows)}
+        return cls(**own, goals=goals, space=space, seed=seed)
 
     @property
-    def layout(self) -> np.ndarray:
+    def shape(self) -> tuple[int, int, int]:
+        """That of the table."""
+        slots, options, classes = self.space.shape
+        return self.group_count * slots, options, classes
+
+    @property
+    def axes(self) -> Axes:
+        """The names along the table's axes."""
+        return self.space.axes(self.group_names)
+
+    @property
+    def layout(self) -> IntArray:
         """Groups × slots: the blocks in which a row of each group has an entry."""
-        return np.arange(self.shape[0]).reshape(-1, self.truth.shape[1])
+        return np.arange(self.shape[0]).reshape(self.group_count, -1)
 
     @cached_property
-    def blocks(self) -> np.ndarray:
+    def blocks(self) -> IntArray:
         """Rows × slots: the block of each."""
-        return self.layout[np.zeros(len(self), np.intp) if self.groups is None else self.groups]
+        return self.layout[self.codes]
 
     @cached_property
-    def shares(self) -> np.ndarray:
-        """Each row's share of the sample."""
-        return np.full(len(self), 1 / len(self)) if self.weights is None else self.weights
-
-    @cached_property
-    def margins(self) -> np.ndarray:
+    def marginals(self) -> FloatArray:
         """Blocks × classes: the true masses."""
         return self._by_truth(self.shares[:, None])
 
     @cached_property
     def programme(self) -> ProblemData:
         """The problem on these rows."""
-        return self.programme_at(self.margins)
+        return self.programme_at(self.marginals)
 
-    def take(self, rows: np.ndarray) -> Self:
-        """Some of the rows, with the same table."""
-        weights = None if self.weights is None else self.weights[rows] / self.weights[rows].sum()
-        groups = None if self.groups is None else self.groups[rows]
-        return replace(
-            self, scores=self.scores[rows], truth=self.truth[rows], groups=groups, weights=weights
-        )
+    def programme_at(self, marginals: FloatArray) -> ProblemData:
+        """The problem, given the masses of blocks × classes."""
+        return self.goals.compile(self.space.vocabulary(marginals, self.group_names))
 
     def generator(self) -> np.random.Generator:
         """Random numbers from the seed. Rows simulated from the same seed do not share them."""
         return np.random.default_rng([self.seed, int.from_bytes(b"solve")])
 
-    def masses(self, calibrated: np.ndarray | None = None, softness: float = 0.0) -> np.ndarray:
+    def pricing(self, softness: float = 0.0) -> Pricing:
+        """The family of cost rules, measured on `masses` of this softness."""
+        return self.space.pricing(self, softness)
+
+    def thresholds(self, softness: float = 0.0) -> ThresholdFamily | None:
+        """The family of threshold rules, measured on `masses` of this softness."""
+        return self.space.thresholds(self, softness)
+
+    def masses(self, calibrated: FloatArray | None = None, softness: float = 0.0) -> FloatArray:
         """Rows × slots × classes: the truth, blended with calibrated scores of that shape.
 
         A rule can be free of errors on the true classes of a few rows by luck. On the blend it
-        cannot, so ever tighter bounds give ever safer rules. The margins stay as they are.
+        cannot, so ever tighter bounds give ever safer rules. The marginals stay as they are.
         """
         shares = self.shares[:, None, None]
         true = shares * (self.truth[:, :, None] == np.arange(self.shape[2]))
         if calibrated is None or not softness:
             return true
         believed = shares * calibrated
-        present = np.zeros_like(self.margins)
+        present = np.zeros_like(self.marginals)
         np.add.at(present, self.blocks, believed)
-        factors = np.divide(self.margins, present, out=np.zeros_like(present), where=present > 0)
+        factors = np.divide(self.marginals, present, out=np.zeros_like(present), where=present > 0)
         return (1 - softness) * true + softness * believed * factors[self.blocks]
 
-    def table_of(self, chances: np.ndarray) -> np.ndarray:
+    def chances(self, rule: BaseRule) -> FloatArray:
+        """Rows × slots × options: the probability of each option under a rule."""
+        return self.space.chances(rule, self)
+
+    def table_of(self, chances: FloatArray) -> FloatArray:
         """The joint probabilities on the true classes, given `chances`."""
         by_option = np.moveaxis(chances, 2, 0)
         return np.stack([self._by_truth(part * self.shares[:, None]) for part in by_option], axis=1)
 
-    def table(self, rule: Any) -> np.ndarray:
+    def table(self, rule: BaseRule) -> FloatArray:
         """The joint probabilities on the true classes under a rule."""
         return self.table_of(self.chances(rule))
 
-    def entries(self, rule: Any, uniforms: np.ndarray) -> np.ndarray:
+    def entries(self, rule: BaseRule, uniforms: FloatArray) -> IntArray:
         """Rows × slots: the flat entries of the table under one draw of a rule for each row."""
         _, options, classes = self.shape
-        return (self.blocks * options + self.choices(rule, uniforms)) * classes + self.truth
+        chosen = self.space.choices(rule, self, uniforms)
+        return (self.blocks * options + chosen) * classes + self.truth
 
-    def _by_truth(self, masses: np.ndarray) -> np.ndarray:
+    def _by_truth(self, masses: FloatArray) -> FloatArray:
         shape = (self.shape[0], self.shape[2])
         places = self.blocks * shape[1] + self.truth
         amounts = np.broadcast_to(masses, places.shape)
-        return np.bincount(places.ravel(), amounts.ravel(), prod(shape)).reshape(shape)
-
-
-def _clairvoyant(margins: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """The table of the cheapest rule that is told the truth."""
-    table = np.zeros(costs.shape)
-    np.put_along_axis(table, costs.argmin(axis=1)[:, None], margins[:, None], axis=1)
-    return table
+        totals = np.bincount(places.ravel(), amounts.ravel(), prod(shape))
+        return totals.astype(float).reshape(shape)

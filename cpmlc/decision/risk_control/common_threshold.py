@@ -11,8 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cpmlc.decision.empirical.class_sample import RAW, ClassSample
+from cpmlc.decision.empirical.classes import RAW, ClassSpace
 from cpmlc.decision.empirical.fit import Fit, search_over
+from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.modelling.mixture import Column, Mixture
 from cpmlc.decision.modelling.problem_data import Linear
 from cpmlc.decision.risk_control.counting import Count
@@ -27,15 +28,19 @@ _MOST_PASSES = 40
 
 
 def common_threshold_fit(
-    sample: ClassSample, claims: Sequence[Claim], risk: float
+    sample: Sample, claims: Sequence[Claim], risk: float
 ) -> tuple[Fit | None, float]:
     """The best threshold that is proved, if any, and the risk that the attempt has used up.
 
     That risk depends on the problem and the number of rows, and on nothing in them.
     """
+    assert isinstance(sample.space, ClassSpace)
     room = min(claim.bound - claim.estimand.low for claim in claims)
     share = min(1 - len(sample) * room / len(claims) ** 2 / _PLENTY, _MOST_SHARE)
-    if share < _LEAST_SHARE or (ladder := sample.ladder(sample.masses()[:, 0])) is None:
+    if (
+        share < _LEAST_SHARE
+        or (ladder := sample.space.ladder(sample, sample.masses()[:, 0])) is None
+    ):
         return None, 0.0
     counts = [count for claim in claims if (count := Count.of(sample, claim, risk))]
     directions = {count.direction(ladder.below, ladder.above) for count in counts}
@@ -54,7 +59,7 @@ def common_threshold_fit(
 
 
 def counted_fit(
-    sample: ClassSample,
+    sample: Sample,
     counts: Sequence[Count],
     columns: Sequence[Column],
     weights: np.ndarray,

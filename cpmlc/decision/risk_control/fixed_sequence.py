@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpmlc.decision.empirical.class_sample import ClassSample
+from cpmlc.decision.empirical.classes import ClassSpace
 from cpmlc.decision.empirical.fit import Fit, plain_fit
 from cpmlc.decision.empirical.sample import Pricing, Sample
 from cpmlc.decision.modelling.mixture import Mixture
@@ -51,10 +51,10 @@ class _Blend(NamedTuple):
 def guaranteed_fit(sample: Sample, claims: Sequence[Claim], risk: float, randomize: bool) -> Fit:
     """The cheapest rule that is proved, but for a chance of ``risk``, to meet every claim."""
     single, common, spent = False, None, 0.0
-    if isinstance(sample, ClassSample):
+    if isinstance(sample.space, ClassSpace):
         if found := order_statistics_fit(sample, claims, risk, randomize):
             return found
-        single = sample.is_binary and len(claims) == sample.shape[0] == 1
+        single = sample.space.is_binary and len(claims) == sample.shape[0] == 1
         common, spent = common_threshold_fit(sample, claims, risk)
     planned = _sequence_fit(sample, claims, risk - spent, randomize, single)
     if fits := [fit for fit in (common, planned) if fit is not None]:

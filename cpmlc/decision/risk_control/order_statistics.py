@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpmlc.decision.empirical.class_sample import RAW, ClassSample
+from cpmlc.decision.empirical.classes import RAW, ClassSpace
 from cpmlc.decision.empirical.fences import Fence, FencedAxis
 from cpmlc.decision.empirical.fit import Fit, plain_fit
+from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.empirical.threshold_path import TIED, interval_costs
 from cpmlc.decision.empirical.thresholds import Axis, group_axes, score_order
 from cpmlc.decision.modelling.mixture import Column
@@ -37,7 +38,7 @@ class _Test(NamedTuple):
 
     @classmethod
     def of(
-        cls, sample: ClassSample, count: Count, order: np.ndarray, axes: Sequence[Axis]
+        cls, sample: Sample, count: Count, order: np.ndarray, axes: Sequence[Axis]
     ) -> "_Test | None":
         counted = count.claim.estimand.rates[0].values.any(axis=(0, 2))
         group, *others = np.flatnonzero(counted).tolist()
@@ -110,14 +111,15 @@ class _Covered:
 
 
 def order_statistics_fit(
-    sample: ClassSample, claims: Sequence[Claim], risk: float, randomize: bool
+    sample: Sample, claims: Sequence[Claim], risk: float, randomize: bool
 ) -> Fit | None:
     """The best thresholds that are proved to meet the claims; None if they are not of this kind.
 
     Whether they are depends on no row, so that None leaves all of the risk to other methods.
     """
     counts = [count for claim in claims if (count := Count.of(sample, claim, risk / len(claims)))]
-    if len(counts) < len(claims) or (order := score_order(sample.options)) is None:
+    assert isinstance(sample.space, ClassSpace)
+    if len(counts) < len(claims) or (order := score_order(sample.space.options)) is None:
         return None
     axes = group_axes(sample.scores, sample.masses()[:, 0], sample.blocks[:, 0], sample.shape[0])
     tests = [test for count in counts if (test := _Test.of(sample, count, order, axes))]

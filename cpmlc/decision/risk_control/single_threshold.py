@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cpmlc.decision.empirical.class_sample import RAW, ClassSample
+from cpmlc.decision.empirical.classes import RAW, ClassSpace
 from cpmlc.decision.modelling.mixture import Column, Mixture
 from cpmlc.decision.risk_control.planning import Plan, Stage
 
@@ -13,10 +13,10 @@ _RUNGS_A_STAGE = 16
 
 def rung_by_rung(plan: Plan) -> Iterator[Stage]:
     """A plan's sequence with plain thresholds in place of its blends, which cost more."""
-    assert isinstance(plan.sample, ClassSample)
-    ladder = plan.sample.ladder(plan.sample.masses()[:, 0])
+    assert isinstance(plan.sample.space, ClassSpace)
+    ladder = plan.sample.space.ladder(plan.sample, plan.sample.masses()[:, 0])
     assert ladder is not None
-    lower = plan.sample.options.alone[:, 0].argmax()
+    lower = plan.sample.space.options.alone[:, 0].argmax()
     counts = np.bincount(ladder.levels)
     rows_below = np.append(0, np.cumsum(counts))
     stages = iter(plan)

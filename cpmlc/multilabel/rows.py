@@ -1,0 +1,94 @@
+"""The rows of a multi-label problem, checked and brought into one form."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cpmlc import validation
+from cpmlc.decision.cells import LabelledRows
+from cpmlc.decision.choices import chunks
+from cpmlc.errors import InputError
+from cpmlc.validation import (
+    BoolArray,
+    FloatArray,
+    LabelMatrix,
+    are_positions,
+    coded_groups,
+    column_names,
+    dense,
+    distinct_names,
+    label_columns,
+    read_predictions,
+    row_weights,
+    warn_if_reordered,
+)
+
+
+def read_rows(
+    labels: Sequence[str] | None,
+    scores: ArrayLike,
+    y: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> tuple[tuple[str, ...], LabelledRows]:
+    """The labels and the rows. Without ``labels``, the scores must name their columns."""
+    table, matrix = read_scores(scores, labels)
+    if not len(matrix):
+        raise InputError("scores has no rows.")
+    names = distinct_names(labels or table.names or ())
+    truth = None if y is None else label_sets(y, "y", names, len(matrix)).astype(np.intp)
+    warn_if_reordered(scores, y=y, groups=groups, sample_weight=sample_weight)
+    grouping, weights = coded_groups(groups, len(matrix)), row_weights(sample_weight, len(matrix))
+    return names, LabelledRows(matrix, truth, *grouping, weights)
+
+
+def label_table(rows: LabelledRows, chances: FloatArray | BoolArray) -> FloatArray:
+    """The joint probabilities, given the chance that each label of each row is chosen.
+
+    They are measured on the truth if it is known, and else on the scores.
+    """
+    labels = rows.scores.shape[1]
+    table = np.zeros((rows.group_count, labels, 2, 2))
+    for group, part in chunks(len(rows), rows.groups, labels):
+        chosen, holds = chances[part], (rows.scores if rows.truth is None else rows.truth)[part]
+        for option, true in np.ndindex(2, 2):
+            both = (chosen if option else 1.0 - chosen) * (holds if true else 1.0 - holds)
+            table[group, :, option, true] += rows.shares[part] @ both
+    return table.reshape(-1, *table.shape[2:])
+
+
+def absent_and_present(probabilities: FloatArray) -> FloatArray:
+    """Each label's probability as the scores of two classes, along a new last axis."""
+    both = np.empty((*probabilities.shape, 2))
+    both[..., 1] = probabilities
+    np.subtract(1, both[..., 1], out=both[..., 0])
+    return both
+
+
+def names_columns(table: object) -> bool:
+    """Whether a table has names for its columns, other than the numbers that pandas gives."""
+    columns = column_names(table)
+    return columns is not None and not are_positions(columns)
+
+
+def read_scores(scores: ArrayLike, labels: Sequence[str] | None) -> tuple[LabelMatrix, FloatArray]:
+    """The label columns as the caller has them, and as probabilities in the order of the labels."""
+    table = read_predictions(label_columns(scores, "scores", labels), name="scores")
+    if table.kind in ("rankings", "preferences"):
+        raise InputError(f"scores must be probabilities, rows × labels, not {table.kind}.")
+    if labels is None and table.names is None:
+        raise InputError("These scores do not name their labels. Pass labels=[...] to the problem.")
+    if table.has_nan:
+        raise InputError(f"Every label needs a score, but {table.first(np.isnan(table.stored))}.")
+    values = dense(table.values) if labels is None else table.in_order(labels, "scores")
+    matrix = np.ascontiguousarray(values, float)
+    return table, matrix if table.within(0, 1) else matrix.clip(0, 1)
+
+
+def label_sets(sets: object, name: str, labels: Sequence[str], rows: int) -> BoolArray:
+    """A boolean matrix with a row for each score's row, in the order of the labels."""
+    matrix = validation.label_sets(sets, labels, name)[0]
+    if len(matrix) != rows:
+        raise InputError(f"{name} has {len(matrix):,} rows, but the scores have {rows:,}.")
+    return matrix
