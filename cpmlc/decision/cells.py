@@ -1,7 +1,7 @@
 """The population that a problem is solved on, as a finite set of cells."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from cpmlc import validation
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.terms import ClassVocabulary
-from cpmlc.errors import InputError, listing
+from cpmlc.errors import InputError, listing, parameter
 from cpmlc.parallel import is_lazy
-from cpmlc.validation import FloatArray, IntArray, Names
+from cpmlc.validation import FloatArray, IntArray, Names, Priors
 
 if TYPE_CHECKING:
     from cpmlc.decision.densities.discretisation import Discretisation
@@ -35,6 +35,10 @@ class LabelledRows:
         Each row's group, as a position among the names; None without groups.
     weights
         The rows' weights, which sum to one; None where they are equal.
+    clusters
+        Each row's cluster, numbered from 0; None where every row was drawn by itself.
+    priors
+        The stated shares of the classes, which the weights give them.
     """
 
     scores: FloatArray
@@ -42,6 +46,8 @@ class LabelledRows:
     groups: IntArray | None
     group_names: tuple[Hashable, ...] | None
     weights: FloatArray | None
+    clusters: IntArray | None = field(default=None, kw_only=True)
+    priors: tuple[float, ...] | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -61,14 +67,27 @@ class LabelledRows:
         """Each row's share of all rows."""
         return np.full(len(self), 1 / len(self)) if self.weights is None else self.weights
 
+    @cached_property
+    def units(self) -> IntArray:
+        """What each row was drawn with, numbered from 0: its cluster, or else itself."""
+        return np.arange(len(self)) if self.clusters is None else self.clusters
+
+    def shuffled(self, generator: np.random.Generator) -> IntArray:
+        """For each row, the place of its unit in a random order. Every split cuts this order."""
+        return generator.permutation(self.units.max() + 1)[self.units]
+
     def take(self, rows: IntArray) -> Self:
-        """Some of the rows, with the same names of groups."""
+        """Some of the rows, with the same names of groups and the same priors."""
+        weights = None if self.weights is None else self.weights[rows]
+        if self.priors is not None and self.truth is not None:
+            weights = _under_priors(self.priors, self.truth[rows, 0], weights)
         return replace(
             self,
             scores=self.scores[rows],
             truth=None if self.truth is None else self.truth[rows],
             groups=None if self.groups is None else self.groups[rows],
-            weights=None if self.weights is None else self.weights[rows] / self.weights[rows].sum(),
+            weights=None if weights is None else weights / weights.sum(),
+            clusters=None if self.clusters is None else _numbered(self.clusters[rows]),
         )
 
 
@@ -95,6 +114,10 @@ class Cells:
         ``y`` as positions among the classes, once the cells are `arranged`.
     discretisation
         How densities were cut into these cells.
+    clusters
+        Each row's cluster, numbered from 0; None where no two rows share one.
+    priors
+        The stated shares of the classes: a dict by class, once the cells are `arranged`.
     """
 
     masses: np.ndarray
@@ -106,6 +129,8 @@ class Cells:
     weights: np.ndarray | None = None
     truth: np.ndarray | None = None
     discretisation: "Discretisation | None" = None
+    clusters: IntArray | None = field(default=None, kw_only=True)
+    priors: Priors | None = field(default=None, kw_only=True)
 
     @classmethod
     def from_masses(cls, masses: ArrayLike, groups: ArrayLike | None = None) -> "Cells":
@@ -135,6 +160,9 @@ class Cells:
         y: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        priors: Priors | None = None,
+        clusters: ArrayLike | None = None,
     ) -> "Cells":
         """Cells from a classifier's scores, one for each row.
 
@@ -150,13 +178,29 @@ class Cells:
             Each row's group.
         sample_weight
             How much each row counts.
+        priors
+            With ``y``: the shares of the classes where the rule will be used, as a dict by class
+            or a list in class order. Every term is measured under them.
+        clusters
+            With ``y``: an id for each row, such as its patient. Rows of one cluster stay together
+            in every split, and a guarantee counts clusters as the independent draws.
         """
+        for name, given in {"priors": priors, "clusters": clusters}.items():
+            if y is None and given is not None:
+                raise InputError(
+                    parameter(name)
+                    + " is for rows whose truth is known: pass "
+                    + parameter("y")
+                    + "."
+                )
         if is_lazy(scores):
             if y is not None:
                 raise InputError("With y, the rows must be in memory. Compute them, or a sample.")
             return _distributed(scores, groups, sample_weight, scored=True)
         rows = score_rows(scores := validation.framed(scores))
-        validation.warn_if_reordered(scores, y=y, groups=groups, sample_weight=sample_weight)
+        validation.warn_if_reordered(
+            scores, y=y, groups=groups, sample_weight=sample_weight, clusters=clusters
+        )
         weights = validation.row_weights(sample_weight, len(rows))
         codes, names = validation.coded_groups(groups, len(rows))
         shares = 1 / len(rows) if weights is None else weights[:, None]
@@ -168,6 +212,8 @@ class Cells:
             y=None if y is None else validation.per_row(y, len(rows), "y").copy(),
             scores=None if y is None else rows,
             weights=weights,
+            clusters=validation.coded_clusters(clusters, len(rows)),
+            priors=priors,
         )
 
     @classmethod
@@ -246,7 +292,14 @@ class Cells:
             cells = replace(cells, masses=np.take(self.masses, order, axis=1), scores=scores)
         if self.y is None:
             return cells
-        return replace(cells, truth=validation.positions(self.y, Names(classes, "class"), "y"))
+        truth = validation.positions(self.y, Names(classes, "class"), "y")
+        if self.priors is None or cells.scores is None:
+            return replace(cells, truth=truth)
+        priors = validation.class_priors(self.priors, classes)
+        validation.prior_weights(priors, np.bincount(truth, self.weights, len(classes)), classes)
+        weights = _under_priors(priors, truth, self.weights)
+        masses, named = cells.scores * weights[:, None], dict(zip(classes, priors, strict=True))
+        return replace(cells, masses=masses, truth=truth, weights=weights, priors=named)
 
     @property
     def labelled_rows(self) -> LabelledRows:
@@ -254,7 +307,9 @@ class Cells:
         if self.scores is None or self.truth is None:
             raise InputError("These cells have no true classes: pass y to Cells.from_scores.")
         known = (self.truth[:, None], self.groups, self.group_names, self.weights)
-        return LabelledRows(self.scores, *known)
+        classes = self.columns or ()
+        priors = None if self.priors is None else validation.class_priors(self.priors, classes)
+        return LabelledRows(self.scores, *known, clusters=self.clusters, priors=priors)
 
     def vocabulary(self, options: Options) -> ClassVocabulary:
         """The metric language on these arranged cells: on their true classes, if they have any."""
@@ -322,6 +377,19 @@ def score_rows(scores: Any) -> np.ndarray:
             "class. Drop the row, or give it equal scores."
         )
     return validation.normalised(matrix)
+
+
+def _under_priors(
+    priors: Sequence[float], truth: IntArray, weights: FloatArray | None
+) -> FloatArray:
+    """The rows' weights, scaled so that those of each class sum to its prior."""
+    own = np.ones(len(truth)) if weights is None else weights
+    totals = np.bincount(truth, own)[truth]
+    return np.divide(own * np.take(priors, truth), totals, out=np.zeros(len(own)), where=totals > 0)
+
+
+def _numbered(codes: IntArray) -> IntArray:
+    return np.unique(codes, return_inverse=True)[1]
 
 
 def _distributed(table: Any, groups: Any, weights: Any, scored: bool) -> Cells:

@@ -49,7 +49,10 @@ from cpmlc.validation.names import (
 )
 from cpmlc.validation.rows import (
     JOINER,
+    Priors,
+    class_priors,
     coded,
+    coded_clusters,
     coded_groups,
     per_row,
     positions,

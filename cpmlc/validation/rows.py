@@ -1,12 +1,13 @@
 """What comes with each row of scores: its true class, its group and its weight."""
 
 import warnings
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from cpmlc.errors import CpmlcWarning, InputError, listing, parameter
+from cpmlc.errors import CpmlcWarning, InputError, listing, parameter, within
 from cpmlc.validation.arrays import numbers, require_non_negative, shares_of
 from cpmlc.validation.containers import (
     FloatArray,
@@ -22,6 +23,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 JOINER = " & "
+
+Priors: TypeAlias = Mapping[Any, float] | ArrayLike
+"""A share for each class: by name, or in class order."""
+
+# Shares that miss a sum of 1 by more than this were not merely rounded.
+_ROUNDED_PRIORS = 0.02
 
 
 def per_row(values: Any, rows: int, what: str) -> np.ndarray:
@@ -141,8 +148,39 @@ def coded_groups(
     return codes, names
 
 
+def coded_clusters(clusters: object, rows: int) -> IntArray | None:
+    """Each row's cluster, numbered from 0; None where no two rows share one."""
+    if clusters is None:
+        return None
+    ids, codes = np.unique(row_keys(clusters, rows, "clusters"), return_inverse=True)
+    return codes if len(ids) < rows else None
+
+
+def class_priors(priors: Priors, classes: Sequence[Hashable]) -> tuple[float, ...]:
+    """The share of each class, in class order. Counts and percentages serve too."""
+    name = parameter("priors")
+    if hasattr(priors, "items"):
+        names = Names(classes, "class")
+        stated = dict(priors.items())
+        if not only_counts(getattr(priors, "index", None)) or None not in map(names.find, stated):
+            with within("priors"):
+                by_position = {names.index(label): prior for label, prior in stated.items()}
+            if missing := [label for k, label in enumerate(classes) if k not in by_position]:
+                raise InputError(name + f" has no entry for the class {listing(missing)}.")
+            priors = [by_position[position] for position in range(len(classes))]
+    given = numbers(priors, "priors")
+    if given.shape != (len(classes),) or not ((given > 0) & (given < np.inf)).all():
+        raise InputError(
+            name + f" needs a positive share for each of the classes {listing(classes)}, in that "
+            f"order or by name; got {listing(given.ravel().tolist())}."
+        )
+    if given.max() < 1 and abs(given.sum() - 1) > _ROUNDED_PRIORS:
+        raise InputError(name + f" must sum to 1, and these sum to {given.sum():g}.")
+    return tuple((given / given.sum()).tolist())
+
+
 def prior_weights(
-    priors: Sequence[float], shares: FloatArray, classes: Sequence[Hashable]
+    priors: Sequence[float], shares: FloatArray | IntArray, classes: Sequence[Hashable]
 ) -> FloatArray:
     """The factor that brings each class from its share of some rows to its prior."""
     if absent := [name for name, share in zip(classes, shares, strict=True) if not share]:
