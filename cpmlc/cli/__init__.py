@@ -1,4 +1,4 @@
-"""The command line. `commands` declares each command; its work is imported only when it runs."""
+"""The command line. `declarations` has each command's flags, and `commands` its work."""
 
 import gc
 import sys

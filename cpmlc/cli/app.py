@@ -1,43 +1,52 @@
-"""The Typer application, and how a command's result becomes output and an exit status."""
+"""From a command line to its declaration, its module, its report and an exit status."""
 
 import _thread
 import inspect
 import signal
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import is_dataclass
-from typing import Annotated, Any
+from dataclasses import fields, is_dataclass
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from time import monotonic
+from typing import Annotated
 
 import typer
 
 import cpmlc
-from cpmlc.cli.commands import COMMANDS
-from cpmlc.cli.report import Report, failure, in_flags, show
-from cpmlc.errors import CpmlcWarning
+from cpmlc.cli.declarations import COMMANDS
+from cpmlc.cli.options import output_path
+from cpmlc.cli.report import Report, failure, show
+from cpmlc.errors import CpmlcWarning, Message, Parameter
+from cpmlc.files.output import STANDARD_OUTPUT, planned_outputs
 
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
+_JSON = Annotated[bool, typer.Option("--json", help="Print the report as one JSON object.")]
+# The signals that are sent to end a program, and that it can answer. Windows lacks most.
+_ENDING = ("INT", "TERM", "HUP", "QUIT", "BREAK", "ALRM", "XCPU", "USR1", "USR2")
 _SECONDS_TO_UNWIND = 3
-_JSON = inspect.Parameter(
-    "as_json",
-    inspect.Parameter.KEYWORD_ONLY,
-    default=False,
-    annotation=Annotated[bool, typer.Option("--json", help="Print the report as one JSON object.")],
-)
+_BROKEN_PIPE = 141
+
+# The filters of warnings belong to the whole process, so its commands run one at a time.
+_running = threading.RLock()
 
 
 def run(arguments: list[str]) -> int:
     """Run a command line. The status is 0 for done, 1 for the answer no, and 2 for bad input."""
-    reports: list[tuple[Report, bool]] = []
+    printers: list[Callable[[], int]] = []
     app = typer.Typer(
         add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
     )
     app.callback()(_root)
-    for command in COMMANDS:
-        app.command(command.__name__.replace("_", "-"))(_declared(command, reports))
+    # Typer takes milliseconds to build a command, so the others are left out where one is named.
+    for name in COMMANDS.keys() & arguments[:1] or COMMANDS:
+        app.command(name)(_as_function(name, printers.append))
     status, cause = 0, None
     try:
-        with _ending_on_signals():
+        with _running, _ending_on_signals():
             typer.main.get_command(app).main(arguments, prog_name="cpmlc")
     except SystemExit as ending:
         status, cause = int(ending.code or 0), ending.__context__
@@ -45,9 +54,8 @@ def run(arguments: list[str]) -> int:
         raise KeyboardInterrupt
     if status == 2 and "--json" in arguments:
         message = getattr(cause, "format_message", lambda: "The command line is wrong.")()
-        facts = {"status": "error", "error": message}
-        reports.append((Report([], facts, status=2), True))
-    return show(*reports[0]) if reports and status < 128 else status
+        return show(Report([], {"status": "error", "error": message}, status=2), as_json=True)
+    return printers[0]() if printers and status < 128 else status
 
 
 def _version(asked: bool) -> None:
@@ -67,43 +75,95 @@ def _root(
     """
 
 
-def _declared(
-    command: Callable[..., Report], reports: list[tuple[Report, bool]]
-) -> Callable[..., None]:
-    """The command as Typer takes it: with --json, and each dataclass of options spread out."""
-    parameters = inspect.signature(command).parameters.values()
-    groups: dict[str, Any] = {
-        each.name: each.annotation for each in parameters if is_dataclass(each.annotation)
-    }
-    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+def _as_function(name: str, finish: Callable[[Callable[[], int]], None]) -> Callable[..., None]:
+    """A command as Typer takes it. ``finish`` gets a function that prints its report."""
 
-    def call(as_json: bool, **options: Any) -> None:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("ignore")
-            warnings.simplefilter("always", CpmlcWarning)
-            try:
-                for name, group in groups.items():
-                    options[name] = group(**{field: options.pop(field) for field in members[name]})
-                report = command(**options)
-            except Exception as error:
-                report = failure(error)
-        report.warnings += dict.fromkeys(in_flags(str(warning.message)) for warning in caught)
-        reports.append((report, as_json))
+    def call(context: typer.Context, as_json: bool, **values: object) -> None:
+        outputs = {key: values[key] for key in _output_names(COMMANDS[name])}
+        report = _execute(name, values, outputs, partial(_flag, context))
+        finish(partial(show, report, as_json, aside=STANDARD_OUTPUT in outputs.values()))
 
-    spread = [
-        member.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for each in parameters
-        for member in (members[each.name].values() if each.name in groups else [each])
+    parameters = [
+        inspect.Parameter("context", _KEYWORD, annotation=typer.Context),
+        *_parameters(COMMANDS[name]),
+        inspect.Parameter("as_json", _KEYWORD, default=False, annotation=_JSON),
     ]
-    call.__doc__ = command.__doc__
-    call.__annotations__ = {each.name: each.annotation for each in (*spread, _JSON)}
-    vars(call)["__signature__"] = inspect.Signature([*spread, _JSON])
+    call.__doc__ = COMMANDS[name].__doc__
+    call.__annotations__ = {each.name: each.annotation for each in parameters}
+    vars(call)["__signature__"] = inspect.Signature(parameters)
     return call
+
+
+def _execute(
+    name: str,
+    values: Mapping[str, object],
+    outputs: Mapping[str, object],
+    spell: Callable[[Parameter], str],
+) -> Report:
+    """Run a command's module, and turn its errors and warnings into parts of its report."""
+    paths = [path for path in outputs.values() if isinstance(path, Path)]
+    with warnings.catch_warnings(record=True, action="ignore") as caught:
+        warnings.simplefilter("always", CpmlcWarning)
+        try:
+            with planned_outputs(paths):
+                module = import_module(f"cpmlc.cli.commands.{name.replace('-', '_')}")
+                report: Report = module.run(_filled(COMMANDS[name], values))
+        except BrokenPipeError:  # The reader of an output has had enough, as ``head`` does.
+            raise SystemExit(_BROKEN_PIPE) from None
+        except Exception as error:
+            report = failure(error, spell)
+    if report.wrote_outputs:
+        report.lines += [f"Wrote {path}." for path in paths if path != STANDARD_OUTPUT]
+        report.facts |= outputs
+    report.notes = [Message(note).spelled(spell) for note in report.notes]
+    given = (each.message for each in caught if isinstance(each.message, Warning))
+    report.warnings += dict.fromkeys(Message.of(warning).spelled(spell) for warning in given)
+    return report
+
+
+def _parameters(declaration: type) -> Iterator[inspect.Parameter]:
+    """The fields of a command, with each group of options spread out."""
+    for each in inspect.signature(declaration).parameters.values():
+        if isinstance(each.annotation, type) and is_dataclass(each.annotation):
+            yield from _parameters(each.annotation)
+        else:
+            yield each.replace(kind=_KEYWORD)
+
+
+def _output_names(declaration: type) -> list[str]:
+    return [
+        each.name
+        for each in _parameters(declaration)
+        if each.annotation.__metadata__[0].callback is output_path
+    ]
+
+
+def _filled(declaration: type, values: Mapping[str, object]) -> object:
+    """A command, or a group of its options, from the values of all its flags."""
+    return declaration(
+        **{
+            field.name: _filled(field.type, values)
+            if isinstance(field.type, type) and is_dataclass(field.type)
+            else values[field.name]
+            for field in fields(declaration)
+        }
+    )
+
+
+def _flag(context: typer.Context, parameter: Parameter) -> str:
+    """A parameter of the library as the running command's flag, if that has one."""
+    name, value = parameter
+    for option in context.command.params:
+        spellings = option.secondary_opts if value is False else option.opts
+        if option.name == name and spellings and spellings[0].startswith("--"):
+            bare = value is None or value is ... or isinstance(value, bool)
+            return spellings[0] if bare else f"{spellings[0]} {value}"
+    return str(parameter)
 
 
 @contextmanager
 def _ending_on_signals() -> Iterator[None]:
-    """Let Ctrl-C and ``kill`` unwind the run, so that unfinished files are removed.
+    """Let Ctrl-C, ``kill`` and a closed terminal unwind the run, which removes unfinished files.
 
     A library may swallow the exception, or turn it into another while it is imported. So the
     signal is repeated until the run has ended, and then decides the status.
@@ -112,14 +172,21 @@ def _ending_on_signals() -> Iterator[None]:
         yield
         return
     repeats: list[threading.Timer] = []
+    deaf_until = 0.0
 
     def end(number: int, frame: object) -> None:
+        nonlocal deaf_until
+        if monotonic() < deaf_until:  # A hang-up comes twice, and must not cut the unwinding short.
+            return
+        deaf_until = monotonic() + _SECONDS_TO_UNWIND / 2
         repeats.append(threading.Timer(_SECONDS_TO_UNWIND, _thread.interrupt_main, [number]))
         repeats[-1].start()
         raise SystemExit(128 + number)
 
-    heeded = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
-    earlier = {number: signal.signal(number, end) for number in heeded}
+    # What nohup ignores, or a program around this one handles, is left to them.
+    unclaimed = (signal.SIG_DFL, signal.default_int_handler)
+    numbers = filter(None, (getattr(signal, f"SIG{name}", None) for name in _ENDING))
+    earlier = {n: signal.signal(n, end) for n in numbers if signal.getsignal(n) in unclaimed}
     try:
         yield
     finally:

@@ -6,26 +6,30 @@ them in blocks. Every task can run again, so a lost worker costs only time.
 
 import pickle
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from cpmlc.cli.scored import Rows, Scored
 from cpmlc.errors import InputError
 from cpmlc.files.tables.binary import ParquetTable, Piece
-from cpmlc.files.tables.joins import blocks_with
+from cpmlc.files.tables.joins import JoinedTable, blocks_with
 from cpmlc.files.tables.labelled import Block, LabelTable
 
 if TYPE_CHECKING:
-    from cpmlc.cli.scored import Rows, Scored
+    from distributed import Client, Future
+
+Answer = TypeVar("Answer")
+Joined = Sequence[JoinedTable | None]
 
 _SECONDS_TO_CONNECT = 10
 _TASKS_PER_THREAD = 2
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[Any]:
+def connected(address: str | None) -> "Iterator[Client | None]":
     """A client of the cluster, which is Dask's default meanwhile; None without an address."""
     if address is None:
         yield None
@@ -47,24 +51,23 @@ def connected(address: str | None) -> Iterator[Any]:
 
 
 def answers_on(
-    client: Any, work: Callable[..., Any], source: LabelTable, companions: Sequence[Any]
-) -> Iterator[tuple[Any, float]]:
+    client: "Client", work: Callable[..., Answer], source: LabelTable, joined: Joined
+) -> Generator[tuple[Answer, float], None, None]:
     """The answer of ``work`` for each block in order, with the share done."""
-    if pieces := _pieces(source, companions):
+    jobs: Iterator[tuple[Callable[..., object], tuple[object, ...], float]]
+    if pieces := _pieces(source, joined):
         ends = [piece.start + piece.rows for piece in pieces]
-        jobs: Any = (
-            (_on_piece, (source, piece, companions), end / ends[-1])
+        jobs = (
+            (_on_piece, (source, piece, joined), end / ends[-1])
             for piece, end in zip(pieces, ends, strict=True)
         )
     else:
-        jobs = (
-            (_on_block, call, call[0].rows.progress) for call in blocks_with(source, companions)
-        )
+        jobs = ((_on_block, call, call[0].rows.progress) for call in blocks_with(source, joined))
     shared = client.submit(pickle.loads, pickle.dumps(work), pure=False)
     most = _TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
-    running: deque[tuple[Any, float]] = deque()
+    running: deque[tuple[Future, float]] = deque()
 
-    def finished(keep: int) -> Iterator[tuple[Any, float]]:
+    def finished(keep: int) -> Iterator[tuple[Answer, float]]:
         while len(running) > keep:
             future, done = running.popleft()
             answers, notes = future.result()
@@ -79,7 +82,7 @@ def answers_on(
     yield from finished(0)
 
 
-def lazy_rows(scored: "Scored") -> "Rows":
+def lazy_rows(scored: Scored) -> Rows:
     """The rows of a table as Dask arrays."""
     import dask
     import dask.array as da
@@ -94,15 +97,17 @@ def lazy_rows(scored: "Scored") -> "Rows":
             parts = zip((task[field] for task in tasks), shapes, strict=True)
             return da.concatenate([da.from_delayed(*part, dtype=like.dtype) for part in parts])
 
-        fields: Any = [like if like is None else lazy(at, like) for at, like in enumerate(example)]
+        fields: list[Any] = [
+            like if like is None else lazy(at, like) for at, like in enumerate(example)
+        ]
         return type(example)(*fields)
     rows = scored.whole()[1]
     return rows._replace(scores=da.from_array(rows.scores, ("auto", -1)))
 
 
-def _pieces(source: LabelTable, companions: Sequence[Any]) -> list[Piece]:
+def _pieces(source: LabelTable, joined: Joined) -> list[Piece]:
     """What the workers can read by themselves; nothing, unless each line is a whole row."""
-    alone = source.shape == "wide" and not any(companions)
+    alone = source.shape == "wide" and not any(joined)
     return source.table.pieces if alone and isinstance(source.table, ParquetTable) else []
 
 
@@ -112,13 +117,13 @@ def _blocks(source: LabelTable, piece: Piece) -> Iterator[Block]:
         yield source.block(chunk, int(chunk.lines[0]) - 1)
 
 
-def _on_block(work: Callable[..., Any], arguments: bytes) -> tuple[list[Any], list[str]]:
+def _on_block(work: Callable[..., Answer], arguments: bytes) -> tuple[list[Answer], list[str]]:
     """The answers, and the notes of the worker's copy of the table."""
     block, *others = pickle.loads(arguments)
     return [work(block, *others)], block.source.table.notes
 
 
-def _on_piece(work: Callable[..., Any], arguments: bytes) -> tuple[list[Any], list[str]]:
+def _on_piece(work: Callable[..., Answer], arguments: bytes) -> tuple[list[Answer], list[str]]:
     source, piece, absent = pickle.loads(arguments)
     return [work(block, *absent) for block in _blocks(source, piece)], source.table.notes
 

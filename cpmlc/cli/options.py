@@ -1,28 +1,40 @@
-"""The options that several commands share. A command takes a whole group as one argument."""
+"""The options that several commands share, and the groups that a command takes as one field.
+
+The fields of `SolveOptions`, `RepairOptions` and `MiningOptions` go to the library by their names,
+so a new parameter there needs only a new field here.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from cpmlc.files.output import STANDARD_OUTPUT
 
-def option(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
+
+def option(panel: str, help: str, *names: str, metavar: str | None = None) -> object:
     """An option that ``--help`` lists under the heading ``panel``."""
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
 
 
-def argument(help: str, metavar: str) -> Any:
+def argument(help: str, metavar: str) -> object:
     """A positional argument."""
     return typer.Argument(help=help, metavar=metavar, show_default=False)
 
 
-def output_option(help: str) -> Any:
-    """The option ``-o``."""
-    return typer.Option("--output", "-o", help=help, metavar="FILE")
+def output_file(help: str, *names: str, metavar: str = "FILE") -> object:
+    """An option that names a file to write, by default ``-o``. That can then be no input."""
+    names = names or ("--output", "-o")
+    return typer.Option(*names, help=help, metavar=f"{metavar}|-", callback=output_path)
 
 
-Names = list[str] | None
+def output_path(given: Path | None) -> Path | None:
+    """An output's name, where ``-`` is standard output."""
+    return STANDARD_OUTPUT if str(given) == "-" else given
+
+
+NameList = list[str] | None
 
 _TABLE, _RULES, _REPAIR, _CASES = "Reading tables", "Rules", "Repair", "Rows"
 
@@ -35,7 +47,12 @@ Scheduler = Annotated[
     str | None,
     typer.Option(help="Work on the Dask cluster at this address.", metavar="ADDRESS"),
 ]
-Jobs = Annotated[int | None, typer.Option(help="Threads; by default one per core.", metavar="N")]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", help="Threads; by default one per core.", metavar="N")
+]
+AddDerived = Annotated[
+    bool, typer.Option("--add-derived", help="Give a wide output a column for each derived label.")
+]
 
 
 @dataclass(frozen=True)
@@ -43,7 +60,7 @@ class TableOptions:
     """How to read a table, where its content leaves that open."""
 
     labels: Annotated[
-        Names,
+        NameList,
         option(
             _TABLE,
             "The label columns, or names for columns that have none: a,b,c or a file of names.",
@@ -51,7 +68,7 @@ class TableOptions:
         ),
     ] = None
     columns: Annotated[
-        Names,
+        NameList,
         option(
             _TABLE,
             "The columns to read: those of values; LABEL,SCORE if long; the one with the lists.",
@@ -59,10 +76,10 @@ class TableOptions:
         ),
     ] = None
     ignore: Annotated[
-        Names, option(_TABLE, "Columns that are no labels, and pass through.", metavar="NAMES")
+        NameList, option(_TABLE, "Columns that are no labels, and pass through.", metavar="NAMES")
     ] = None
     ids: Annotated[
-        Names, option(_TABLE, "The columns that identify a row.", "--id", metavar="NAMES")
+        NameList, option(_TABLE, "The columns that identify a row.", "--id", metavar="NAMES")
     ] = None
     shape: Annotated[
         Literal["wide", "long", "lists"] | None, option(_TABLE, "By default the content tells.")
@@ -92,11 +109,11 @@ class RuleOptions:
         ),
     ] = None
     rule_labels: Annotated[
-        Names,
+        NameList,
         option(_RULES, "Names for the numbers in DIMACS and PiShield files.", metavar="NAMES"),
     ] = None
     relations: Annotated[
-        Names, option(_RULES, "What to follow in a hierarchy: is_a,part_of.", metavar="NAMES")
+        NameList, option(_RULES, "What to follow in a hierarchy: is_a,part_of.", metavar="NAMES")
     ] = None
     exclusive_siblings: Annotated[
         bool, option(_RULES, "At most one child of each parent is on.", "--exclusive-siblings")
@@ -109,7 +126,7 @@ class RuleOptions:
     ] = False
 
 
-def _per_row(help: str, *names: str) -> Any:
+def _per_row(help: str, *names: str) -> object:
     return option(
         _CASES, f"{help}: a column, a file, or FILE:COLUMN.", *names, metavar="COLUMN|FILE"
     )
@@ -124,13 +141,30 @@ class CaseOptions:
     sample_weight: Annotated[str | None, _per_row("How much each row counts")] = None
 
 
-def _per_label(help: str) -> Any:
+@dataclass(frozen=True)
+class SolveOptions:
+    """The arguments of ``solve`` that `DecisionProblem` and `MultilabelProblem` share."""
+
+    confidence: Annotated[
+        float | None,
+        typer.Option(
+            help="With --truth: how surely the constraints hold on new rows.", metavar="0.95"
+        ),
+    ] = None
+    randomize: Annotated[bool, typer.Option(help="Whether the rule may make random draws.")] = True
+    random_state: Annotated[
+        int,
+        typer.Option("--seed", help="With --truth: seeds the splits of rows.", metavar="N", min=0),
+    ] = 0
+
+
+def _per_label(help: str) -> object:
     return option(_REPAIR, f"{help}: a number, LABEL=NUMBER,... or a file.", metavar="VALUES")
 
 
 @dataclass(frozen=True)
 class RepairOptions:
-    """What a repair costs, and how it is found."""
+    """The arguments of `repair`: what a change costs, and how the cheapest is found."""
 
     objective: Annotated[
         Literal["likelihood", "flips", "nls", "ps"] | None,
@@ -139,12 +173,14 @@ class RepairOptions:
     solver: Annotated[
         Literal["auto", "cpsat", "bfs"], option(_REPAIR, "All are exact; auto is the fastest.")
     ] = "auto"
-    threshold: Annotated[Names, _per_label("A label starts on above this, by default 0.5")] = None
-    weights: Annotated[Names, _per_label("The weight of changing a label")] = None
-    weights_on: Annotated[Names, _per_label("The weight of turning a label on")] = None
-    weights_off: Annotated[Names, _per_label("The weight of turning a label off")] = None
+    threshold: Annotated[NameList, _per_label("A label starts on above this, by default 0.5")] = (
+        None
+    )
+    weights: Annotated[NameList, _per_label("The weight of changing a label")] = None
+    weights_on: Annotated[NameList, _per_label("The weight of turning a label on")] = None
+    weights_off: Annotated[NameList, _per_label("The weight of turning a label off")] = None
     fixed: Annotated[
-        Names,
+        NameList,
         option(
             _REPAIR,
             "What must not change: labels, or a table with 1 in each fixed cell.",
@@ -157,7 +193,33 @@ class RepairOptions:
     node_limit: Annotated[
         int | None, option(_REPAIR, "The most states that bfs visits for a row.", metavar="N")
     ] = None
-    seed: Annotated[int, option(_REPAIR, "Seeds the choice among tied rankings.", metavar="N")] = 0
+    random_state: Annotated[
+        int, option(_REPAIR, "Seeds the choice among tied rankings.", "--seed", metavar="N")
+    ] = 0
     missing: Missing = None
     logits: Logits = False
-    jobs: Jobs = None
+    n_jobs: Jobs = None
+
+
+@dataclass(frozen=True)
+class MiningOptions:
+    """The arguments of `mine`."""
+
+    min_support: Annotated[
+        float, typer.Option(help="The least share of rows with body and head.", metavar="SHARE")
+    ] = 0.1
+    min_confidence: Annotated[
+        float,
+        typer.Option(help="The least share of the body's rows with the head.", metavar="SHARE"),
+    ] = 0.95
+    max_body: Annotated[int | None, typer.Option(help="The most items in a body.", metavar="N")] = (
+        None
+    )
+    negations: Annotated[bool, typer.Option(help="Whether 'not label' is an item.")] = True
+    minimal: Annotated[
+        bool, typer.Option("--minimal/--all", help="Whether to keep only the minimal rules.")
+    ] = True
+    drop_weakest: Annotated[
+        bool,
+        typer.Option("--drop-weakest", help="Drop the weakest rules that force a label's value."),
+    ] = False

@@ -7,26 +7,15 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TextIO
 
-from cpmlc.errors import CpmlcError, InfeasibleError, NoRuleFoundError
+from cpmlc.errors import CpmlcError, InfeasibleError, Message, NoRuleFoundError, Parameter
 from cpmlc.reporting import json_ready
 
+# The most rows or rules that a report lists.
+MOST_LISTED = 10
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-# The library's messages name Python arguments. Each pattern has what a command line says instead.
-_FLAGS = {
-    r"\w+=(?:True|False) \((--[\w-]+)\)": r"\1",
-    r"\b(groups|labels|xml|logits)=(?:True|\[\.\.\.\])?(?=[ .,;])": r"--\1",
-    r"\b(solver|missing)='(\w+)'": r"--\1 \2",
-    r"\b(min|max|time|node)_(support|confidence|body|limit)\b=?": r"--\1-\2",
-    r"^(confidence|tolerance|threshold|weights)(?= (?:must|are|cannot|needs|has|refines))": r"--\1",
-    r"^n_jobs\b": "--jobs",
-    r"^random_state\b": "--seed",
-    r"^sample_weight\b": "--sample-weight",
-    r", or None(?=; got)": "",
-    r"ask for derived labels": "add --derive",
-    r"ask for minimal rules only": "drop --all",
-}
 
 
 @dataclass
@@ -43,26 +32,30 @@ class Report:
         How the input was understood. Both forms of the report have them.
     warnings, error
         Text for standard error.
+    wrote_outputs
+        False where the command ended before it wrote the files that it was asked for.
     """
 
     lines: list[str]
-    facts: dict[str, Any]
+    facts: dict[str, object]
     status: int = 0
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
+    wrote_outputs: bool = True
 
 
-def failure(error: Exception) -> Report:
-    """The report for an exception."""
-    message = in_flags(str(error))
-    facts: dict[str, Any]
-    if isinstance(error, InfeasibleError):
-        facts = {"conflict": error.conflict, "attainable": error.attainable, "message": message}
-        return Report([message], {"status": "infeasible"} | facts, status=1)
-    if isinstance(error, NoRuleFoundError):
-        facts = {"reason": error.reason, "rows_needed": error.rows_needed, "message": message}
-        return Report([message], {"status": "no rule", "attainable": error.attainable} | facts, 1)
+def failure(error: Exception, spell: Callable[[Parameter], str]) -> Report:
+    """The report for an exception. ``spell`` gives the flag for a parameter that it names."""
+    message = Message.of(error).spelled(spell)
+    if isinstance(error, InfeasibleError | NoRuleFoundError):
+        facts: dict[str, object] = {"attainable": error.attainable, "message": message}
+        if isinstance(error, InfeasibleError):
+            facts = {"status": "infeasible", "conflict": error.conflict} | facts
+        else:
+            facts |= {"reason": error.reason, "rows_needed": error.rows_needed}
+            facts = {"status": "no rule"} | facts
+        return Report([message], facts, 1, wrote_outputs=False)
     if isinstance(error, MemoryError):
         message = "There is not enough memory for this input."
     elif isinstance(error, OSError) and error.filename and error.strerror:
@@ -74,18 +67,11 @@ def failure(error: Exception) -> Report:
             f"This is a fault of cpmlc: {type(error).__name__}: {error}\n"
             "Set CPMLC_TRACEBACK=1 to see where it happened."
         )
-    return Report([], {"status": "error", "error": message}, status=2, error=message)
+    return Report([], {"status": "error", "error": message}, 2, error=message, wrote_outputs=False)
 
 
-def in_flags(message: str) -> str:
-    """A message of the library, with options in place of Python arguments."""
-    for pattern, flag in _FLAGS.items():
-        message = re.sub(pattern, flag, message)
-    return message
-
-
-def show(report: Report, as_json: bool) -> int:
-    """Print a report, and return its exit status."""
+def show(report: Report, as_json: bool, aside: bool = False) -> int:
+    """Print a report, and return its exit status. ``aside`` leaves standard output to the data."""
     for warning in report.warnings:
         _print(f"Warning: {warning}", sys.stderr)
     if report.error:
@@ -95,11 +81,12 @@ def show(report: Report, as_json: bool) -> int:
         text = json.dumps(json_ready(facts), indent=2)
     else:
         text = "\n".join([*report.lines, *(f"Note: {note}" for note in report.notes)])
+    stream = sys.stderr if aside else sys.stdout
     try:
-        _print(text, sys.stdout)
+        _print(text, stream)
     except OSError as error:
         # Python would fail again on what is left in the buffer when it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         if not isinstance(error, BrokenPipeError):
             _print(f"Error: the report cannot be written: {error.strerror}.", sys.stderr)
             return 2
@@ -121,7 +108,7 @@ def progress(title: str) -> Iterator[Callable[[float], None]]:
         yield lambda share: bar.update(task, completed=share, total=1)
 
 
-def _print(text: str, stream: Any) -> None:
+def _print(text: str, stream: TextIO) -> None:
     """Users' names may hold what would steer a terminal, or what its encoding lacks."""
     if text:
         text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from cpmlc.cli.commands import COMMANDS
+from cpmlc.cli.declarations import COMMANDS
 
 REPAIR = [sys.executable, "-m", "cpmlc", "repair", "--rules", "r.rules", "-o", "out.csv"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
@@ -34,9 +34,9 @@ def test_help_loads_nothing_slow():
     assert (run.returncode, run.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.__name__)
+@pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_help_and_json(cli, command):
-    run = cli(command.__name__.replace("_", "-"), "--help")
+    run = cli(command, "--help")
     assert (run.status, "json" in run.out) == (0, True)
 
 
@@ -49,7 +49,7 @@ def test_bad_usage_is_status_2_and_one_object(cli):
 
 def test_a_fault_of_ours_shows_no_traceback(cli, monkeypatch):
     monkeypatch.delenv("CPMLC_TRACEBACK")
-    monkeypatch.setattr("cpmlc.cli.check.run", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("cpmlc.cli.commands.check.run", lambda *arguments: 1 / 0)
     run = cli("check")
     assert (run.status, run.out) == (2, "")
     assert run.err.startswith("Error: This is a fault of cpmlc: ZeroDivisionError")

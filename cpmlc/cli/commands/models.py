@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import cpmlc
+from cpmlc.cli.declarations import Models
 from cpmlc.cli.report import Report
 from cpmlc.errors import InputError, suggestion
 from cpmlc.files.output import whole_file
@@ -17,19 +18,21 @@ def ready_files() -> dict[str, str]:
     return {path.name: path.read_text("utf-8") for path in sorted(folder.glob("[!._]*.*"))}
 
 
-def run(names: list[str], copy: Path | None) -> Report:
+def run(command: Models) -> Report:
     """List, print or copy the ready files."""
-    files = ready_files()
+    names, copy, files = command.names or [], command.copy, ready_files()
     chosen = {name: files[name] for name in _found(names, files)}
-    facts = {"models": {name: _description(name, text) for name, text in chosen.items()}}
-    if copy is not None:
+    descriptions = {name: _description(name, text) for name, text in chosen.items()}
+    facts: dict[str, object] = {"models": descriptions}
+    printing = str(copy) == "-"
+    if copy is not None and not printing:
         write_files(copy, chosen)
         written = [copy / name for name in chosen]
         return Report([f"Wrote {path}." for path in written], facts | {"written": written})
-    if names:
+    if names or printing:
         return Report([text.rstrip() for text in chosen.values()], facts | {"texts": chosen})
     width = max(map(len, chosen))
-    lines = [f"{name:<{width}}  {about}" for name, about in facts["models"].items()]
+    lines = [f"{name:<{width}}  {about}" for name, about in descriptions.items()]
     return Report([*lines, "", "To copy them out: cpmlc models --copy FOLDER"], facts)
 
 

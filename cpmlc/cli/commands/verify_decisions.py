@@ -1,20 +1,23 @@
 """``cpmlc verify --model``."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cpmlc.cli.decide import DECISION, written
+from cpmlc.cli.commands.decide import DECISION, load_rule, written
+from cpmlc.cli.commands.solve import open_multilabel
+from cpmlc.cli.declarations import Verify
 from cpmlc.cli.inputs import notes_of, open_column, open_column_each
-from cpmlc.cli.problems import is_rule, load_rule, open_multilabel
+from cpmlc.cli.options import RepairOptions, RuleOptions
 from cpmlc.cli.report import Report, progress
 from cpmlc.cli.scored import Location, ScoreFile, label_sets_at
+from cpmlc.decision import serialization
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.model_file import read_model
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.rule import DecisionRule
+from cpmlc.decision.solution import Verdict
 from cpmlc.errors import InputError
 from cpmlc.files.tables.columns import Choices
 from cpmlc.files.tables.joins import JoinedColumn, JoinedTable
@@ -23,17 +26,29 @@ from cpmlc.files.tables.labelled import Block, LabelTable
 _HEADINGS = (DECISION, "prediction", "predicted", "pred", "y_pred", "option")
 
 
-def run(path: Path, scores: ScoreFile, candidate: Path, derive: bool) -> Report:
-    """Judge decisions, a distribution or a saved rule by a model."""
+def judge(command: Verify, path: Path) -> Report:
+    """Judge decisions, a distribution or a saved rule by the model at ``path``."""
+    candidate, derive, logits = (
+        command.candidate,
+        command.rule_options.derive,
+        command.options.logits,
+    )
+    usable = RuleOptions(derive=derive), RepairOptions(logits=logits)
+    unused = command.output or command.report or command.scheduler
+    if unused or (command.rule_options, command.options) != usable:
+        raise InputError(
+            "--model takes no --rules, --output, --report, --scheduler or options of repair."
+        )
     model, place = read_model(path), Location.of(str(candidate))
-    if place.file is None and place.column is not None:
-        scores = replace(scores, aside=[place.column])
-    decisions: Any = load_rule(candidate) if is_rule(candidate) else None
+    aside = [place.column] if place.file is None and place.column is not None else []
+    scores = ScoreFile(command.scores, command.cases, command.reading, logits, aside)
+    saved = candidate.suffix.lower() == ".json" and serialization.kind_of(candidate) is not None
+    decisions: Any = load_rule(candidate) if saved else None
     if decisions is not None and isinstance(decisions, DecisionRule) == model.multilabel:
         kinds = ["classes", "label sets"][:: 1 if model.multilabel else -1]
         raise InputError(f"{candidate} decides on {kinds[0]}, and {path} on {kinds[1]}.")
     notes: list[str] = []
-    verdict: Any
+    verdict: Verdict
     if model.multilabel:
         joint, scored = open_multilabel(model, scores, derive)
         block, rows = scored.whole()

@@ -3,15 +3,15 @@
 import io
 import shlex
 from contextlib import chdir, redirect_stdout
-from pathlib import Path
 
 import pandas as pd
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 
-from cpmlc.cli import main
-from cpmlc.cli.models import ready_files, write_files
+from cpmlc.cli import app
+from cpmlc.cli.commands.models import ready_files, write_files
+from cpmlc.cli.declarations import Demo
 from cpmlc.cli.report import Report, progress
 
 _DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
@@ -39,16 +39,17 @@ _STEPS = {
 }
 
 
-def run(folder: Path) -> Report:
+def run(command: Demo) -> Report:
     """Write the inputs into a folder, and run each step there."""
+    folder = command.folder
     ready = {name: ready_files()[name] for name in ("gaussians_reject.toml", "digits.rules")}
     with progress("Training on scikit-learn's digits"):
         write_files(folder, ready | {"digits.toml": _MODEL} | _score_files())
     lines, statuses = [], {}
-    for title, command in _STEPS.items():
+    for title, line in _STEPS.items():
         with chdir(folder), redirect_stdout(io.StringIO()) as printed:
-            statuses[command] = main(shlex.split(command))
-        lines += [f"# {title}", f"$ cpmlc {command}", printed.getvalue()]
+            statuses[line] = app.run(shlex.split(line))
+        lines += [f"# {title}", f"$ cpmlc {line}", printed.getvalue()]
     lines.append(f"All of these files are in {folder}.")
     return Report(lines, {"folder": folder, "statuses": statuses}, max(statuses.values()))
 

@@ -1,15 +1,16 @@
-"""Turn the options of a repair into the arguments of `cpmlc.repair`, for any block of a table."""
+"""From the options of ``repair`` and ``verify`` to the arguments of `repair` for each block."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from cpmlc.cli.inputs import Ruled, names_in, open_sets
+from cpmlc.cli.declarations import Repair, Verify
+from cpmlc.cli.inputs import Ruled, Values, names_in, open_ruled, open_sets
 from cpmlc.cli.options import RepairOptions
 from cpmlc.cli.ranked import RANKED, ranked_answers
 from cpmlc.errors import InputError, suggestion
@@ -19,18 +20,24 @@ from cpmlc.files.tables.joins import JoinedTable, rearranged
 from cpmlc.files.tables.labelled import Block
 from cpmlc.files.tables.readers import open_table, read_label_values
 from cpmlc.repairing.result import RepairResult
-from cpmlc.validation import Names
+from cpmlc.validation import Matrix, Names
+
+PerLabel = float | dict[str, float]
 
 
 @dataclass(frozen=True)
-class Controls:
-    """The arguments that are the same for every block, and the labels of a table of fixed cells."""
+class RepairJob:
+    """A table with its rules, and the arguments that are the same for all its blocks.
+
+    ``fixed_labels`` are the columns of the table of fixed cells, if there is one.
+    """
 
     ruled: Ruled
+    objective: str
     arguments: dict[str, Any]
-    fixed_labels: Sequence[str]
+    fixed_labels: Sequence[str] = ()
 
-    def for_block(self, fixed: Any) -> dict[str, Any]:
+    def arguments_with(self, fixed: Matrix | None) -> dict[str, Any]:
         """All arguments but the predictions, given the block's rows of the fixed cells."""
         if fixed is None:
             return self.arguments
@@ -38,51 +45,38 @@ class Controls:
         return self.arguments | {"fixed": mask}
 
 
-def read_controls(ruled: Ruled, options: RepairOptions) -> tuple[Controls, JoinedTable | None]:
-    """The controls, and the table of fixed cells if there is one."""
+def open_repair(command: Repair | Verify) -> tuple[RepairJob, JoinedTable | None]:
+    """The job that a command states, and its table of fixed cells if there is one."""
+    options = command.options
+    values: Values = "numbers" if options.logits else "probabilities"
+    ruled = open_ruled(command.scores, command.reading, command.rule_options, values)
     source, known = ruled.source, _known(ruled)
     if options.logits and source.shape in RANKED:
         raise InputError(f"--logits is for scores, and {source.table.name} holds {source.shape}.")
-    weights = None
-    if options.weights or options.weights_on or options.weights_off:
-        both = _per_label(options.weights, "--weights", 1.0, ruled)
-        weights = [
-            _for_each(_per_label(options.weights_on, "--weights-on", both, ruled), known),
-            _for_each(_per_label(options.weights_off, "--weights-off", both, ruled), known),
-        ]
-    arguments = {
+    objective = _objective(ruled, options)
+    arguments = asdict(options) | {
         "rules": ruled.rules,
         "labels": ruled.labels,
         "derive": ruled.derive,
-        "objective": _objective(ruled, options),
-        "solver": options.solver,
+        "objective": objective,
         "threshold": _per_label(options.threshold, "--threshold", 0.5, ruled),
-        "weights": weights,
-        "time_limit": options.time_limit,
-        "node_limit": options.node_limit,
-        "n_jobs": options.jobs,
+        "weights": _weights(ruled, options),
         "missing": options.missing or ("free" if source.unlisted == "free" else None),
-        "logits": options.logits,
-        "random_state": options.seed,
+        "fixed": None,
     }
+    del arguments["weights_on"], arguments["weights_off"]
     if options.fixed and len(options.fixed) == 1 and _is_file(options.fixed[0], known):
         fixed = JoinedTable(open_sets(Path(options.fixed[0]), source, ruled.rules), source)
         if fixed.source.shape in RANKED:
             raise InputError(f"--fixed needs a table of 0 and 1; this holds {fixed.source.shape}.")
         for label in fixed.source.labels:
             _label(label, "--fixed", known)
-        return Controls(ruled, arguments, fixed.source.labels), fixed
+        return RepairJob(ruled, objective, arguments, fixed.source.labels), fixed
     if options.fixed:
         columns = known_labels(ruled.labels, ruled.rules.aliases)
         names = [_label(name, "--fixed", columns) for name in names_in(options.fixed)]
         arguments["fixed"] = np.isin(ruled.labels, names)
-    return Controls(ruled, arguments, ()), None
-
-
-def files_in(options: RepairOptions) -> list[str]:
-    """The values of the options that may name files."""
-    given = (options.threshold, options.weights, options.weights_on, options.weights_off)
-    return [value for values in (*given, options.fixed) for value in values or () if _exists(value)]
+    return RepairJob(ruled, objective, arguments), None
 
 
 def repaired_table(block: Block, result: RepairResult, add_derived: bool = False) -> pa.Table:
@@ -116,7 +110,18 @@ def _has_decimals(ruled: Ruled) -> bool:
     return ruled.source.unlisted != "zero" and (floats or "." in "".join(head.words(column)))
 
 
-def _per_label(given: list[str] | None, flag: str, default: Any, ruled: Ruled) -> Any:
+def _weights(ruled: Ruled, options: RepairOptions) -> list[dict[str, float]] | None:
+    """The weights of turning each label on, and of turning it off."""
+    if not (options.weights or options.weights_on or options.weights_off):
+        return None
+    both, known = _per_label(options.weights, "--weights", 1.0, ruled), _known(ruled)
+    return [
+        _for_each(_per_label(options.weights_on, "--weights-on", both, ruled), known),
+        _for_each(_per_label(options.weights_off, "--weights-off", both, ruled), known),
+    ]
+
+
+def _per_label(given: list[str] | None, flag: str, default: PerLabel, ruled: Ruled) -> PerLabel:
     """One number for all labels, or a number for each by name."""
     if not given:
         return default
@@ -154,7 +159,7 @@ def _known(ruled: Ruled) -> Names:
     return known_labels(ruled.rules.bind(ruled.labels, ruled.derive).labels, ruled.rules.aliases)
 
 
-def _for_each(values: Any, known: Names) -> dict[str, float]:
+def _for_each(values: PerLabel, known: Names) -> dict[str, float]:
     return values if isinstance(values, dict) else dict.fromkeys(known.texts, values)
 
 

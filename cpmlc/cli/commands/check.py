@@ -1,28 +1,37 @@
 """``cpmlc check``."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array, vstack
 
+from cpmlc.cli.declarations import Check
 from cpmlc.cli.inputs import Ruled, names_in, open_ruled, read_rules
-from cpmlc.cli.options import RuleOptions, TableOptions
 from cpmlc.cli.ranked import RANKED
-from cpmlc.cli.report import Report, progress
-from cpmlc.cli.rows import SHOWN, Place, described, place_schema, table_facts, table_line
-from cpmlc.cli.streaming import each_block, keep_apart, optional
+from cpmlc.cli.report import MOST_LISTED, Report, progress
+from cpmlc.cli.streaming import (
+    BlockResult,
+    Place,
+    Totals,
+    described,
+    place_schema,
+    stream,
+    table_report,
+    to_file,
+)
 from cpmlc.errors import InputError, listing
 from cpmlc.files.tables.joins import rearranged
 from cpmlc.files.tables.labelled import Block
 from cpmlc.files.tables.writers import write_table
 from cpmlc.logic.checking import check_rules
+from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet
 from cpmlc.repairing.annotations import LabelReport, check_labels
+from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.wording import counted
 from cpmlc.validation import dense, is_sparse
 
@@ -31,94 +40,66 @@ _DENSE_CELLS = 4_000_000
 _FAULT_COLUMNS = {"rules": pa.string(), "turn_on": pa.string(), "turn_off": pa.string()}
 
 
-class Checked(NamedTuple):
-    """What came of one block. ``by_rule`` counts rows by the position of the rule."""
-
-    sums: Counter[str]
-    by_rule: Counter[int]
-    faults: list[Place]
-    table: pa.Table | None
-
-
-def run(
-    path: Path | None,
-    options: RuleOptions,
-    reading: TableOptions,
-    output: Path | None,
-    report: Path | None,
-    redundancy: bool | None,
-    missing: str | None,
-    scheduler: str | None,
-) -> Report:
+def run(command: Check) -> Report:
     """Check the rules, and the table if there is one."""
-    if path is None:
-        if output or report:
+    if command.table is None:
+        if command.output or command.report:
             raise InputError("--output and --report need a table of labels.")
-        labels = names_in(reading.labels) or None
-        return _rule_report(read_rules(options, reading), labels, redundancy is not False)
-    keep_apart([output, report], [path, *(options.rules or ())])
-    ruled = open_ruled(path, reading, options, "sets")
-    if ruled.source.shape in RANKED and output:
-        raise InputError(f"{path} holds {ruled.source.shape}; cpmlc repair writes their fix.")
+        rules = read_rules(command.rule_options, command.reading)
+        labels = names_in(command.reading.labels) or None
+        return _rule_report(rules, labels, command.redundancy is not False)
+    ruled = open_ruled(command.table, command.reading, command.rule_options, "sets")
+    source = ruled.source
+    if source.shape in RANKED and command.output:
+        raise InputError(f"{command.table} holds {source.shape}; cpmlc repair writes their fix.")
     bound = ruled.rules.bind(ruled.labels, ruled.derive)
-    about_rules = _rule_report(ruled.rules, bound.labels, bool(redundancy))
+    about_rules = _rule_report(ruled.rules, bound.labels, bool(command.redundancy))
     if about_rules.status:
         return about_rules
-    work = partial(check_block, ruled, missing, bool(output), bool(report))
-    sums: Counter[str] = Counter()
-    by_rule: Counter[int] = Counter()
-    faults: list[Place] = []
-    schema = place_schema(ruled.source, _FAULT_COLUMNS)
-    with (
-        optional(output, ruled.source.writing) as write,
-        optional(report, write_table) as list_faults,
-        each_block("Checking", work, ruled.source, scheduler=scheduler) as blocks,
-    ):
-        for block in blocks:
-            write(block.table)
-            list_faults(pa.Table.from_pylist(list(map(_as_text, block.faults)), schema))
-            sums.update(block.sums)
-            by_rule.update(block.by_rule)
-            faults = [*faults, *block.faults][:SHOWN]
-    broken = [(ruled.rules[position], count) for position, count in by_rule.most_common()]
-    counts: Counter[str] = Counter()
-    for rule, count in broken:
-        counts.setdefault(rule.name, count)
-    lines = [table_line(ruled, sums["rows"]), *about_rules.lines, *_summary(sums, broken, faults)]
-    lines += [f"Wrote {file}." for file in (output, report) if file]
-    facts = {**sums, "by_rule": counts, "first_rows": faults, "output": output, "report": report}
-    facts |= about_rules.facts | table_facts(ruled)
-    return Report(
-        lines, facts, int(sums["invalid"] > 0), ruled.notes + _unknown_note(ruled, missing)
+    totals = stream(
+        "Checking",
+        partial(_check_block, command, ruled),
+        source,
+        sinks=[
+            to_file(command.output, source.writing),
+            to_file(command.report, write_table),
+        ],
+        scheduler=command.scheduler,
     )
+    totals.notes += _unknown_note(ruled, command.missing)
+    broken = [(ruled.rules[position], count) for position, count in totals.counts.most_common()]
+    by_rule: dict[str, int] = {}
+    for rule, count in broken:
+        by_rule.setdefault(rule.name, count)
+    lines = [*about_rules.lines, *_summary(totals, broken)]
+    facts = {"by_rule": by_rule, "first_rows": totals.listed, **about_rules.facts}
+    return table_report(ruled, totals, lines, facts, int(totals.sums["invalid"] > 0))
 
 
-def check_block(
-    ruled: Ruled, missing: str | None, writes: bool, lists_all: bool, block: Block
-) -> Checked:
-    """Check one block."""
-    sums, by_rule = Counter(rows=0, invalid=0, broken=0, fix_changes=0), Counter[int]()
+def _check_block(command: Check, ruled: Ruled, block: Block) -> BlockResult:
+    """Check one block. Its counts are of rows, by the position of the rule that they break."""
+    sums, by_rule = Counter(invalid=0, broken=0, fix_changes=0), Counter[int]()
     faults: list[Place] = []
-    fixes = []
-    for values, labels in _pieces(ruled, block, missing):
+    fixes, first = [], 0
+    for values, labels in _slices(ruled, block, command.missing):
         found = check_labels(values, ruled.rules, labels, ruled.derive)
         invalid = np.flatnonzero(~found.valid)
-        for row in invalid.tolist() if lists_all else invalid[:SHOWN].tolist():
-            faults.append(block.place(sums["rows"] + row) | _fault(found, values, row))
+        for row in (invalid if command.report else invalid[:MOST_LISTED]).tolist():
+            faults.append(block.place(first + row) | _fault(found, values, row))
         cost = int(found.fix.total_cost) if invalid.size else 0
-        broken = int(found.broken.sum())
-        sums.update(rows=len(found), invalid=invalid.size, broken=broken, fix_changes=cost)
+        sums.update(invalid=invalid.size, broken=int(found.broken.sum()), fix_changes=cost)
         by_rule.update(found.violations.indices.tolist())
-        if writes:
+        first += len(found)
+        if command.output:
             fixes.append(found.fix)
-    table = None
-    if writes:
-        sets = vstack([csr_array(fix.sets) for fix in fixes], "csr")
-        table = _fixed_table(block, sets, fixes[0].labels, missing)
-    return Checked(sums, by_rule, faults, table)
+    pieces = [
+        command.output and _fixed_table(block, fixes, command.missing),
+        command.report and _fault_table(block, faults),
+    ]
+    return BlockResult(len(block), pieces, sums, by_rule, faults[:MOST_LISTED])
 
 
-def _pieces(ruled: Ruled, block: Block, missing: str | None) -> Iterator[tuple[Any, Any]]:
+def _slices(ruled: Ruled, block: Block, missing: str | None) -> Iterator[tuple[Any, Sequence[str]]]:
     """The block's values with their labels, such that NaN alone is unknown."""
     values, labels = ruled.values(block), ruled.labels
     if not isinstance(values, np.ndarray) and not is_sparse(values):
@@ -135,17 +116,17 @@ def _pieces(ruled: Ruled, block: Block, missing: str | None) -> Iterator[tuple[A
         yield values, labels
 
 
-def _fixed_table(block: Block, sets: Any, labels: tuple[str, ...], missing: str | None) -> pa.Table:
+def _fixed_table(block: Block, fixes: list[RepairResult], missing: str | None) -> pa.Table:
     """The block with its fix. A blank cell stays blank."""
-    source = block.source
+    source, sets = block.source, vstack([csr_array(fix.sets) for fix in fixes], "csr")
     if source.unlisted:
-        return source.answered(block, sets, labels)
+        return source.answered(block, sets, fixes[0].labels)
     fixed = sets[:, : len(source.labels)].toarray()
     blank = np.isnan(block.values) & (missing != "zero")
     return source.answered(block, np.ma.masked_array(fixed, blank), source.labels)
 
 
-def _fault(found: LabelReport, values: Any, row: int) -> Place:
+def _fault(found: LabelReport, values: np.ndarray | csr_array, row: int) -> Place:
     """The rules that a row breaks, and the known labels that its fix changes."""
     fix = found.fix
     before, after = (dense(sets[[row]])[0, : values.shape[1]] for sets in (fix.start, fix.sets))
@@ -157,18 +138,19 @@ def _fault(found: LabelReport, values: Any, row: int) -> Place:
     }
 
 
-def _as_text(fault: Place) -> Place:
-    return fault | {name: "; ".join(fault[name]) for name in _FAULT_COLUMNS}
+def _fault_table(block: Block, faults: list[Place]) -> pa.Table:
+    lines = [fault | {name: "; ".join(fault[name]) for name in _FAULT_COLUMNS} for fault in faults]
+    return pa.Table.from_pylist(lines, place_schema(block.source, _FAULT_COLUMNS))
 
 
-def _rule_report(rules: RuleSet, labels: Any, redundancy: bool) -> Report:
+def _rule_report(rules: RuleSet, labels: Sequence[str] | None, redundancy: bool) -> Report:
     with progress("Checking the rules"):
         found = check_rules(rules, labels, redundancy)
 
-    def names(reason: Any) -> list[str]:
+    def names(reason: Iterable[Rule]) -> list[str]:
         return [rule.name for rule in reason]
 
-    facts = {
+    facts: dict[str, object] = {
         "rules": len(rules),
         "satisfiable": found.satisfiable,
         "conflict": names(found.conflict),
@@ -177,14 +159,16 @@ def _rule_report(rules: RuleSet, labels: Any, redundancy: bool) -> Report:
     }
     if redundancy:
         facts["redundant"] = {rule.name: names(reason) for rule, reason in found.redundant}
-    return Report([str(found)], facts, int(not found.satisfiable), list(rules.notes))
+    status = int(not found.satisfiable)
+    return Report([str(found)], facts, status, list(rules.notes), wrote_outputs=False)
 
 
-def _summary(sums: Counter[str], broken: list[Any], faults: list[Place]) -> list[str]:
-    lines = [f"Rows that break a rule: {sums['broken']:,} of {sums['rows']:,}."]
-    lines += [f"  {count:>7,}  {rule.cited}" for rule, count in broken[:SHOWN]]
-    if len(broken) > SHOWN:
-        lines.append(f"  and {counted(len(broken) - SHOWN, 'more rule')}")
+def _summary(totals: Totals, broken: list[tuple[Rule, int]]) -> list[str]:
+    sums, faults = totals.sums, totals.listed
+    lines = [f"Rows that break a rule: {sums['broken']:,} of {totals.rows:,}."]
+    lines += [f"  {count:>7,}  {rule.cited}" for rule, count in broken[:MOST_LISTED]]
+    if len(broken) > MOST_LISTED:
+        lines.append(f"  and {counted(len(broken) - MOST_LISTED, 'more rule')}")
     if stuck := sums["invalid"] - sums["broken"]:
         lines.append(f"Other rows that no values of the unknown labels make valid: {stuck:,}.")
     if faults:

@@ -1,0 +1,101 @@
+"""``cpmlc solve``."""
+
+from contextlib import nullcontext
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from cpmlc.cli.cluster import connected, lazy_rows
+from cpmlc.cli.declarations import Solve
+from cpmlc.cli.options import CaseOptions, TableOptions
+from cpmlc.cli.report import Report, progress
+from cpmlc.cli.scored import Scored, ScoreFile
+from cpmlc.decision.cells import Cells
+from cpmlc.decision.model_file import Model, read_model
+from cpmlc.decision.solution import Solution
+from cpmlc.errors import InputError, listing, within
+from cpmlc.files.output import STANDARD_OUTPUT, whole_file
+from cpmlc.logic.rules import RuleSet
+
+if TYPE_CHECKING:
+    from cpmlc.multilabel.problem import MultilabelProblem
+
+_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+
+
+def run(command: Solve) -> Report:
+    """Solve a model file, and write its rule and its picture."""
+    model, plot = read_model(command.model), command.plot
+    _check_usage(command, model)
+    # The picture's file is opened first and closed last, so that a failure leaves neither file.
+    with nullcontext() if plot is None else whole_file(plot, "wb") as picture:
+        with connected(command.scheduler), progress("Solving"):
+            solution, notes = _solved(command, model)
+        if plot and picture:
+            from cpmlc.plots import plot_solution
+
+            figure, kind = plot_solution(solution).figure, plot.suffix[1:].lower() or "png"
+            figure.figure.savefig(picture, format=kind, dpi=150, bbox_inches="tight")
+        if command.output:
+            (solution.rule if model.multilabel else solution).save(command.output)
+    return Report([str(solution)], solution.to_dict(), notes=notes)
+
+
+def open_multilabel(
+    model: Model, scores: ScoreFile, derive: bool
+) -> "tuple[MultilabelProblem, Scored]":
+    """The problem of a model that names rule files, over the labels of a table."""
+    from cpmlc.multilabel.problem import MultilabelProblem
+
+    rules = RuleSet.read(*model.rules, labels=model.labels) if model.rules else RuleSet()
+    scored = scores.of_labels(rules, model.labels)
+    with within(str(model.path)):
+        labels = scored.read.names
+        return MultilabelProblem(rules, labels=labels, derive=derive, **model.arguments), scored
+
+
+def _solved(command: Solve, model: Model) -> tuple[Solution, list[str]]:
+    """The solution, and the notes on how the files were understood."""
+    options = asdict(command.options)
+    if command.scores is None:
+        cells, tolerance = model.cells(command.resolution), command.tolerance
+        if (command.resolution, tolerance) == (None, None):
+            tolerance = model.tolerance
+        elif cells.discretisation is None:
+            raise InputError("--resolution and --tolerance are for densities, not for masses.")
+        return model.problem().solve(cells, command.solver, tolerance=tolerance, **options), []
+    scores = ScoreFile(command.scores, command.cases, command.reading, command.logits)
+    if model.multilabel:
+        joint, scored = open_multilabel(model, scores, command.derive)
+        return joint.solve(*scored.whole()[1], **options), [*joint.rules.notes, *scored.notes]
+    problem = model.problem()
+    scored = scores.of_classes(problem.classes)
+    cells = Cells.from_scores(*(lazy_rows(scored) if command.scheduler else scored.whole()[1]))
+    return problem.solve(cells, command.solver, **options), scored.notes
+
+
+def _check_usage(command: Solve, model: Model) -> None:
+    labelled, plot = command.cases.truth is not None, command.plot
+    if command.scores is None:
+        if command.logits or (command.cases, command.reading) != (CaseOptions(), TableOptions()):
+            raise InputError(
+                "The options for rows and tables, such as --truth, need a file of scores."
+            )
+        if not model.has_cells:
+            raise InputError(
+                f"{model.path} states no densities, so name a file of scores after it."
+            )
+    elif (command.resolution, command.tolerance) != (None, None):
+        raise InputError("--resolution and --tolerance are for densities, not for scores.")
+    if command.options.confidence is not None and not labelled:
+        raise InputError("--confidence needs rows whose truth is known: give SCORES and --truth.")
+    if command.derive and not model.multilabel:
+        raise InputError(f"--derive is for label rules, and {model.path} names none.")
+    if model.multilabel and command.solver == "lp":
+        raise InputError("A model with label rules is solved by decomposition; drop --solver.")
+    if command.scheduler and (command.scores is None or labelled or model.multilabel):
+        raise InputError(
+            "A cluster solves on the scores of classes alone. Densities, --truth and label rules "
+            "are solved on one machine: drop --scheduler."
+        )
+    if plot and plot != STANDARD_OUTPUT and plot.suffix.lower() not in _PICTURES:
+        raise InputError(f"--plot: {plot} must end in one of {listing(_PICTURES)}.")
