@@ -13,7 +13,7 @@ import pyarrow as pa
 from cpmlc.cli.options import RuleOptions, TableOptions
 from cpmlc.cli.ranked import RANKED, read_ranked
 from cpmlc.cli.report import progress
-from cpmlc.errors import InputError, listing, suggestion
+from cpmlc.errors import InputError, Message, listing, suggestion
 from cpmlc.files.tables.headings import known_labels
 from cpmlc.files.tables.joins import rearranged
 from cpmlc.files.tables.labelled import Block, LabelTable, Request
@@ -85,7 +85,7 @@ def open_ruled(
         try:
             rules.bind(labels, options.derive)
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise InputError(f"{path}: " + Message.of(error)) from None
     return Ruled(source, rules, tuple(labels or rules.labels), options.derive)
 
 

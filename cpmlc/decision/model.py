@@ -16,7 +16,7 @@ from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.solvers.generation import Guide, Hint
 from cpmlc.decision.solvers.linear import LinearProgramme
 from cpmlc.decision.solvers.scaled_highs import ScaledHighs
-from cpmlc.errors import InfeasibleError, InputError, LimitError, SolverError
+from cpmlc.errors import InfeasibleError, InputError, LimitError, SolverError, parameter
 
 MAX_LP_ENTRIES = 50_000_000
 
@@ -29,7 +29,9 @@ class WholeLp:
         if count * options * classes > MAX_LP_ENTRIES:
             raise LimitError(
                 f"The whole LP allows cells × options × classes of at most {MAX_LP_ENTRIES:,}, and "
-                f"this is {count * options * classes:,}. solver='auto' has the same optimum."
+                f"this is {count * options * classes:,}. "
+                + parameter("solver", "auto")
+                + " has the same optimum."
             )
         self.shares = cp.Variable((count, options), nonneg=True, name="shares")
         self.partition = cp.sum(self.shares, axis=1) == 1

@@ -14,7 +14,7 @@ from cpmlc.decision.modelling.terms import ClassVocabulary, cost_matrix
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solution import Solution, Verdict
 from cpmlc.decision.verify import audit
-from cpmlc.errors import InputError, listing, suggestion
+from cpmlc.errors import InputError, listing, parameter, suggestion
 from cpmlc.reporting import Page, Reported, Table
 from cpmlc.validation import Seed, numbers, seed
 
@@ -197,7 +197,9 @@ class DecisionProblem(Reported):
         cells = self._arranged(cells)
         if tolerance is not None:
             if cells.discretisation is None:
-                raise InputError("tolerance refines densities, so it needs Cells.from_densities.")
+                raise InputError(
+                    parameter("tolerance") + " refines densities, so it needs Cells.from_densities."
+                )
             cells = trusted.refine(goals, self.options, cells, tolerance)
         if cells.y is not None:
             from cpmlc.decision import fitting
@@ -213,7 +215,8 @@ class DecisionProblem(Reported):
             )
         if confidence is not None:
             raise InputError(
-                "confidence needs the true classes of some rows: pass y to Cells.from_scores."
+                parameter("confidence")
+                + " needs the true classes of some rows: pass y to Cells.from_scores."
             )
         return trusted.solve(goals, self.options, cells, solver, randomize)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.errors import InputError, LimitError
+from cpmlc.errors import InputError, LimitError, Message, parameter
 from cpmlc.logic.rule import MAX_RULES
 
 # A step counts the rows of one body, or compares it with a few known ones.
@@ -39,10 +39,13 @@ class Settings:
         for name in ("min_support", "min_confidence"):
             if not (isinstance(share := getattr(self, name), Real) and 0 <= float(share) <= 1):
                 raise InputError(
-                    f"{name} must be a fraction from 0 to 1, such as 0.6 for 60%; got {share!r}."
+                    parameter(name)
+                    + f" must be a fraction from 0 to 1, such as 0.6 for 60%; got {share!r}."
                 )
         if not ((most := self.max_body) is None or (isinstance(most, Integral) and most >= 1)):
-            raise InputError(f"max_body must be a whole number from 1, or None; got {most!r}.")
+            raise InputError(
+                parameter("max_body") + f" must be a whole number from 1; got {most!r}."
+            )
 
 
 class Association(NamedTuple):
@@ -190,16 +193,16 @@ class _Search:
 
     def _explosion(self, excess: str, length: int) -> LimitError:
         remedies = {
-            f"set max_body={min(length - 1, 2)} (--max-body)": length > 1,
-            "ask for minimal rules only": length > 1 and not self.minimal,
-            "raise min_support or min_confidence": True,
-            "leave out negated items with negations=False (--no-negations)": True,
+            "set " + parameter("max_body", min(length - 1, 2)): length > 1,
+            "set " + parameter("minimal", True): length > 1 and not self.minimal,
+            "raise " + parameter("min_support") + " or " + parameter("min_confidence"): True,
+            "leave out negated items with " + parameter("negations", False): True,
         }
         return LimitError(
             f"Mining would {excess}, which is the limit; it stopped at bodies of length {length}. "
             "Rare labels are off together in very many ways, and each of them is a body. You can "
-            f"{', '.join(remedy for remedy, helps in remedies.items() if helps)}, "
-            "or mine fewer labels."
+            + Message(", ").join(remedy for remedy, helps in remedies.items() if helps)
+            + ", or mine fewer labels."
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.errors import InputError, suggestion
+from cpmlc.errors import InputError, parameter, suggestion
 from cpmlc.logic.encoding import Encoding, encode
 from cpmlc.logic.evaluation import Evaluator
 from cpmlc.logic.formula import labels_in
@@ -85,10 +85,11 @@ def _unknown_label(
 ) -> InputError:
     rule = next(rule for rule in rules if name in labels_in(rule.formula))
     place = f" ({rule.source})" if rule.source else ""
-    remedy = "" if opening else " If it has no scores on purpose, ask for derived labels."
+    derive = " If it has no scores on purpose, add " + parameter("derive", True) + "."
+    remedy = "" if opening else derive
     if name == rule.name and rule.file is None and Path(name).suffix[1:].isalpha():
         remedy = " If it is a file of rules, use RuleSet.read."
     return InputError(
         f"{opening}The rule {rule.name[:80]!r}{place} names {name!r}, which is not a column."
-        f"{suggestion(name, columns)}{remedy}"
+        f"{suggestion(name, columns)}" + remedy
     )

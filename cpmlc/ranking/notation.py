@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from string import ascii_uppercase
 from typing import Any
 
-from cpmlc.errors import InputError, listing, suggestion
+from cpmlc.errors import InputError, listing, parameter, suggestion
 from cpmlc.syntax import Tokens, quoted
 from cpmlc.validation import label_names
 
@@ -47,7 +47,11 @@ def read(
     """The order and the split of each text, and the names, sorted if none were given."""
     if names is None:
         if not texts:
-            raise InputError("There is no ranking to take the labels from; give labels=.")
+            raise InputError(
+                "There is no ranking to take the labels from; give "
+                + parameter("labels", ...)
+                + "."
+            )
         names = sorted(set(_pieces(texts[0], 0, None)[0]), key=_natural)
     index = {name: position for position, name in enumerate(names)}
     letters = all(len(name) == 1 for name in names)

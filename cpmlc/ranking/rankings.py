@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cpmlc.errors import InputError, suggestion
+from cpmlc.errors import InputError, parameter, suggestion
 from cpmlc.ranking import notation
 from cpmlc.ranking.notation import given_names
 from cpmlc.ranking.tables import RANKING, ranking_column
@@ -222,7 +222,8 @@ def _in_order(threshold: Any, labels: tuple[Any, ...] | None) -> Any:
     known = list(map(str, labels))
     if unknown := sorted(given.keys() - set(known)):
         raise InputError(
-            f"threshold names the unknown label {unknown[0]!r}.{suggestion(unknown[0], known)}"
+            parameter("threshold")
+            + f" names the unknown label {unknown[0]!r}.{suggestion(unknown[0], known)}"
         )
     return [given.get(name, 0.5) for name in known]
 
@@ -230,7 +231,7 @@ def _in_order(threshold: Any, labels: tuple[Any, ...] | None) -> Any:
 def _one_or_each(cuts: NDArray[Any], count: int) -> NDArray[Any]:
     if cuts.shape not in ((), (count,)):
         raise InputError(
-            f"threshold must be one number, or one for each of the {count} labels; "
+            parameter("threshold") + f" must be one number, or one for each of the {count} labels; "
             f"got the shape {cuts.shape}."
         )
     return cuts

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.errors import InputError, suggestion
+from cpmlc.errors import InputError, parameter, suggestion
 from cpmlc.logic.binding import BoundRules
 from cpmlc.validation import (
     Kind,
@@ -76,7 +76,8 @@ def weights(given: Any, table: LabelMatrix, bound: BoundRules) -> list[NDArray[n
     for values in pair:
         if (wrong := ~((values >= 0) & (values <= MAX_WEIGHT))).any():
             raise InputError(
-                f"weights must be finite and not negative; got {values[wrong][0]:g}. "
+                parameter("weights")
+                + f" must be finite and not negative; got {values[wrong][0]:g}. "
                 "To forbid a change, use fixed."
             )
     return pair

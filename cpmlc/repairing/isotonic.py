@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from cpmlc.errors import CpmlcWarning, InputError
+from cpmlc.errors import CpmlcWarning, InputError, parameter
 from cpmlc.kernels import kernel
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.formula import labels_in
@@ -156,7 +156,9 @@ def _check_range(table: LabelMatrix, zeros_unlisted: bool) -> None:
     if zeros_unlisted and (wrong := table.stored < 0).any():
         raise InputError(
             f"Labels without a score count as zero, so no score may be negative, but "
-            f"{table.first(wrong)}. Pass missing='free' if those labels are unknown."
+            f"{table.first(wrong)}. Pass "
+            + parameter("missing", "free")
+            + " if those labels are unknown."
         )
 
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cpmlc.errors import InputError, listing, suggestion
+from cpmlc.errors import InputError, listing, parameter, suggestion
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
@@ -17,7 +17,8 @@ def one_of(choices: Sequence[str], given: object, name: str) -> str:
     if not isinstance(given, str) or given not in choices:
         near = suggestion(given, choices)
         raise InputError(
-            f"{name} must be one of {listing(map(repr, choices))}; got {given!r}."
+            parameter(name)
+            + f" must be one of {listing(map(repr, choices))}; got {given!r}."
             + (near if "Did you mean" in near else "")
         )
     return given
@@ -28,14 +29,14 @@ def seconds(given: object) -> float | None:
     if given is None or (isinstance(given, Real) and given == np.inf):
         return None
     if not isinstance(given, Real) or not float(given) >= 0:
-        raise InputError(f"time_limit must be the seconds to allow, or None; got {given!r}.")
+        raise InputError(parameter("time_limit") + f" must be the seconds to allow; got {given!r}.")
     return float(given)
 
 
 def count(given: object, name: str) -> int:
     """A whole number of at least 1."""
     if not isinstance(given, Integral) or given < 1:
-        raise InputError(f"{name} must be a whole number of at least 1; got {given!r}.")
+        raise InputError(parameter(name) + f" must be a whole number of at least 1; got {given!r}.")
     return int(given)
 
 
@@ -55,5 +56,7 @@ def seed(given: object) -> int:
     if isinstance(given, np.random.Generator | np.random.RandomState):
         return int.from_bytes(given.bytes(4))
     if not isinstance(given, Integral) or int(given) < 0:
-        raise InputError(f"random_state must be a whole number from 0 up, or None; got {given!r}.")
+        raise InputError(
+            parameter("random_state") + f" must be a whole number from 0 up; got {given!r}."
+        )
     return int(given)

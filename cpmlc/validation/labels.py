@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from cpmlc.errors import InputError, LimitError, suggestion
+from cpmlc.errors import InputError, LimitError, parameter, suggestion
 from cpmlc.validation.arrays import ROUNDING_NOISE, complete_matrix, real_array
 from cpmlc.validation.containers import (
     BoolArray,
@@ -137,17 +137,22 @@ def read_predictions(
     """Read scores, label sets, rankings or preferences, and check their range."""
     predictions = read_table(given, name, labels)
     if logits and predictions.stored.dtype == bool:
-        raise InputError(f"logits=True needs scores, but the predictions are {predictions.kind}.")
+        raise InputError(
+            parameter("logits", True)
+            + f" needs scores, but the predictions are {predictions.kind}."
+        )
     if logits:
         return replace(predictions, kind="probabilities", values=_floats(predictions.values))
     if predictions.kind != "probabilities":
-        advice = " If these are logits, pass logits=True."
+        advice = " If these are logits, pass " + parameter("logits", True) + "."
         return _as_sets(predictions, "Whole-number predictions", advice)
     if not predictions.within(-ROUNDING_NOISE, 1 + ROUNDING_NOISE):
         wrong = np.abs(predictions.stored - 0.5) > 0.5 + ROUNDING_NOISE
         raise InputError(
             f"Probabilities must lie between 0 and 1, but {predictions.first(wrong)}. If the "
-            "scores are logits, pass logits=True; if that column is no label, leave it out."
+            "scores are logits, pass "
+            + parameter("logits", True)
+            + "; if that column is no label, leave it out."
         )
     return predictions
 
@@ -279,7 +284,9 @@ def _as_numbers(frame: "pd.DataFrame", name: str) -> "pd.DataFrame":
         if held not in _NUMBER_TYPES:
             raise InputError(
                 f"The column {heading!r} of {name} holds {held} values, not numbers. If it is no "
-                "label, make it the index, or choose the label columns with labels=."
+                "label, make it the index, or choose the label columns with "
+                + parameter("labels", ...)
+                + "."
             )
         typed.isetitem(place, column.astype(object).astype(_NUMBER_TYPES[held]))
     return typed

@@ -256,15 +256,16 @@ def test_what_is_faulty_or_ambiguous_is_refused_by_place(cli, text, message):
 
 @pytest.mark.parametrize("text", ["dog,cat,animal\n.9,.1,.4\n", "1,dog,.9\n", "y\ndog|cat\n"])
 def test_the_work_on_a_block_can_be_sent_to_another_process(cli, monkeypatch, text):
-    from cpmlc.cli import repair, streaming
+    from cpmlc.cli import streaming
+    from cpmlc.cli.commands import repair
 
-    def each_block(title, work, *tables, **options):
+    def stream(title, work, *tables, **options):
         def remote(*arguments):
             function, arguments = pickle.loads(pickle.dumps((work, arguments)))
             return pickle.loads(pickle.dumps(function(*arguments)))
 
-        return streaming.each_block(title, remote, *tables, **options)
+        return streaming.stream(title, remote, *tables, **options)
 
     local = repaired(cli, "s.csv", text, "--report", "why.txt")
-    monkeypatch.setattr(repair, "each_block", each_block)
+    monkeypatch.setattr(repair, "stream", stream)
     assert repaired(cli, "s.csv", text, "--report", "why.txt") == local

@@ -14,7 +14,7 @@ from cpmlc.decision.densities.base import MAX_GRID_DIMENSION, Continuous, inner_
 from cpmlc.decision.densities.classes import ClassDensities, as_box
 from cpmlc.decision.densities.gaussian import Gaussians, decorrelated
 from cpmlc.decision.densities.univariate import Discrete
-from cpmlc.errors import InfeasibleError, InputError, LimitError
+from cpmlc.errors import InfeasibleError, InputError, LimitError, parameter
 
 MAX_MASSES = 100_000_000
 MAX_QUASI_RANDOM_CELLS = 2**20
@@ -138,7 +138,8 @@ def discretise(
     """Check the arguments of ``Cells.from_densities``, and choose the cells."""
     if resolution is not None and (not isinstance(resolution, Integral) or resolution < 2):
         raise InputError(
-            f"resolution counts cells per axis: a whole number of at least 2, not {resolution!r}."
+            parameter("resolution")
+            + f" counts cells per axis: a whole number of at least 2, not {resolution!r}."
         )
     known = ClassDensities.build(densities, priors, bounds)
     dimension = known.dimension
@@ -204,7 +205,8 @@ def refined(cells: "Discretisation", optimum_on: OptimumOn, tolerance: float) ->
     """The first of ever finer discretisations whose estimated error is within a tolerance."""
     if not isinstance(tolerance, Real) or not MIN_TOLERANCE <= tolerance < inf:
         raise InputError(
-            f"tolerance must be a number of at least {MIN_TOLERANCE:g}, not {tolerance!r}."
+            parameter("tolerance")
+            + f" must be a number of at least {MIN_TOLERANCE:g}, not {tolerance!r}."
         )
     while True:
         try:

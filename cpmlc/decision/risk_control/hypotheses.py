@@ -11,7 +11,7 @@ from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.evaluation.estimands import Estimand, require_room
 from cpmlc.decision.evaluation.rates import Observations, Sampling
 from cpmlc.decision.modelling.problem_data import Constraint, ProblemData, Row
-from cpmlc.errors import InputError
+from cpmlc.errors import InputError, parameter
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,8 @@ def claims_of(sample: Sample) -> list[Claim]:
     """What must be proved of a rule. Refuses a problem that no test can decide."""
     if sample.weights is not None:
         raise InputError(
-            "confidence cannot be combined with unequal sample weights: its tests count rows "
+            parameter("confidence")
+            + " cannot be combined with unequal sample weights: its tests count rows "
             "that were drawn alike. Drop the weights, or the confidence."
         )
     constraints = sample.programme.constraints
@@ -57,7 +58,8 @@ def claims_of(sample: Sample) -> list[Claim]:
         for row in constraint.rows:
             if row.lower == row.upper:
                 raise InputError(
-                    f"confidence cannot be combined with the equality '{constraint.name}': no "
+                    parameter("confidence")
+                    + f" cannot be combined with the equality '{constraint.name}': no "
                     "number of rows proves that a rate is exactly some value. Allow some slack, "
                     "as in 'abs(x - y) <= 0.02'."
                 )
@@ -65,7 +67,8 @@ def claims_of(sample: Sample) -> list[Claim]:
                 estimand := Estimand.of(row.quantity, Sampling(sample.shape, sample.layout))
             ) is None:
                 raise InputError(
-                    f"confidence has no test for '{constraint.name}', which multiplies or divides "
+                    parameter("confidence")
+                    + f" has no test for '{constraint.name}', which multiplies or divides "
                     "rates and then goes on. Write it as a sum of rates, each times a number, or "
                     "as one such sum over another."
                 )

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cpmlc.errors import InputError, LimitError, listing, suggestion
+from cpmlc.errors import InputError, LimitError, listing, parameter, suggestion
 from cpmlc.files.datasets.arff import Arff, Attribute
 from cpmlc.files.rules.declared import parse_clus, parse_mulan_xml
 from cpmlc.files.text import FilePath, read_text
@@ -56,7 +56,11 @@ def choose_labels(
         return _by_count(arff, path, int(count[1]), f"-C {count[1]} in the relation's name")
     raise InputError(
         f"{path}: nothing says which attributes are labels. Put Mulan's XML file beside it under "
-        "the same name, or give it as xml=; or give labels=, as names or as a count (6 for the "
+        "the same name, or give it as "
+        + parameter("xml", ...)
+        + "; or give "
+        + parameter("labels", ...)
+        + ", as names or as a count (6 for the "
         "first six, -6 for the last six)."
     )
 

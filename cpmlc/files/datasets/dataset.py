@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cpmlc.errors import InputError, LimitError, listing
+from cpmlc.errors import InputError, LimitError, listing, parameter
 from cpmlc.files.datasets.arff import Arff, read_arff
 from cpmlc.files.datasets.arff_labels import choose_labels, dense_labels
 from cpmlc.files.datasets.libsvm import read_libsvm
@@ -197,7 +197,11 @@ def _from_libsvm(path: FilePath, labels: list[str] | int | None, n_features: int
     stated = len(labels) if isinstance(labels, list) else labels
     count = _room(path, "labels", stated, sets.shape[1], MAX_LIBSVM_LABELS)
     if not count and sets.shape[0]:
-        raise InputError(f"{path}: no row has a label. Give their names or count as labels=.")
+        raise InputError(
+            f"{path}: no row has a label. Give their names or count as "
+            + parameter("labels", ...)
+            + "."
+        )
     rows = sets.shape[0]
     shifted = features.data, features.indices - first, features.indptr
     sets.resize((rows, count))
