@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from cpmlc.errors import InputError
+from cpmlc.errors import InputError, parameter
 
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
@@ -31,7 +31,9 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None:
         return cores or 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}.")
+        raise InputError(
+            parameter("n_jobs") + f" must be a whole number other than 0; got {n_jobs!r}."
+        )
     return n_jobs if n_jobs > 0 else max((cores or 1) + 1 + n_jobs, 1)
 
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from functools import partial
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from time import monotonic
 from typing import Annotated
@@ -54,7 +55,9 @@ def run(arguments: list[str]) -> int:
         raise KeyboardInterrupt
     if status == 2 and "--json" in arguments:
         message = getattr(cause, "format_message", lambda: "The command line is wrong.")()
-        return show(Report([], {"status": "error", "error": message}, status=2), as_json=True)
+        piped = not {("-o", "-"), ("--output", "-")}.isdisjoint(pairwise(arguments))
+        report = Report([], {"status": "error", "error": message}, status=2)
+        return show(report, as_json=True, aside=piped)
     return printers[0]() if printers and status < 128 else status
 
 

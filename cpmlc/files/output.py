@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from cpmlc.errors import InputError
+from cpmlc.errors import CpmlcError, InputError
 
 STANDARD_OUTPUT = Path("/dev/stdout")
 # An output that is a folder gets this one file.
@@ -52,7 +52,8 @@ def refuse_if_output(path: str | os.PathLike[str]) -> None:
     """Refuse to read a file that one of the `planned_outputs` would replace."""
     exists = os.path.isfile(path)  # noqa: PTH113 (never raises)
     if exists and (output := _planned.get({}).get(_identity(Path(path)))):
-        raise InputError(_loss(output, "an input"))
+        # Readers that try one format after another take an InputError for the wrong format.
+        raise CpmlcError(_loss(output, "an input"))
 
 
 def _identity(path: Path) -> Hashable | None:

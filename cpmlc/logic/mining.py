@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.errors import CpmlcWarning, LimitError, listing
+from cpmlc.errors import CpmlcWarning, LimitError, Message, listing, parameter
 from cpmlc.logic.associations import Association, Settings, associations, distinct_rows
 from cpmlc.logic.formula import And, Formula, Implies, Label, Not
 from cpmlc.logic.prover import prover_for
@@ -88,8 +88,14 @@ def mine(
             found = _covered(found, [general[at] for at in kept])
             notes = _dropping_notes(rules, kept)
         elif notes := _faults(rules):
-            advice = "Raise min_confidence, or set drop_weakest=True (--drop-weakest)."
-            warnings.warn("\n".join([*notes, advice]), CpmlcWarning, stacklevel=2)
+            advice = (
+                "Raise "
+                + parameter("min_confidence")
+                + ", or set "
+                + parameter("drop_weakest", True)
+                + "."
+            )
+            warnings.warn(Message("\n").join([*notes, advice]), CpmlcWarning, stacklevel=2)
     chosen = rules if found is general else _written(found, names, len(sets))
     return RuleSet(chosen, names, notes=notes)
 
@@ -145,7 +151,11 @@ def _strongest_harmless(rules: RuleSet, found: list[Association]) -> list[int]:
     if len(rules) > MAX_RULES_TO_DROP_FROM:
         raise LimitError(
             f"The weakest can be dropped from at most {MAX_RULES_TO_DROP_FROM:,} rules, and there "
-            f"are {len(rules):,}. Raise min_confidence, or set negations=False (--no-negations)."
+            f"are {len(rules):,}. Raise "
+            + parameter("min_confidence")
+            + ", or set "
+            + parameter("negations", False)
+            + "."
         )
     prover, labels = prover_for(rules.bind()), len(rules.labels)
     base = np.zeros(prover.encoding.variables, bool) if prover.base is None else prover.base

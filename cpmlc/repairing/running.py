@@ -6,7 +6,7 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.errors import SolverError
+from cpmlc.errors import SolverError, parameter
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.encoding import Encoding
@@ -164,5 +164,5 @@ def _check(task: Task, rows: NDArray[np.intp], answers: Answers) -> None:
     if wrong.any():
         raise SolverError(
             f"The repair of row {rows[wrong][0]} failed its independent check. This is a fault "
-            "of cpmlc; solver='cpsat' may avoid it."
+            "of cpmlc; " + parameter("solver", "cpsat") + " may avoid it."
         )

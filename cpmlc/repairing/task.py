@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc import validation
-from cpmlc.errors import InputError
+from cpmlc.errors import InputError, parameter
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.parallel import thread_count
@@ -178,7 +178,8 @@ def pose(
     objective = arguments.objective_for(table.kind, objective)
     if weights is not None and objective in arguments.SWAPS:
         raise InputError(
-            f"weights are for 'likelihood' and 'flips'; {objective!r} counts every swap as 1."
+            parameter("weights")
+            + f" are for 'likelihood' and 'flips'; {objective!r} counts every swap as 1."
         )
     if missing is not None:
         validation.one_of(("free", "zero"), missing, "missing")
@@ -231,11 +232,15 @@ def _default_names(table: LabelMatrix, column_order: tuple[str, ...] | None) -> 
     """The names for a table that has none: the rules' own column order, if they state one."""
     if column_order is None:
         raise InputError(
-            f"These {table.kind} do not name their labels. Pass labels=[...] in column order."
+            f"These {table.kind} do not name their labels. Pass "
+            + parameter("labels", ...)
+            + " in column order."
         )
     if len(column_order) != table.values.shape[1]:
         raise InputError(
             f"The predictions have {table.values.shape[1]} columns, but the rules have "
-            f"{len(column_order)} labels. Pass labels=[...] to name the columns."
+            f"{len(column_order)} labels. Pass "
+            + parameter("labels", ...)
+            + " to name the columns."
         )
     return column_order

@@ -18,6 +18,7 @@ FILES = {
     "relations.txt": "is_a\n",
     "scores.csv": "id,dog,animal\na,0.9,0.4\nb,0.1,0.2\n",
     "sets.csv": "id,dog,animal\na,1,1\nb,0,0\n",
+    "fixed.csv": "id,dog\na,1\nb,0\n",
     "values.csv": "label,value\ndog,0.3\nanimal,0.6\n",
     "cases.csv": "id,well,ill\na,.9,.1\nb,.2,.8\n",
     "facts.csv": "id,truth,site,weight\na,well,x,1\nb,ill,x,2\n",
@@ -55,7 +56,7 @@ def refused(run):
     ("line", "inputs"),
     [
         (f"{REPAIR} --labels names.txt -o", "scores.csv pets.rules names.txt"),
-        (f"{REPAIR} --fixed sets.csv --threshold values.csv --report", "sets.csv values.csv"),
+        (f"{REPAIR} --fixed fixed.csv --threshold values.csv --report", "fixed.csv values.csv"),
         (f"{REPAIR} --weights-on values.csv -o", "values.csv"),
         ("repair scores.csv --rules pets.cnf --rule-labels names.txt --report", "names.txt"),
         ("repair scores.csv --rules pets.edges --relations relations.txt -o", "relations.txt"),

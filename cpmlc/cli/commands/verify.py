@@ -62,7 +62,7 @@ def _verify_block(
     proved, broken = np.isfinite(found.gap), found.better.status != "valid"
     sums = {
         "valid": int(found.valid.sum()),
-        "invalid": int((~found.valid).sum()),
+        "invalid": int(np.isinf(found.gap).sum()),
         "optimal": int(found.optimal.sum()),
         "costlier": int((proved & ~found.optimal).sum()),
         "unproved": int(np.isnan(found.gap).sum()),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.errors import SolverError
+from cpmlc.errors import SolverError, parameter
 from cpmlc.logic.binding import BoundRules
 from cpmlc.parallel import deadline_after, time_left
 from cpmlc.ranking.preferences import Preferences
@@ -71,7 +71,8 @@ def repair_rankings(
     if (rankings.relevant != repairs.sets[:, : rows.columns]).any():
         raise SolverError(
             "Swapped preferences do not vote for their label set. This is a fault of cpmlc; "
-            "solver='cpsat' may avoid it."
+            + parameter("solver", "cpsat")
+            + " may avoid it."
         )
     return RepairedRankings(repairs.sets, repairs.status, cost, rankings, Preferences(repairs.wins))
 
