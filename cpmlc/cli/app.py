@@ -7,25 +7,27 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from functools import partial
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 from time import monotonic
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
 import cpmlc
 from cpmlc.cli.declarations import COMMANDS
-from cpmlc.cli.options import output_path
+from cpmlc.cli.options import CommonOptions, output_path
 from cpmlc.cli.report import Report, failure, show
 from cpmlc.errors import CpmlcWarning, Message, Parameter
 from cpmlc.files.output import STANDARD_OUTPUT, planned_outputs
+from cpmlc.files.text import decoding
+
+Declared = TypeVar("Declared")
 
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
-_JSON = Annotated[bool, typer.Option("--json", help="Print the report as one JSON object.")]
 # The signals that are sent to end a program, and that it can answer. Windows lacks most.
 _ENDING = ("INT", "TERM", "HUP", "QUIT", "BREAK", "ALRM", "XCPU", "USR1", "USR2")
 _SECONDS_TO_UNWIND = 3
@@ -81,15 +83,16 @@ def _root(
 def _as_function(name: str, finish: Callable[[Callable[[], int]], None]) -> Callable[..., None]:
     """A command as Typer takes it. ``finish`` gets a function that prints its report."""
 
-    def call(context: typer.Context, as_json: bool, **values: object) -> None:
+    def call(context: typer.Context, **values: object) -> None:
+        common = _filled(CommonOptions, values)
         outputs = {key: values[key] for key in _output_names(COMMANDS[name])}
-        report = _execute(name, values, outputs, partial(_flag, context))
-        finish(partial(show, report, as_json, aside=STANDARD_OUTPUT in outputs.values()))
+        report = _execute(name, values, outputs, common.encoding, partial(_flag, context))
+        finish(partial(show, report, common.as_json, aside=STANDARD_OUTPUT in outputs.values()))
 
     parameters = [
         inspect.Parameter("context", _KEYWORD, annotation=typer.Context),
         *_parameters(COMMANDS[name]),
-        inspect.Parameter("as_json", _KEYWORD, default=False, annotation=_JSON),
+        *_parameters(CommonOptions),
     ]
     call.__doc__ = COMMANDS[name].__doc__
     call.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -101,14 +104,16 @@ def _execute(
     name: str,
     values: Mapping[str, object],
     outputs: Mapping[str, object],
+    encoding: str | None,
     spell: Callable[[Parameter], str],
 ) -> Report:
     """Run a command's module, and turn its errors and warnings into parts of its report."""
     paths = [path for path in outputs.values() if isinstance(path, Path)]
+    decoded: list[str] = []
     with warnings.catch_warnings(record=True, action="ignore") as caught:
         warnings.simplefilter("always", CpmlcWarning)
         try:
-            with planned_outputs(paths):
+            with planned_outputs(paths), decoding(encoding) as decoded:
                 module = import_module(f"cpmlc.cli.commands.{name.replace('-', '_')}")
                 report: Report = module.run(_filled(COMMANDS[name], values))
         except BrokenPipeError:  # The reader of an output has had enough, as ``head`` does.
@@ -118,7 +123,7 @@ def _execute(
     if report.wrote_outputs:
         report.lines += [f"Wrote {path}." for path in paths if path != STANDARD_OUTPUT]
         report.facts |= outputs
-    report.notes = [Message(note).spelled(spell) for note in report.notes]
+    report.notes = [Message(note).spelled(spell) for note in [*decoded, *report.notes]]
     given = (each.message for each in caught if isinstance(each.message, Warning))
     report.warnings += dict.fromkeys(Message.of(warning).spelled(spell) for warning in given)
     return report
@@ -127,10 +132,14 @@ def _execute(
 def _parameters(declaration: type) -> Iterator[inspect.Parameter]:
     """The fields of a command, with each group of options spread out."""
     for each in inspect.signature(declaration).parameters.values():
-        if isinstance(each.annotation, type) and is_dataclass(each.annotation):
+        if _is_group(each):
             yield from _parameters(each.annotation)
         else:
             yield each.replace(kind=_KEYWORD)
+
+
+def _is_group(field: inspect.Parameter) -> bool:
+    return is_dataclass(field.annotation)
 
 
 def _output_names(declaration: type) -> list[str]:
@@ -141,14 +150,12 @@ def _output_names(declaration: type) -> list[str]:
     ]
 
 
-def _filled(declaration: type, values: Mapping[str, object]) -> object:
+def _filled(declaration: type[Declared], values: Mapping[str, object]) -> Declared:
     """A command, or a group of its options, from the values of all its flags."""
     return declaration(
         **{
-            field.name: _filled(field.type, values)
-            if isinstance(field.type, type) and is_dataclass(field.type)
-            else values[field.name]
-            for field in fields(declaration)
+            each.name: _filled(each.annotation, values) if _is_group(each) else values[each.name]
+            for each in inspect.signature(declaration).parameters.values()
         }
     )
 

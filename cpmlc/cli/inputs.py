@@ -8,8 +8,6 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
 
-import pyarrow as pa
-
 from cpmlc.cli.options import RuleOptions, TableOptions
 from cpmlc.cli.ranked import RANKED, read_ranked
 from cpmlc.cli.report import progress
@@ -33,10 +31,6 @@ Values = Literal["probabilities", "sets", "numbers"]
 
 # A label that no cell lists is taken for a typing error if a listed one is this similar.
 _SIMILARITY = 0.8
-
-# While Arrow parses a block of text it takes over Ctrl-C and SIGTERM, and loses a signal that
-# comes as it finishes. A block takes milliseconds, so Python's own handlers are quick enough.
-pa.enable_signal_handlers(False)
 
 
 @dataclass(frozen=True)

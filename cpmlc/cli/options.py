@@ -56,6 +56,19 @@ AddDerived = Annotated[
 
 
 @dataclass(frozen=True)
+class CommonOptions:
+    """What every command takes."""
+
+    encoding: Annotated[
+        str | None,
+        typer.Option(help="Of text files that are not UTF-8, such as cp1251.", metavar="NAME"),
+    ] = None
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the report as one JSON object.")
+    ] = False
+
+
+@dataclass(frozen=True)
 class TableOptions:
     """How to read a table, where its content leaves that open."""
 

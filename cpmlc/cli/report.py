@@ -81,7 +81,7 @@ def show(report: Report, as_json: bool, aside: bool = False) -> int:
         text = json.dumps(json_ready(facts), indent=2)
     else:
         text = "\n".join([*report.lines, *(f"Note: {note}" for note in report.notes)])
-    stream = sys.stderr if aside else sys.stdout
+    stream = sys.stderr if aside or (report.error and not as_json) else sys.stdout
     try:
         _print(text, stream)
     except OSError as error:

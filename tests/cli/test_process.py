@@ -165,7 +165,7 @@ def test_a_swallowed_signal_is_repeated(midway, unhandled, monkeypatch):
 
 @posix
 def test_no_signal_is_lost_while_a_table_is_parsed(tmp_path):
-    """With the handler that Arrow installs by default, about one in twenty is."""
+    """Arrow's read_csv installs a handler of its own, which loses about one in twenty."""
     path, received = tmp_path / "s.csv", []
     path.write_text("a,b\n" + ".9,.4\n" * 3000)
     table = open_labels(path, TableOptions(), RuleSet()).table
@@ -246,3 +246,12 @@ def test_a_pipe_is_read_and_a_terminal_shows_progress(folder):
     os.close(screen)
     assert b"Repairing" in shown
     assert (folder / "out.csv").read_text() == "a,b\n1,1\n"
+
+
+def test_an_encoding_holds_for_every_file_of_a_command(cli):
+    files = {"r.rules": "кот -> зверь", "s.csv": "кот,зверь\n.9,.4\n"}
+    files = {name: text.encode("cp1251") for name, text in files.items()}
+    assert cli(*REPAIR, "s.csv", "--encoding", "cp1251", files=files).status == 0
+    assert Path("out.csv").read_text("utf-8") == "кот,зверь\n1,1\n"
+    failed = cli(*REPAIR, "s.csv", "--fixed", "кот")
+    assert (failed.status, failed.out, "--encoding" in failed.err) == (2, "", True)
