@@ -15,7 +15,8 @@ from cpmlc import validation
 from cpmlc.decision import serialization
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
-from cpmlc.errors import InputError, listing
+from cpmlc.decision.quantities import Quantities, Units, columns_of
+from cpmlc.errors import InputError, listing, parameter
 from cpmlc.files.text import FilePath
 from cpmlc.parallel import Partitions, is_lazy
 from cpmlc.reporting import MOST_LINES, Page, Reported, Table, number
@@ -30,15 +31,17 @@ if TYPE_CHECKING:
 _STREAM = int.from_bytes(b"cpmlc")
 
 
-class Draws(NamedTuple):
-    """Where the uniform number of each row comes from: its key, or else its position."""
+class RowData(NamedTuple):
+    """What a caller gives beside the scores, not yet checked."""
 
+    groups: ArrayLike | None = None
+    quantities: Quantities | None = None
+    keys: ArrayLike | None = None
     random_state: Seed = None
     first_row: int = 0
-    keys: ArrayLike | None = None
 
     def uniforms(self, count: int) -> FloatArray:
-        """A number in [0, 1) for each of some rows."""
+        """A number in [0, 1) for each row, from its key or else from its position."""
         state, first_row = self.random_state, self.first_row
         if not isinstance(first_row, Integral) or first_row < 0:
             raise InputError(f"first_row must be a position counted from 0, not {first_row!r}.")
@@ -129,6 +132,7 @@ class BaseRule(Reported, ABC):
         *,
         first_row: int = 0,
         keys: ArrayLike | None = None,
+        quantities: Quantities | None = None,
     ) -> Any:
         """The decision for each row.
 
@@ -138,7 +142,7 @@ class BaseRule(Reported, ABC):
 
         Parameters
         ----------
-        scores, groups
+        scores, groups, quantities
             As for `distribution`.
         random_state
             Without a seed every call draws afresh, so that serving one row at a time keeps the
@@ -149,10 +153,16 @@ class BaseRule(Reported, ABC):
             An id for each row, compared as text. A row's draw then depends only on its key and
             the seed, by default 0: it is the same in any batch, order, process or machine.
         """
-        draws = Draws(random_state, first_row, keys)
-        return self._answer(self._decide, scores, draws, groups=groups)
+        data = RowData(groups, quantities, keys, random_state, first_row)
+        return self._answer(self._decide, scores, data)
 
-    def distribution(self, scores: ArrayLike, groups: ArrayLike | None = None) -> Any:
+    def distribution(
+        self,
+        scores: ArrayLike,
+        groups: ArrayLike | None = None,
+        *,
+        quantities: Quantities | None = None,
+    ) -> Any:
         """Rows × options, or rows × labels: the probability with which each is chosen.
 
         Parameters
@@ -163,8 +173,10 @@ class BaseRule(Reported, ABC):
             or a vector is the second class's score. A Dask collection gives one back.
         groups
             Each row's group. A rule that treats all groups alike ignores them.
+        quantities
+            A dict or a DataFrame with each row's number, for each quantity that the problem names.
         """
-        return self._answer(self._distribution, scores, None, groups=groups)
+        return self._answer(self._distribution, scores, RowData(groups, quantities))
 
     def evaluate(
         self,
@@ -175,6 +187,7 @@ class BaseRule(Reported, ABC):
         confidence: float = 0.95,
         *,
         clusters: ArrayLike | None = None,
+        quantities: Quantities | None = None,
     ) -> "Evaluation":
         """The objective and each constraint on labelled rows, with confidence intervals.
 
@@ -184,7 +197,11 @@ class BaseRule(Reported, ABC):
             scores, y=y, groups=groups, sample_weight=sample_weight, clusters=clusters
         )
         tally = self.tally(confidence, grouped=groups is not None)
-        tally.add(self.outcomes(scores, y, groups, sample_weight, clusters=clusters))
+        tally.add(
+            self.outcomes(
+                scores, y, groups, sample_weight, clusters=clusters, quantities=quantities
+            )
+        )
         return tally.result()
 
     def tally(self, confidence: float = 0.95, grouped: bool = False) -> "Tally":
@@ -208,13 +225,14 @@ class BaseRule(Reported, ABC):
         sample_weight: ArrayLike | None = None,
         *,
         clusters: ArrayLike | None = None,
+        quantities: Quantities | None = None,
     ) -> "Outcomes":
         """What the rule does with some labelled rows, which need not have every class or group."""
         from cpmlc.decision.evaluation.held_out import Outcomes
 
         if y is None:
             raise InputError("A rule is evaluated against the truth: pass y with the scores.")
-        chances, truth = self._chances_and_truth(scores, y, groups)
+        chances, truth = self._chances_and_truth(scores, y, RowData(groups, quantities))
         codes = self._codes(groups, len(truth), always=True)
         return Outcomes.of(chances, truth, codes, sample_weight, clusters)
 
@@ -257,16 +275,16 @@ class BaseRule(Reported, ABC):
         """`needs_groups`, for cost tables over several groups."""
 
     @abstractmethod
-    def _decide(self, scores: ArrayLike, draws: Draws, groups: ArrayLike | None) -> Any:
+    def _decide(self, scores: ArrayLike, data: RowData) -> Any:
         """`decide` for rows in memory."""
 
     @abstractmethod
-    def _distribution(self, scores: ArrayLike, groups: ArrayLike | None) -> Any:
+    def _distribution(self, scores: ArrayLike, data: RowData) -> Any:
         """`distribution` for rows in memory."""
 
     @abstractmethod
     def _chances_and_truth(
-        self, scores: ArrayLike, y: ArrayLike, groups: ArrayLike | None
+        self, scores: ArrayLike, y: ArrayLike, data: RowData
     ) -> tuple[FloatArray, IntArray]:
         """The first two fields of `Outcomes`."""
 
@@ -295,8 +313,9 @@ class BaseRule(Reported, ABC):
         """Each row's position among the groups; None where the rule has no use for it."""
         if groups is None and self.needs_groups:
             raise InputError(
-                f"This rule depends on each row's group ({listing(self.groups or ())}): "
-                "pass groups."
+                f"This rule depends on each row's group ({listing(self.groups or ())}): pass "
+                + parameter("groups")
+                + "."
             )
         if groups is None or self.groups is None or not (always or self.needs_groups):
             return None
@@ -329,27 +348,31 @@ class BaseRule(Reported, ABC):
         ]
         return self._table([self._subject, "least score"], lines, "Thresholds")
 
+    @property
+    def _units(self) -> Units:
+        """The quantities that the rule needs."""
+        return {}
+
     def _answer(
-        self, work: Callable[..., Any], scores: ArrayLike, draws: Draws | None, **known: Any
+        self, work: Callable[[ArrayLike, RowData], object], scores: ArrayLike, data: RowData
     ) -> Any:
         """Apply a method for rows in memory, part by part where the scores are on Dask."""
-        keys = None if draws is None else draws.keys
+        quantities = columns_of(data.quantities, self._units)
+        columns = [("groups", data.groups), ("keys", data.keys), *quantities.items()]
         if not is_lazy(scores):
-            validation.warn_if_reordered(scores, keys=keys, **known)
-            return work(scores, **known) if draws is None else work(scores, draws, **known)
-        rows, columns = Partitions(scores), known | {"keys": keys}
-        count = len(rows.parts)
-        state, first_row, _ = draws or Draws(0)
-        none = [None if column is None else np.empty(0, object) for column in columns.values()]
-        on_part = partial(_on_part, work, None if draws is None else first_row, list(columns))
-        like = on_part(rows.empty, state, 0, *none)
-        if keys is not None or draws is None:
+            validation.warn_if_reordered(scores, **dict(columns))
+            return work(scores, data)
+        rows, state = Partitions(scores), data.random_state
+        on_part = partial(_on_part, work, list(quantities), data.first_row)
+        empty = [None if column is None else np.empty(0) for _, column in columns]
+        like, count = on_part(rows.empty, state, 0, *empty), len(rows.parts)
+        if data.keys is not None:
             seeds, starts = [state] * count, [0] * count
         elif isinstance(state, Integral):
             seeds, starts = [state] * count, rows.starts
         else:  # Drawn now, so that a part which is computed again gets the same draws.
-            seeds, starts = [int(x * 2**53) for x in Draws(state).uniforms(count)], [0] * count
-        beside = [rows.beside(column, name) for name, column in columns.items()]
+            seeds, starts = [int(x * 2**53) for x in data.uniforms(count)], [0] * count
+        beside = [rows.beside(column, name) for name, column in columns]
         return rows.collect(rows.map(on_part, seeds, starts, *beside), like)
 
 
@@ -362,19 +385,18 @@ def checked_cuts(cuts: ArrayLike, weights: ArrayLike, shape: tuple[int, int]) ->
 
 
 def _on_part(
-    work: Callable[..., Any],
-    first_row: int | None,
+    work: Callable[[ArrayLike, RowData], object],
     names: Sequence[str],
+    first_row: int,
     scores: ArrayLike,
     seed: Seed,
     start: int,
-    *columns: ArrayLike | None,
-) -> Any:
-    known = dict(zip(names, columns, strict=True))
-    keys = known.pop("keys")
-    if first_row is None:
-        return work(scores, **known)
-    return work(scores, Draws(seed, first_row + start if start else first_row, keys), **known)
+    groups: ArrayLike | None,
+    keys: ArrayLike | None,
+    *amounts: Any,
+) -> object:
+    quantities = dict(zip(names, amounts, strict=True))
+    return work(scores, RowData(groups, quantities, keys, seed, first_row + start))
 
 
 def _drawn_text(cuts: FloatArray, weights: FloatArray) -> str:

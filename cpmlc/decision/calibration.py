@@ -138,6 +138,7 @@ def cross_calibrated(
     weights: FloatArray | None = None,
     n_groups: int = 1,
     generator: np.random.Generator | None = None,
+    clusters: IntArray | None = None,
 ) -> tuple[Calibration, FloatArray]:
     """The calibration that does best on held-out rows, and each row's scores out of fold.
 
@@ -155,6 +156,8 @@ def cross_calibrated(
         As for `Calibration.fit`.
     generator
         Draws the folds.
+    clusters
+        Each row's cluster, numbered from 0. The rows of one stay in one fold.
 
     References
     ----------
@@ -169,6 +172,8 @@ def cross_calibrated(
     # Dealt out class by class, so that each fold has its share of a rare one.
     folds = np.full(len(scores), _FOLDS)
     folds[used[np.argsort(truth[used], kind="stable")]] = np.arange(len(used)) % _FOLDS
+    if clusters is not None:
+        folds = generator.permutation(clusters.max() + 1)[clusters] % _FOLDS
 
     def labelled(rows: IntArray) -> _Folds:
         counts = np.ones(len(rows)) if weights is None else weights[rows] / weights[rows].mean()

@@ -12,15 +12,18 @@ from numpy.typing import ArrayLike
 
 from cpmlc import validation
 from cpmlc.decision import serialization
-from cpmlc.decision.base_rule import BaseRule, Draws, checked_cuts
+from cpmlc.decision.base_rule import BaseRule, RowData, checked_cuts
 from cpmlc.decision.calibration import Calibration
 from cpmlc.decision.choices import Chooser, chunks
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.modelling.terms import ClassVocabulary
+from cpmlc.decision.quantities import Quantities, Units, columns_of, in_units, widened
+from cpmlc.decision.serving import SingleRow, by_costs, by_thresholds, is_plain
+from cpmlc.decision.sql import SqlExpression
 from cpmlc.decision.thresholds import ThresholdChooser
-from cpmlc.errors import CpmlcWarning, InputError, listing
+from cpmlc.errors import CpmlcWarning, InputError, listing, parameter
 from cpmlc.reporting import MOST_LINES, Page, Table, number
 from cpmlc.validation import BoolArray, FloatArray, IntArray, Names, Seed
 
@@ -55,6 +58,9 @@ class DecisionRule(BaseRule):
         The class densities, where the rule came from any.
     priors
         The shares of the classes that the rule was made for, where they were stated.
+    quantities
+        The unit of each quantity that the rule needs, or None. For each of them, ``costs`` has
+        the columns of the classes again, which count times the case's number in that unit.
     weights, cuts, groups, goals
         See `BaseRule`.
     """
@@ -72,6 +78,7 @@ class DecisionRule(BaseRule):
     goals: Specification | None = None
     cuts: FloatArray | None = field(default=None, kw_only=True)
     priors: tuple[float, ...] | None = field(default=None, kw_only=True)
+    quantities: Units | None = field(default=None, kw_only=True)
 
     @classmethod
     def from_thresholds(
@@ -95,6 +102,27 @@ class DecisionRule(BaseRule):
         """The classes, in the order of the columns of scores."""
         return self.options.classes
 
+    def decide(
+        self,
+        scores: ArrayLike,
+        groups: ArrayLike | None = None,
+        random_state: Seed = None,
+        *,
+        first_row: int = 0,
+        keys: ArrayLike | None = None,
+        quantities: Quantities | None = None,
+    ) -> Any:
+        fresh = random_state is None and keys is None
+        if type(first_row) is int and first_row >= 0 and (fresh or is_plain(random_state, keys)):
+            option = self._single_row.option(scores, groups, quantities, fresh)
+            if option is not None:
+                return self._labels[option : option + 1].copy()
+        return super().decide(
+            scores, groups, random_state, first_row=first_row, keys=keys, quantities=quantities
+        )
+
+    decide.__doc__ = BaseRule.decide.__doc__
+
     def sets(
         self,
         scores: ArrayLike,
@@ -103,12 +131,14 @@ class DecisionRule(BaseRule):
         *,
         first_row: int = 0,
         keys: ArrayLike | None = None,
+        quantities: Quantities | None = None,
     ) -> Any:
         """Rows × classes, boolean: the classes that each option of `decide` holds.
 
         ``reject`` and named actions hold them all.
         """
-        return self._answer(self._sets, scores, Draws(random_state, first_row, keys), groups=groups)
+        data = RowData(groups, quantities, keys, random_state, first_row)
+        return self._answer(self._sets, scores, data)
 
     def decide_points(
         self,
@@ -125,11 +155,16 @@ class DecisionRule(BaseRule):
         """Like `distribution`, for raw points."""
         return self.distribution(self._posteriors(x))
 
-    def shares(self, rows: FloatArray, codes: IntArray | None = None) -> FloatArray:
-        """`distribution` for normalised rows in class order, with groups as positions."""
+    def shares(
+        self, rows: FloatArray, codes: IntArray | None = None, amounts: FloatArray | None = None
+    ) -> FloatArray:
+        """`distribution` for normalised rows in class order, with groups as positions.
+
+        ``amounts`` is rows × quantities, in the rule's units.
+        """
         shares = np.empty((len(rows), len(self.options)))
         for group, part in chunks(len(rows), codes, len(self.options)):
-            within_group = self._group_shares(rows[part], group)
+            within_group = self._group_shares(rows, amounts, part, group)
             shares[part] = (within_group / within_group.sum(axis=0)).T
         return shares
 
@@ -154,6 +189,47 @@ class DecisionRule(BaseRule):
         new = abs(np.diff(shares, axis=0)).max(axis=1, initial=0) > 1e-12
         return _two_scores(starts[1:][new])[:, 1], shares[np.append(True, new)]
 
+    def to_sql(
+        self,
+        columns: str | Sequence[str] | Mapping[Hashable, str] | None = None,
+        groups: str | Sequence[str] | None = None,
+        quantities: Mapping[str, str] | None = None,
+    ) -> str:
+        """One SQL expression that gives the name of the decision, as text.
+
+        It is NULL where a score or a quantity is NULL, or the group is unknown. A calibrated rule
+        needs the functions ``LN`` and ``EXP``.
+
+        Parameters
+        ----------
+        columns
+            The column of each class's score: a list in class order, or a dict by class. Columns
+            that are named after the classes, as by default, are matched by name. Of two classes,
+            one column is enough: that of the second.
+        groups
+            The column of the groups, or their several columns, if the rule depends on them.
+        quantities
+            The column of each quantity, if that is not its name.
+
+        Raises
+        ------
+        InputError
+            The rule draws at random.
+        """
+        if len(self.weights) > 1:
+            raise InputError(
+                "This rule draws at random, which SQL cannot repeat. Solve with "
+                + parameter("randomize", False)
+                + " for a rule that draws nothing."
+            )
+        sql = SqlExpression(
+            self.options, columns, self.groups if self.needs_groups else None, groups
+        )
+        if self.cuts is not None:
+            return sql.of_thresholds(self._by_thresholds, self.cuts[0])
+        calibration = self.calibration if self._on_calibrated[0] else None
+        return sql.of_costs(self.costs[0], calibration, self._units, quantities or {})
+
     def to_json(self) -> dict[str, Any]:
         densities = None if self.densities is None else self.densities.to_json()
         if self.densities is not None and densities is None:
@@ -168,6 +244,7 @@ class DecisionRule(BaseRule):
             "groups": serialization.packed_groups(self.groups),
             "problem": None if self.goals is None else self.goals.to_json(),
             "priors": None if self.priors is None else list(self.priors),
+            "quantities": [{"name": name, "unit": unit} for name, unit in self._units.items()],
             "calibration": None if self.calibration is None else self.calibration.to_json(),
             "calibrated": self._on_calibrated.tolist(),
             "densities": densities,
@@ -186,7 +263,9 @@ class DecisionRule(BaseRule):
             return replace(
                 cls.from_thresholds(options, cuts, weights, groups, goals), priors=priors
             )
-        costs = serialization.unpacked_costs(data, (len(weights), blocks, len(options), classes))
+        units = serialization.unpacked_units(data)
+        shape = (len(weights), blocks, len(options), classes * (1 + len(units)))
+        costs = serialization.unpacked_costs(data, shape)
         calibrated = serialization.finite(data["calibrated"], "flags", weights.shape) != 0
         calibration = densities = None
         if calibrated.any():
@@ -196,17 +275,8 @@ class DecisionRule(BaseRule):
 
             densities = ClassDensities.from_json(data["densities"])
             serialization.finite(densities.priors, "priors", (classes,))
-        return cls(
-            options,
-            costs,
-            weights,
-            groups,
-            calibration,
-            calibrated,
-            densities,
-            goals,
-            priors=priors,
-        )
+        parts = (options, costs, weights, groups, calibration, calibrated, densities, goals)
+        return cls(*parts, priors=priors, quantities=units or None)
 
     @property
     def _subjects(self) -> Sequence[Hashable]:
@@ -215,31 +285,33 @@ class DecisionRule(BaseRule):
     def _costs_differ_by_group(self) -> bool:
         return bool(self._on_calibrated.any() or (self.costs != self.costs[:, :1]).any())
 
-    def _decide(self, scores: ArrayLike, draws: Draws, groups: ArrayLike | None) -> np.ndarray:
-        return self._labels[self._chosen(scores, draws, groups)]
+    def _decide(self, scores: ArrayLike, data: RowData) -> np.ndarray:
+        return self._labels[self._chosen(scores, data)]
 
-    def _sets(self, scores: ArrayLike, draws: Draws, groups: ArrayLike | None) -> BoolArray:
-        return self.options.holds[self._chosen(scores, draws, groups)]
+    def _sets(self, scores: ArrayLike, data: RowData) -> BoolArray:
+        return self.options.holds[self._chosen(scores, data)]
 
-    def _chosen(self, scores: ArrayLike, draws: Draws, groups: ArrayLike | None) -> IntArray:
+    def _chosen(self, scores: ArrayLike, data: RowData) -> IntArray:
         """The position of each row's option."""
         rows = self._rows(scores)
-        codes, uniforms = self._codes(groups, len(rows)), draws.uniforms(len(rows))
-        chosen = np.empty(len(rows), np.intp)
+        codes, uniforms = self._codes(data.groups, len(rows)), data.uniforms(len(rows))
+        amounts, chosen = self._amounts(data, len(rows)), np.empty(len(rows), np.intp)
         for group, part in chunks(len(rows), codes, len(self.options)):
-            shares = self._group_shares(rows[part], group)
+            shares = self._group_shares(rows, amounts, part, group)
             np.cumsum(shares, axis=0, out=shares)
             chosen[part] = (shares <= uniforms[part] * shares[-1]).sum(axis=0)
         return chosen
 
-    def _distribution(self, scores: ArrayLike, groups: ArrayLike | None) -> FloatArray:
+    def _distribution(self, scores: ArrayLike, data: RowData) -> FloatArray:
         rows = self._rows(scores)
-        return self.shares(rows, self._codes(groups, len(rows)))
+        return self.shares(
+            rows, self._codes(data.groups, len(rows)), self._amounts(data, len(rows))
+        )
 
     def _chances_and_truth(
-        self, scores: ArrayLike, y: ArrayLike, groups: ArrayLike | None
+        self, scores: ArrayLike, y: ArrayLike, data: RowData
     ) -> tuple[FloatArray, IntArray]:
-        shares = self._distribution(scores, groups)
+        shares = self._distribution(scores, data)
         named = validation.per_row(y, len(shares), "y")
         truth = validation.positions(named, Names(self.classes, "class"), "y")
         return shares[:, None], truth[:, None]
@@ -252,6 +324,13 @@ class DecisionRule(BaseRule):
     ) -> ProblemData:
         return goals.compile(ClassVocabulary(self.options, marginals, groups))
 
+    @property
+    def _units(self) -> Units:
+        return self.quantities or {}
+
+    def _amounts(self, data: RowData, rows: int) -> FloatArray | None:
+        return in_units(columns_of(data.quantities, self._units), self._units, rows)
+
     def _rows(self, scores: ArrayLike) -> FloatArray:
         return validation.normalised(validation.class_scores(scores, self.classes))
 
@@ -263,8 +342,11 @@ class DecisionRule(BaseRule):
             )
         return self.densities.posteriors(x)
 
-    def _group_shares(self, rows: FloatArray, group: int) -> FloatArray:
-        """Options × rows."""
+    def _group_shares(
+        self, rows: FloatArray, amounts: FloatArray | None, part: slice | IntArray, group: int
+    ) -> FloatArray:
+        """Options × rows, for a part of the rows that are all of one group."""
+        rows, amounts = rows[part], None if amounts is None else amounts[part]
         if self.cuts is not None:
             return self._by_thresholds.shares(rows, self.cuts[:, group], self.weights)
         parts = []
@@ -272,7 +354,7 @@ class DecisionRule(BaseRule):
             seen = rows
             if calibrated and self.calibration is not None:
                 seen = self.calibration.apply(rows, np.full(len(rows), group))
-            parts.append(choosers[group].shares(seen)[0])
+            parts.append(choosers[group].shares(widened(seen, amounts))[0])
         return sum(parts[1:], parts[0])
 
     @cached_property
@@ -295,6 +377,15 @@ class DecisionRule(BaseRule):
         }
 
     @cached_property
+    def _single_row(self) -> SingleRow:
+        if self.cuts is None:
+            choose = by_costs(self.costs, self.calibration, self._on_calibrated)
+        else:
+            choose = by_thresholds(self._by_thresholds, self.cuts)
+        groups = self.groups if self.needs_groups else None
+        return SingleRow(choose, self.weights, len(self.classes), groups, self._units)
+
+    @cached_property
     def _labels(self) -> np.ndarray:
         """The options' labels, in an array of numbers where they all are numbers of one type."""
         labels = self.options.labels
@@ -303,11 +394,12 @@ class DecisionRule(BaseRule):
         return np.fromiter(labels, dtype=object)
 
     def _summary(self) -> Page:
-        if len(self.classes) == 2:
+        if len(self.classes) == 2 and not self.quantities:
             return [self._ranges()]
         if self.cuts is not None:
             return [self._by_thresholds.sentence, *self._threshold_page(self.cuts)]
         scores = "calibrated scores" if self._on_calibrated.any() else "scores"
+        scores += "".join(f" and its {name}" for name in self._units)
         draws = f", drawing one of {len(self.weights)} cost tables" * (len(self.weights) > 1)
         return [
             f"The rule takes the option of least expected cost under a case's {scores}{draws}. "
@@ -316,7 +408,7 @@ class DecisionRule(BaseRule):
 
     def _cost_page(self) -> Page:
         """The heaviest component, with the best option for each true class costing 0."""
-        if len(self.classes) == 2 or self.cuts is not None:
+        if (len(self.classes) == 2 and not self.quantities) or self.cuts is not None:
             return []
         costs = self.costs[self.weights.argmax()]
         costs = costs - costs.min(axis=1, keepdims=True)

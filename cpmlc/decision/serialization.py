@@ -136,6 +136,15 @@ def unpacked_cuts(data: Mapping[str, Any]) -> FloatArray | None:
     return np.where(np.isnan(cuts), np.inf, cuts)
 
 
+def unpacked_units(data: Mapping[str, Any]) -> dict[str, float]:
+    """The unit of each quantity of a stored rule."""
+    entries = data.get("quantities", ())
+    units = {str(each["name"]): float(finite(each["unit"], "units", ())) for each in entries}
+    if min(units.values(), default=1) <= 0:
+        raise InputError("The unit of a quantity must be positive.")
+    return units
+
+
 def unpacked_costs(data: Mapping[str, Any], shape: tuple[int, ...]) -> FloatArray:
     """The cost tables of a stored rule, the first axis of whose shape is the components."""
     values = finite(data["values"], "values", (shape[0], len(data["values"][0])))

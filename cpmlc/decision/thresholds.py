@@ -51,7 +51,7 @@ class ThresholdChooser:
         top = rows.argmax(axis=1)
         if self.kind == "sets":
             codes = (rows >= cuts) @ (1 << np.arange(len(cuts)))
-            return np.where(codes, self._by_members[codes], self.own[top])
+            return np.where(codes, self.by_members[codes], self.own[top])
         reached = rows[np.arange(len(rows)), top] >= cuts[top]
         return np.where(reached, self.own[top], self.fallback[top])
 
@@ -81,7 +81,7 @@ class ThresholdChooser:
         return costs
 
     @cached_property
-    def _by_members(self) -> IntArray:
+    def by_members(self) -> IntArray:
         """The option of each set of classes, read as a binary number."""
         table = np.zeros(1 << len(self.own), np.intp)
         for position, members in enumerate(self._options.members):

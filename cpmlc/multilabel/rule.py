@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 
 from cpmlc.decision import serialization
-from cpmlc.decision.base_rule import BaseRule, Draws, checked_cuts
+from cpmlc.decision.base_rule import BaseRule, RowData, checked_cuts
 from cpmlc.decision.modelling.mixture import untied
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
@@ -146,21 +146,23 @@ class MultilabelRule(BaseRule):
     def _costs_differ_by_group(self) -> bool:
         return self.calibration is not None or bool((self._worths != self._worths[:, :1]).any())
 
-    def _decide(self, scores: ArrayLike, draws: Draws, groups: ArrayLike | None) -> object:
+    def _decide(self, scores: ArrayLike, data: RowData) -> object:
         table, matrix = read_scores(scores, self.labels)
-        sets = self.sets(matrix, self._codes(groups, len(matrix)), draws.uniforms(len(matrix)))
+        sets = self.sets(matrix, self._codes(data.groups, len(matrix)), data.uniforms(len(matrix)))
         return self._as_given(sets, table)
 
-    def _distribution(self, scores: ArrayLike, groups: ArrayLike | None) -> object:
+    def _distribution(self, scores: ArrayLike, data: RowData) -> object:
         table, matrix = read_scores(scores, self.labels)
-        return self._as_given(self.chances(matrix, self._codes(groups, len(matrix))), table)
+        return self._as_given(self.chances(matrix, self._codes(data.groups, len(matrix))), table)
 
     def _chances_and_truth(
-        self, scores: ArrayLike, y: ArrayLike, groups: ArrayLike | None
+        self, scores: ArrayLike, y: ArrayLike, data: RowData
     ) -> tuple[FloatArray, IntArray]:
         _, matrix = read_scores(scores, self.labels)
         truth = label_sets(y, "y", self.labels, len(matrix)).astype(np.intp)
-        return absent_and_present(self.chances(matrix, self._codes(groups, len(matrix)))), truth
+        return absent_and_present(
+            self.chances(matrix, self._codes(data.groups, len(matrix)))
+        ), truth
 
     def _axes(self, groups: Sequence[Hashable] | None) -> Axes:
         return label_axes(self.labels, groups)
