@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from inspect import isroutine
 from numbers import Rational, Real
-from typing import Any, ClassVar, NoReturn
+from typing import ClassVar, NoReturn
 
 from cpmlc.errors import InputError, LimitError
 from cpmlc.syntax import MAX_NESTING, quoted
@@ -69,32 +69,32 @@ class Expression(_Symbolic):
         """The constraint ``low <= self <= high``."""
         return Constraint((as_expression(low), self, as_expression(high)), "<=")
 
-    def __add__(self, other: Any) -> "Expression":
+    def __add__(self, other: object) -> "Expression":
         return Sum((*self._addends(), (1, as_expression(other))))
 
-    def __sub__(self, other: Any) -> "Expression":
+    def __sub__(self, other: object) -> "Expression":
         return Sum((*self._addends(), (-1, as_expression(other))))
 
-    def __radd__(self, other: Any) -> "Expression":
+    def __radd__(self, other: object) -> "Expression":
         number = as_expression(other)
         return self if str(number) == "0" else number + self  # sum() starts from 0
 
-    def __rsub__(self, other: Any) -> "Expression":
+    def __rsub__(self, other: object) -> "Expression":
         return as_expression(other) - self
 
-    def __mul__(self, other: Any) -> "Expression":
+    def __mul__(self, other: object) -> "Expression":
         return Product(self, "*", as_expression(other))
 
-    def __rmul__(self, other: Any) -> "Expression":
+    def __rmul__(self, other: object) -> "Expression":
         return as_expression(other) * self
 
-    def __truediv__(self, other: Any) -> "Expression":
+    def __truediv__(self, other: object) -> "Expression":
         return Product(self, "/", as_expression(other))
 
-    def __rtruediv__(self, other: Any) -> "Expression":
+    def __rtruediv__(self, other: object) -> "Expression":
         return as_expression(other) / self
 
-    def __pow__(self, other: Any) -> NoReturn:
+    def __pow__(self, other: object) -> NoReturn:
         raise InputError(f"'{self._within(3)} ** {other}' is not linear in the decisions.")
 
     def __neg__(self) -> "Expression":
@@ -106,21 +106,21 @@ class Expression(_Symbolic):
     def __abs__(self) -> "Expression":
         return Extreme("abs", (self,))
 
-    def __getitem__(self, group: Any) -> "Expression":
+    def __getitem__(self, group: object) -> "Expression":
         return InGroup(self, as_name(str(group)))
 
-    def __le__(self, other: Any) -> "Constraint":
+    def __le__(self, other: object) -> "Constraint":
         return Constraint((self, as_expression(other)), "<=")
 
-    def __ge__(self, other: Any) -> "Constraint":
+    def __ge__(self, other: object) -> "Constraint":
         return Constraint((self, as_expression(other)), ">=")
 
-    def __eq__(self, other: Any) -> "Constraint":  # type: ignore[override]
+    def __eq__(self, other: object) -> "Constraint":  # type: ignore[override]
         if other is None:  # scikit-learn compares an estimator's parameters with their defaults.
             return NotImplemented
         return Constraint((self, as_expression(other)), "==")
 
-    def __lt__(self, other: Any) -> NoReturn:
+    def __lt__(self, other: object) -> NoReturn:
         raise TruthError(
             f"Compare '{self}' with <=, >= or ==: an optimum lies on its bounds, so there is no "
             "<, > or !=. For the largest of some expressions, use cpmlc.metrics.maximum."
@@ -151,9 +151,13 @@ class Term(Expression):
 
     word: str
     argument: Name | None = None
+    beta: float | None = None
 
     def __str__(self) -> str:
-        return self.word if self.argument is None else f"{self.word}({written(self.argument)})"
+        inside = [] if self.argument is None else [written(self.argument)]
+        if self.beta is not None:
+            inside.append(f"{'' if inside else 'beta='}{Number(self.beta)}")
+        return f"{self.word}({', '.join(inside)})" if inside else self.word
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -164,7 +168,7 @@ class Probability(Expression):
     true: tuple[Name, ...] | None
     condition: str | None = None
 
-    def given(self, decide: Any = None, true: Any = None) -> "Probability":
+    def given(self, decide: object = None, true: object = None) -> "Probability":
         """This probability of a decision given a true class, or the other way round."""
         if self.true is None and true is not None and decide is None:
             return replace(self, true=as_alternatives(true), condition="true")
@@ -247,6 +251,20 @@ class Extreme(Expression):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Mean(Expression):
+    """The plain average of some operands."""
+
+    operands: tuple[Expression, ...]
+
+    @property
+    def parts(self) -> tuple[Expression, ...]:
+        return self.operands
+
+    def __str__(self) -> str:
+        return f"mean({', '.join(map(str, self.operands))})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Constraint(_Symbolic):
     """Two expressions compared by ``<=``, ``>=`` or ``==``, or three that make a range."""
 
@@ -257,7 +275,7 @@ class Constraint(_Symbolic):
         return f" {self.comparison} ".join(map(str, self.parts))
 
 
-def as_expression(value: Any) -> Expression:
+def as_expression(value: object) -> Expression:
     """An expression as it is, or a finite number as an expression."""
     if isinstance(value, Expression):
         return value
@@ -270,7 +288,7 @@ def as_expression(value: Any) -> Expression:
     return Number(float(value) if isinstance(value, Rational) else float(str(value)))
 
 
-def as_name(value: Any) -> Name:
+def as_name(value: object) -> Name:
     """A class, option or group as its text; a collection of classes is one option."""
     if isinstance(value, set | frozenset):
         return as_name(sorted(value, key=str))
@@ -279,7 +297,7 @@ def as_name(value: Any) -> Name:
     return Wildcard.EACH if str(value) == "*" else str(value)
 
 
-def as_alternatives(value: Any) -> tuple[Name, ...] | None:
+def as_alternatives(value: object) -> tuple[Name, ...] | None:
     """One side of ``P``: None, one name, or a tuple or list of names."""
     if value is None:
         return None

@@ -10,13 +10,15 @@ miss(malignant)["over 60"] <= 0.02
 """
 
 from collections.abc import Hashable, Iterable
-from typing import Any
+from dataclasses import replace
 
 from cpmlc.errors import InputError
 from cpmlc.expressions import (
     Constraint,
     Expression,
     Extreme,
+    Mean,
+    Number,
     Probability,
     Term,
     as_alternatives,
@@ -29,11 +31,14 @@ __all__ = [
     "Expression",
     "P",
     "accuracy",
+    "balanced_accuracy",
     "error",
     "errors",
     "f1",
+    "fbeta",
     "fpr",
     "maximum",
+    "mean",
     "minimum",
     "miss",
     "precision",
@@ -42,6 +47,7 @@ __all__ = [
     "reject",
     "selective_error",
     "size",
+    "specificity",
 ]
 
 error = Term("error")
@@ -50,6 +56,8 @@ reject = Term("reject")
 """The probability that ``reject`` is chosen."""
 accuracy = Term("accuracy")
 """The probability that the true class alone is chosen."""
+balanced_accuracy = Term("balanced_accuracy")
+"""The mean recall of the classes; for labels, the mean of their recalls and specificities."""
 size = Term("size")
 """The mean number of classes in the chosen option, or of chosen labels in a row."""
 selective_error = Term("selective_error")
@@ -58,7 +66,7 @@ errors = Term("errors")
 """In a multi-label problem, the mean number of wrong labels in a row."""
 
 
-def P(decide: Any = None, true: Any = None) -> Probability:
+def P(decide: object = None, true: object = None) -> Probability:
     """The joint probability of a decision and a true class.
 
     Either may be left out, or be a tuple of alternatives. A set such as ``{"a", "b"}`` is the
@@ -88,6 +96,11 @@ def fpr(label: Hashable = None) -> Term:
     return _term("fpr", label)
 
 
+def specificity(label: Hashable = None) -> Term:
+    """Given any other class, the probability that this one is not chosen alone: 1 - ``fpr``."""
+    return _term("specificity", label)
+
+
 def precision(label: Hashable = None) -> Term:
     """Given that this class alone is chosen, the probability that it is the true one."""
     return _term("precision", label)
@@ -98,31 +111,44 @@ def f1(label: Hashable = None) -> Term:
     return _term("f1", label)
 
 
-def rate(option: Any = None) -> Term:
+def fbeta(label: Hashable = None, beta: float | None = None) -> Term:
+    """The F-score in which this class's recall counts ``beta`` times as much as its precision."""
+    weight = None if beta is None else as_expression(beta)
+    if not isinstance(weight, Number) or weight.value <= 0:
+        raise InputError(f"fbeta needs a beta above 0, as in fbeta('ill', 2); got {beta!r}.")
+    return replace(_term("fbeta", label), beta=weight.value)
+
+
+def rate(option: object = None) -> Term:
     """The probability that this option is chosen; a tuple or set is the option of those classes."""
     return _term("rate", option)
 
 
-def maximum(*expressions: Any) -> Extreme:
+def maximum(*expressions: object) -> Extreme:
     """The largest of some expressions, or of a list of them: ``max(...)`` in text."""
-    return _extreme("max", expressions)
+    return Extreme("max", _operands("max", expressions))
 
 
-def minimum(*expressions: Any) -> Extreme:
+def minimum(*expressions: object) -> Extreme:
     """The smallest of some expressions, or of a list of them: ``min(...)`` in text."""
-    return _extreme("min", expressions)
+    return Extreme("min", _operands("min", expressions))
 
 
-def _term(word: str, argument: Any) -> Term:
+def mean(*expressions: object) -> Mean:
+    """The average of some expressions, or of a list of them. ``mean(f1("*"))`` is macro-F1."""
+    return Mean(_operands("mean", expressions))
+
+
+def _term(word: str, argument: object) -> Term:
     return Term(word, None if argument is None else as_name(argument))
 
 
-def _extreme(word: str, operands: Any) -> Extreme:
+def _operands(word: str, operands: tuple[object, ...]) -> tuple[Expression, ...]:
     if len(operands) == 1 and isinstance(operands[0], Iterable):
         operands = tuple(operands[0])
     if not operands:
         raise InputError(f"{word} needs at least one expression.")
-    return Extreme(word, tuple(as_expression(operand) for operand in operands))
+    return tuple(map(as_expression, operands))
 
 
 # The text's own spellings. They stay out of __all__, so that a star import keeps the built-ins.

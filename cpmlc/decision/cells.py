@@ -1,6 +1,6 @@
 """The population that a problem is solved on, as a finite set of cells."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
@@ -13,11 +13,14 @@ from cpmlc import validation
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.terms import ClassVocabulary
 from cpmlc.errors import InputError, listing, parameter
-from cpmlc.parallel import is_lazy
+from cpmlc.parallel import Answer, in_threads, is_lazy
 from cpmlc.validation import FloatArray, IntArray, Names, Priors
 
 if TYPE_CHECKING:
     from cpmlc.decision.densities.discretisation import Discretisation
+    from cpmlc.decision.distributed import Chunks
+
+_CHUNK_CELLS = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -256,6 +259,27 @@ class Cells:
             parts.append("true classes")
         return f"<Cells: {', '.join(parts)}>"
 
+    @property
+    def on_workers(self) -> "Chunks | None":
+        """The chunks of cells that were built from Dask; None for cells in memory."""
+        if not is_lazy(self.masses):
+            return None
+        from cpmlc.decision.distributed import Chunks
+
+        return Chunks.of(self.masses, self.groups)
+
+    def map_chunks(self, work: Callable[..., Answer], *arguments: object) -> Sequence[Answer]:
+        """``work(masses, groups, *arguments)`` on parts of the cells, by threads or by Dask."""
+        if (chunks := self.on_workers) is not None:
+            return chunks.map(work, *arguments)
+
+        def on_part(start: int) -> Answer:
+            part = slice(start, start + _CHUNK_CELLS)
+            groups = None if self.groups is None else self.groups[part]
+            return work(self.masses[part], groups, *arguments)
+
+        return in_threads(on_part, range(0, len(self), _CHUNK_CELLS))
+
     def require_local(self, job: str) -> "Cells":
         """These cells, for a job that cannot be done on Dask's workers."""
         if is_lazy(self.masses):
@@ -319,7 +343,7 @@ class Cells:
     @cached_property
     def marginals(self) -> np.ndarray:
         """Groups × classes: the total masses. Without groups there is one row."""
-        return self._by_group(self.masses)
+        return np.sum(self.map_chunks(_marginals, len(self.group_names or ())), axis=0)
 
     @cached_property
     def true_masses(self) -> np.ndarray:
@@ -331,17 +355,11 @@ class Cells:
     @cached_property
     def true_marginals(self) -> np.ndarray:
         """Groups × classes: the totals of `true_masses`."""
-        return self._by_group(self.true_masses)
+        return _marginals(self.true_masses, self.groups, len(self.group_names or ()))
 
     # The released names.
     margins = property(attrgetter("marginals"))
     true_margins = property(attrgetter("true_marginals"))
-
-    def _by_group(self, masses: np.ndarray) -> np.ndarray:
-        if self.groups is None:
-            return _column_sums(masses)[None]
-        count = len(self.group_names or ())
-        return np.column_stack([np.bincount(self.groups, column, count) for column in masses.T])
 
 
 def require_cells(cells: Any) -> Cells:
@@ -393,9 +411,17 @@ def _numbered(codes: IntArray) -> IntArray:
 
 
 def _distributed(table: Any, groups: Any, weights: Any, scored: bool) -> Cells:
-    from cpmlc.decision.distributed import DistributedCells
+    from cpmlc.decision.distributed import persisted_cells
 
-    return DistributedCells.of(table, groups, weights, scored)
+    read, what = (score_rows, "scores") if scored else (mass_matrix, "masses")
+    found = persisted_cells(table, groups, weights, read, what)
+    return Cells(*found, validation.column_names(table))
+
+
+def _marginals(masses: np.ndarray, groups: np.ndarray | None, count: int) -> np.ndarray:
+    if groups is None:
+        return _column_sums(masses)[None]
+    return np.column_stack([np.bincount(groups, column, count) for column in masses.T])
 
 
 def _column_sums(masses: np.ndarray) -> np.ndarray:

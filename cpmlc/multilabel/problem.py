@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmlc.decision.cells import LabelledRows
-from cpmlc.decision.certificate import Sums, certify
+from cpmlc.decision.certificate import PassSums, certify
 from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.solution import Solution
@@ -211,12 +211,12 @@ def _plug_in_optimum(
     parts = (mixture.costs, mixture.weights, goals, rows.group_names)
     rule = MultilabelRule(space.rules, space.labels, *parts)
 
-    def sums_under(lagrangian: FloatArray) -> Sums:
+    def sums_under(lagrangian: FloatArray) -> PassSums:
         cheapest = chooser.best(worth_of(lagrangian, len(space.labels)), chooser.rows)
         least = float(np.vdot(lagrangian, label_table(rows, cheapest)))
         chances = rule.chances(rows.scores, rows.groups)
         at_random = ((chances > 0) & (chances < 1)).any(axis=1)
-        return Sums(label_table(rows, chances), float(rows.shares @ at_random), least)
+        return PassSums(label_table(rows, chances), float(rows.shares @ at_random), least)
 
     proof = certify(programme, mixture.duals, mixture.bound, sums_under)
     return Solution.of(

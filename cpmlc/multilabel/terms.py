@@ -1,22 +1,34 @@
 """What the terms of the metric language mean where each label is decided on or off."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cpmlc.decision.modelling.problem_data import Axes, Linear
-from cpmlc.decision.modelling.terms import Share, Subject, Vocabulary, provisional_masses
+from cpmlc.decision.modelling.terms import (
+    ONE_VS_REST,
+    Fate,
+    Share,
+    Vocabulary,
+    one_vs_rest,
+    provisional_masses,
+)
 from cpmlc.errors import InputError, within
-from cpmlc.validation import Names, numbers
+from cpmlc.expressions import Term
+from cpmlc.validation import Names, folded, is_frame, is_series, numbers, only_counts
 
 OFF, ON = ABSENT, PRESENT = 0, 1
+
+_MISSES = re.compile(r"(^|_)(fn|false_?neg[a-z]*|miss(es|ed)?)(_|$)")
 
 
 class LabelVocabulary(Vocabulary):
     """A block is one label within one group. A term without a label pools all of them."""
 
-    words = ("errors", "size", "recall", "miss", "fpr", "precision", "f1", "rate")
+    words = ("errors", "size", *ONE_VS_REST, "rate")
 
     def __init__(
         self, labels: Sequence[str], marginals: np.ndarray, groups: Sequence[Hashable] | None
@@ -32,28 +44,26 @@ class LabelVocabulary(Vocabulary):
         present = provisional_masses(len(labels) * len(groups)) / (2 * len(groups))
         return cls(labels, np.column_stack([1 / len(groups) - present, present]), groups)
 
-    def term(self, word: str, subject: Subject | None, group: int | None) -> Share:
-        names = (subject,) if isinstance(subject, str) else subject
+    def term(self, term: Term, group: int | None) -> Share:
+        names = term.argument if isinstance(term.argument, tuple | None) else (term.argument,)
         labels = slice(None) if names is None else sorted(set(map(self._labels.index, names)))
         blocks = (self._layout if group is None else self._layout[[group]])[:, labels].ravel()
-        hits, chosen = self.count(blocks, ON, PRESENT), self.count(blocks, ON)
-        misses, present = self.count(blocks, OFF, PRESENT), self.count(blocks, None, PRESENT)
-        false_alarms = self.count(blocks, ON, ABSENT)
-        return {
-            "errors": Share(misses + false_alarms),
-            "size": Share(chosen),
-            "recall": Share(hits, present),
-            "miss": Share(misses, present),
-            "fpr": Share(false_alarms, self.count(blocks, None, ABSENT)),
-            "precision": Share(hits, chosen),
-            "f1": Share(hits * 2.0, chosen + present),
-            "rate": Share(chosen, self.count(blocks)),
-        }[word]
+
+        def count(fate: Fate, present: bool | None) -> Linear:
+            options = [at for at, own in ((OFF, Fate.LEFT_OUT), (ON, Fate.CHOSEN)) if own in fate]
+            return self.count(blocks, options, present)
+
+        if term.word == "errors":
+            return Share(count(Fate.LEFT_OUT, True) + count(Fate.CHOSEN, False))
+        if term.word in ("size", "rate"):
+            out_of = count(Fate.ANY, None) if term.word == "rate" else None
+            return Share(count(Fate.CHOSEN, None), out_of)
+        return one_vs_rest(term, count)
 
     def population(self, group: int) -> Linear:
         return self.count(self._layout[group, 0])
 
-    def cost(self, matrix: Any) -> Linear:
+    def cost(self, matrix: ArrayLike) -> Linear:
         table = np.zeros((*self._layout.shape, 2, 2))
         table[..., ON, ABSENT], table[..., OFF, PRESENT] = error_costs(matrix, self.subjects).T
         return Linear.of(table)
@@ -66,8 +76,13 @@ def label_axes(labels: Sequence[str], groups: Sequence[Hashable] | None) -> Axes
 
 
 def error_costs(cost: Any, labels: Sequence[str]) -> np.ndarray:
-    """Labels × (false positive, false negative), from one number or one pair for each label."""
-    if hasattr(cost, "iloc") and type(cost.index).__name__ != "RangeIndex":
+    """Labels × (false positive, false negative), from one number or one pair for each label.
+
+    A DataFrame whose first column is named for false negatives is read as its names say.
+    """
+    if is_frame(cost) and cost.shape[1] == 2 and _MISSES.search(folded(str(cost.columns[0]))):
+        cost = cost.iloc[:, ::-1]
+    if (is_frame(cost) or is_series(cost)) and not only_counts(cost.index):
         cost = dict(zip(cost.index, cost.to_numpy(), strict=True))
     if isinstance(cost, Mapping):
         with within("cost"):

@@ -92,7 +92,7 @@ def test_a_syntax_error_has_its_place(text, line, column, cause):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("error <= 1", "no comparison"), ("miss(*)", "inside max or min")]
+    ("text", "cause"), [("error <= 1", "no comparison"), ("miss(*)", "inside max, min or mean")]
 )
 def test_an_objective_is_one_value(text, cause):
     with pytest.raises(ParseError, match=cause):

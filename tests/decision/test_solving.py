@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.stats import norm
 
 from cpmlc import Cells, DecisionProblem, InputError, NoRuleFoundError
-from cpmlc.decision import solve as trusted
+from cpmlc.decision import solve as plug_in
 from cpmlc.decision.solvers import highs, master
 from tests.decision.by_hand import gaussian_masses, least, random_arrays, random_case
 
@@ -42,7 +42,7 @@ def test_ratios_minimax_equalities_and_groups(seed):
     assert case.worst_breach(solution.rule.distribution(case.masses, case.groups)) < 1e-8
 
 
-def test_many_cells_take_the_sample_and_the_shortlist_to_the_optimum():
+def test_many_cells_take_the_sample_and_the_boxstep_to_the_optimum():
     masses = gaussian_masses(300)
     problem = DecisionProblem(range(3), "reject", "error + reject", subject_to=["error <= 0.05"])
     solution = problem.solve(Cells.from_masses(masses))
@@ -115,7 +115,7 @@ def test_cases_that_nothing_depends_on_get_their_likeliest_class(solver):
     assert (decided == 1 + scores[:, 1:].argmax(axis=1))[decided > 0].all()
 
 
-def test_a_rule_without_lots_is_the_best_threshold():
+def test_a_rule_without_draws_is_the_best_threshold():
     scores = np.repeat(np.arange(10) / 10 + 0.05, 10)
     problem = DecisionProblem([0, 1], maximize="recall(1)", subject_to=["fpr(1) <= 0.05"])
     solution = problem.solve(Cells.from_scores(scores), randomize=False)
@@ -128,7 +128,7 @@ def test_a_rule_without_lots_is_the_best_threshold():
 @pytest.mark.parametrize(
     "bounds", [["miss(*) <= 0.03"], ["precision(*) >= 0.8"], ["0.2 <= rate(0) <= 0.21"]]
 )
-def test_a_rule_without_lots_meets_several_bounds_at_little_cost(bounds):
+def test_a_rule_without_draws_meets_several_bounds_at_little_cost(bounds):
     scores = np.random.default_rng(1).dirichlet([0.4] * 3, 2000)
     problem = DecisionProblem(range(3), "reject", "error + reject", subject_to=bounds)
     cells = Cells.from_scores(scores)
@@ -139,7 +139,7 @@ def test_a_rule_without_lots_meets_several_bounds_at_little_cost(bounds):
     assert verdict.gap < 0.003
 
 
-def test_where_only_lots_will_do_that_is_said():
+def test_where_only_draws_will_do_that_is_said():
     problem = DecisionProblem([0, 1], subject_to=["rate(1) == 0.3"])
     with pytest.raises(NoRuleFoundError, match="No deterministic rule"):
         problem.solve(Cells.from_scores([0.2, 0.9]), randomize=False)
@@ -203,6 +203,6 @@ def test_a_master_that_takes_rows_as_they_break_reaches_the_same_optimum(seed, m
     expected = case.problem().solve(case.cells).objective
     monkeypatch.setattr(master, "_MOST_EAGER_ROWS", 0)
     monkeypatch.setattr(master, "_BATCH", 1)
-    monkeypatch.setattr(trusted, "shortlist_hint", lambda *given: None)
+    monkeypatch.setattr(plug_in, "boxstep", lambda *given: None)
     solution = case.problem().solve(case.cells)
     assert (solution.status, solution.objective) == ("optimal", pytest.approx(expected, abs=1e-7))

@@ -1,4 +1,4 @@
-"""Sums, products and quotients of quantities, as far as they stay linear or a single ratio."""
+"""Sums, products and quotients of quantities, as far as they stay linear or a sum of ratios."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,9 +33,9 @@ def is_number(quantity: Quantity) -> bool:
 def scaled(quantity: Quantity, factor: float) -> Quantity:
     """A quantity times a number."""
     terms = tuple(replace(term, coefficient=term.coefficient * factor) for term in quantity.terms)
-    return Quantity(
-        quantity.numerator * factor, quantity.denominator, terms, quantity.offset * factor
-    )
+    ratios = tuple(scaled(ratio, factor) for ratio in quantity.ratios)
+    numerator, offset = quantity.numerator * factor, quantity.offset * factor
+    return Quantity(numerator, quantity.denominator, terms, offset, ratios=ratios)
 
 
 def merged(form: Linear) -> Linear:
@@ -65,12 +65,17 @@ class Algebra:
         return replace(value, terms=(term,))
 
     def total(self, addends: Sequence[Quantity]) -> Quantity:
-        """The sum. Ratios must share a denominator, and only constants can join them."""
-        terms = tuple(term for addend in addends for term in addend.terms)
-        offset = sum(addend.offset for addend in addends)
-        base = next((x.denominator for x in addends if x.denominator is not None), None)
-        numerators = [x.numerator if base is None else self._over(x, base) for x in addends]
-        return Quantity(Linear.total(numerators), base, terms, offset)
+        """The sum: one ratio if only constants and ratios of its denominator join a ratio."""
+        total = Quantity.total(addends)
+        if not total.ratios:
+            return total
+        base = total.ratios[0].denominator
+        assert base is not None
+        try:
+            numerator = Linear.total([self._over(addend, base) for addend in addends])
+        except NotLinear:
+            return total
+        return Quantity(numerator, base, total.terms, total.offset)
 
     def product(self, left: Quantity, right: Quantity, text: str) -> Quantity:
         """The product, of which one factor must be constant."""
@@ -96,6 +101,8 @@ class Algebra:
             return scaled(left, 1 / right.offset)
         if divisor is not None:
             result = scaled(left, 1 / divisor)
+        elif left.ratios or right.ratios:
+            raise NotLinear("a sum of ratios can only be scaled by a number")
         elif right.denominator is not None:
             result = self._ratio(self._over(left, right.denominator), right.numerator)
         elif left.denominator is None:
@@ -110,7 +117,7 @@ class Algebra:
 
     def constant(self, quantity: Quantity) -> float | None:
         """The value of a quantity that is the same under every rule; else None."""
-        if quantity.denominator is not None:
+        if quantity.denominator is not None or quantity.ratios:
             return None
         return self._fixed_value(quantity.numerator)
 
@@ -119,10 +126,7 @@ class Algebra:
         if (value := self.constant(quantity)) is not None:
             return base * value
         if quantity.denominator is None or not (factor := _proportion(base, quantity.denominator)):
-            raise NotLinear(
-                "a ratio whose denominator depends on the decisions can only be combined with "
-                "numbers, or with ratios of the same denominator"
-            )
+            raise NotLinear("it divides by a ratio that has another denominator")
         return quantity.numerator * factor
 
     def _ratio(self, numerator: Linear, denominator: Linear) -> Quantity:
@@ -176,7 +180,9 @@ def _counted(quantity: Quantity, share: Share | None, text: str) -> Quantity:
 def _as_share(quantity: Quantity) -> Share | None:
     """A quantity as one count out of another, if all its terms are out of the same cases."""
     out_of = quantity.terms[0].denominator if quantity.terms else None
-    if np.isnan(quantity.offset) or not all(_same(x.denominator, out_of) for x in quantity.terms):
+    if quantity.ratios or np.isnan(quantity.offset):
+        return None
+    if not all(_same(x.denominator, out_of) for x in quantity.terms):
         return None
     counts = [term.numerator * term.coefficient for term in quantity.terms]
     if quantity.offset or not counts:

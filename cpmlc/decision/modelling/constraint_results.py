@@ -1,16 +1,19 @@
 """What a table of masses and some duals say about each constraint, in the user's terms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf, isnan, prod
+from math import inf, isnan
 from typing import Any
 
 import numpy as np
 
+from cpmlc.decision.modelling.lagrangian import functions_of, weighted
 from cpmlc.decision.modelling.problem_data import (
     Constraint,
+    Linear,
+    PieceRows,
     ProblemData,
     Side,
-    forms_of,
     sides,
     uniform_table,
 )
@@ -48,7 +51,7 @@ class ConstraintResult:
     slack: float
     holds: bool
     multiplier: float | None = None
-    confidence_bound: Any = None
+    confidence_bound: float | Sequence[float] | None = None
 
     @property
     def vacuous(self) -> bool:
@@ -69,13 +72,13 @@ def constraint_results(
     uniform, results = uniform_table(table), {}
     position = len(data.objective.pieces)
     for constraint in data.constraints:
-        own = list(sides([constraint]))
+        own = list(sides([constraint.deciding(table)]))
         multiplier = None
         if duals is not None:
-            parts = duals[position : position + len(own)] * dual_factors(constraint, table)
+            parts = duals[position:][: constraint.side_count] * dual_factors(constraint, table)
             # Both sides of an equality may have a dual, and then they cancel.
             multiplier = float(parts.sum()) if abs(parts.sum()) > 1e-12 * abs(parts).sum() else 0.0
-        position += len(own)
+        position += constraint.side_count
         values = [side.quantity(table) for side in own]
         slacks = [side.sign * (side.bound - value) for side, value in zip(own, values, strict=True)]
         worst = min(range(len(own)), key=lambda k: inf if isnan(slacks[k]) else slacks[k])
@@ -93,6 +96,8 @@ def constraint_results(
 
 def dual_factors(constraint: Constraint, table: np.ndarray) -> np.ndarray:
     """What a unit of each side's dual adds to the constraint's multiplier."""
+    if isinstance(constraint.rows, PieceRows):
+        return np.ones(constraint.side_count)
     signed = constraint.rows[0].two_sided
     return np.array(
         [side.quantity.base(table) * (side.sign if signed else 1) for side in sides([constraint])]
@@ -102,18 +107,16 @@ def dual_factors(constraint: Constraint, table: np.ndarray) -> np.ndarray:
 def equivalent_costs(data: ProblemData, table: np.ndarray, duals: np.ndarray) -> np.ndarray:
     """The costs under which a rule with this table is best, with no constraints."""
     level = data.objective.sign * data.objective(table)
-    costs = np.zeros(prod(data.shape))
-    for form, dual in zip(forms_of(data, level), duals, strict=True):
-        np.add.at(costs, form.indices, form.values * dual)
-    return costs.reshape(data.shape)
+    functions = functions_of(data.linearised(table), level)
+    return Linear.total(weighted(functions, duals)).dense(data.shape)
 
 
 def gap_tolerance(data: ProblemData, table: np.ndarray) -> float:
     """The largest gap that still counts as optimal, at about the objective of this table."""
     objective, uniform = data.objective, uniform_table(table)
-    if any(piece.denominator is not None for piece in objective.pieces):
+    if objective.is_fractional or objective.ratios:
         return OPTIMAL_WITHIN * float(np.fmax(abs(objective(table)), 1e-2))
-    forms = [piece.numerator for piece in objective.pieces]
+    forms = [piece.numerator for piece in objective.deciding(table)]
     terms = max(form.magnitude(table) - abs(form.constant) for form in forms)
     size = max(form.magnitude(uniform) for form in forms)
     rounding = 1e-15 * max(abs(form.constant) for form in forms)
@@ -151,7 +154,8 @@ def constraint_page(results: dict[str, ConstraintResult]) -> Page:
 def meets_constraints(data: ProblemData, table: np.ndarray) -> bool:
     """Whether all constraints hold, but for rounding."""
     uniform = uniform_table(table)
-    return all(_holds(side, table, uniform) for side in sides(data.constraints))
+    deciding = [constraint.deciding(table) for constraint in data.constraints]
+    return all(_holds(side, table, uniform) for side in sides(deciding))
 
 
 def _holds(side: Side, table: np.ndarray, uniform: np.ndarray) -> bool:
@@ -172,4 +176,4 @@ def _bound_text(result: ConstraintResult) -> str:
 
 def _confidence_text(result: ConstraintResult) -> str:
     bounds = result.confidence_bound
-    return " to ".join(map(number, bounds)) if isinstance(bounds, tuple | list) else number(bounds)
+    return " to ".join(map(number, bounds)) if isinstance(bounds, Sequence) else number(bounds)

@@ -1,11 +1,11 @@
 """From expressions of the metric language to the rows and the objective of a programme."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from math import isfinite, prod
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -19,11 +19,20 @@ from cpmlc.decision.modelling.algebra import (
     number,
     scaled,
 )
-from cpmlc.decision.modelling.problem_data import Constraint, Objective, Quantity, Row
+from cpmlc.decision.modelling.problem_data import (
+    Constraint,
+    Objective,
+    PieceSums,
+    Quantity,
+    Row,
+    bounded,
+)
 from cpmlc.decision.modelling.terms import Vocabulary
 from cpmlc.errors import InputError, LimitError
 
 MAX_PIECES = 10_000
+# Sums of linear pieces cost only a dual each, as long as nothing spells them out.
+MAX_PIECE_SUMS = 1_000_000
 MAX_COEFFICIENTS = 100_000_000
 MAX_MAGNITUDE = 1e100
 
@@ -35,6 +44,12 @@ _PLACES = (
     "max and abs can only be minimised or stand on the small side of a constraint, "
     "and min can only be maximised or stand on the large side"
 )
+_RATIO_SUMS = (
+    "a ratio whose denominator depends on the decisions can only be combined with numbers, or "
+    "with ratios of the same denominator. Other sums can only be the whole objective; in a "
+    "constraint, bound each ratio by itself, as in f1(*) >= 0.8"
+)
+_Name = TypeVar("_Name")
 
 
 class Scope(NamedTuple):
@@ -48,7 +63,7 @@ class Scope(NamedTuple):
 class _Pieces(NamedTuple):
     """The largest (convex) or smallest (concave) of some quantities; a single one is flat."""
 
-    quantities: list[Quantity]
+    quantities: Sequence[Quantity]
     curvature: int = _FLAT
 
     @property
@@ -56,9 +71,20 @@ class _Pieces(NamedTuple):
         only = self.quantities[0]
         return only.offset if self.curvature == _FLAT and is_number(only) else None
 
+    @property
+    def extremes(self) -> Sequence[Sequence[Quantity]]:
+        """The pieces of each of the extremes that this is the sum of."""
+        pieces = self.quantities
+        return pieces.extremes if isinstance(pieces, PieceSums) else [pieces]
+
+    def map(self, change: Callable[[Quantity], Quantity], curvature: int) -> "_Pieces":
+        """With a change that is linear made to every piece."""
+        extremes = tuple(tuple(map(change, own)) for own in self.extremes)
+        return _Pieces(extremes[0] if len(extremes) == 1 else PieceSums(extremes), curvature)
+
     def times(self, factor: float) -> "_Pieces":
-        quantities = [scaled(quantity, factor) for quantity in self.quantities]
-        return _Pieces(quantities, -self.curvature if factor < 0 else self.curvature)
+        curvature = -self.curvature if factor < 0 else self.curvature
+        return self.map(lambda quantity: scaled(quantity, factor), curvature)
 
 
 class Linearisation:
@@ -72,18 +98,21 @@ class Linearisation:
         self.words: set[str] = set()
         self._algebra = Algebra(vocabulary.marginals, vocabulary.shape[1])
         self._work = 0
+        self._in_objective = False
 
     def objective(self, expression: tree.Expression, maximize: bool, text: str) -> Objective:
         """The objective of minimising, or maximising, an expression."""
-        with _blaming(expression):
+        self._in_objective = True
+        with _located(expression):
             pieces = self._value(expression, Scope())
             if pieces.curvature == (_CONVEX if maximize else _CONCAVE):
                 raise NotLinear(_PLACES)
-        return Objective(tuple(pieces.quantities), maximize, text)
+        return Objective(pieces.quantities, maximize, text)
 
     def constraint(self, name: str, node: tree.Constraint, scope: Scope) -> Constraint:
         """The rows of a constraint."""
-        with _blaming(node):
+        self._in_objective = False
+        with _located(node):
             parts = [self._value(part, scope) for part in node.parts]
             if all(part.number is not None for part in parts):
                 raise InputError("It compares only numbers, and says nothing of the decisions.")
@@ -104,7 +133,7 @@ class Linearisation:
         groups = map(str, vocabulary.groups.known) if each_group else [scope.each_group]
         return (Scope(label, group, scope.group) for label, group in product(classes, groups))
 
-    def _rows(self, left: _Pieces, comparison: str, right: _Pieces) -> tuple[Row, ...]:
+    def _rows(self, left: _Pieces, comparison: str, right: _Pieces) -> Sequence[Row]:
         if left.number is not None:
             return self._rows(right, {"<=": ">=", ">=": "<=", "==": "=="}[comparison], left)
         bound = _addend(right)
@@ -113,7 +142,7 @@ class Linearisation:
             raise NotLinear(_PLACES)
         lower = -np.inf if comparison == "<=" else bound
         upper = np.inf if comparison == ">=" else bound
-        return tuple(Row(quantity, lower, upper) for quantity in difference.quantities)
+        return bounded(difference.quantities, lower, upper)
 
     def _range(self, low: _Pieces, inner: _Pieces, high: _Pieces) -> tuple[Row, ...]:
         if inner.number is not None:
@@ -137,9 +166,9 @@ class Linearisation:
         return self._total([left, right.times(-1), _Pieces([number(bound)])])
 
     def _value(self, node: tree.Expression, scope: Scope) -> _Pieces:
-        with _blaming(node):
+        with _located(node):
             pieces = self._evaluate(node, scope)
-        for quantity in pieces.quantities:
+        for quantity in chain(*pieces.extremes):
             self._spend(quantity)
             form = quantity.numerator
             largest = np.abs(form.values).max(initial=0.0)
@@ -154,6 +183,8 @@ class Linearisation:
         match node:
             case tree.Number(value):
                 return _Pieces([number(value)])
+            case tree.Term("balanced_accuracy"):
+                return self._value(self.vocabulary.balanced_accuracy(node), scope)
             case tree.Term() | tree.Probability():
                 return _Pieces([self._measure(node, scope)])
             case tree.InGroup(inner, name):
@@ -165,6 +196,9 @@ class Linearisation:
                 return self._total([self._value(x, scope).times(sign) for sign, x in addends])
             case tree.Product():
                 return self._product(node, scope)
+            case tree.Mean():
+                operands = self._operands(node, scope)
+                return self._total(operands).times(1 / len(operands))
             case tree.Extreme():
                 return self._extreme(node, scope)
         raise TypeError(f"not an expression: {node!r}")
@@ -190,12 +224,22 @@ class Linearisation:
         curvatures = {addend.curvature for addend in addends} - {_FLAT}
         if len(curvatures) > 1:
             raise NotLinear(_PLACES)
-        _limit_pieces(prod(len(addend.quantities) for addend in addends))
+        extremes = [own for addend in addends for own in addend.extremes]
+        several = [own for own in extremes if len(own) > 1]
+        others: list[tuple[Quantity, ...]] = []
+        if len(several) > 1 and all(piece.denominator is None for piece in chain(*extremes)):
+            _limit_pieces(prod(map(len, several)), MAX_PIECE_SUMS)
+            extremes = [several[0], *(own for own in extremes if len(own) == 1)]
+            others = list(map(tuple, several[1:]))
+        _limit_pieces(prod(map(len, extremes)))
         sums = []
-        for choice in product(*(addend.quantities for addend in addends)):
+        for choice in product(*extremes):
             sums.append(self._algebra.total(choice))
             self._spend(sums[-1])
-        return _Pieces(sums, sum(curvatures))
+            if sums[-1].ratios and (several or not self._in_objective):
+                raise NotLinear(_RATIO_SUMS)
+        pieces = PieceSums((tuple(sums), *others)) if others else tuple(sums)
+        return _Pieces(pieces, sum(curvatures))
 
     def _product(self, node: tree.Product, scope: Scope) -> _Pieces:
         left, right = self._value(node.left, scope), self._value(node.right, scope)
@@ -209,26 +253,32 @@ class Linearisation:
             curvature *= -1 if factor < 0 else 1
         operate = self._algebra.product if node.operator == "*" else self._algebra.quotient
         text = _excerpt(node)
-        return _Pieces([operate(x, right.quantities[0], text) for x in left.quantities], curvature)
+        return left.map(lambda piece: operate(piece, right.quantities[0], text), curvature)
 
     def _extreme(self, node: tree.Extreme, scope: Scope) -> _Pieces:
         if node.word == "abs":
             inner = self._value(node.operands[0], scope)
             operands = [inner, inner.times(-1)]
         else:
-            operands = [
-                self._value(operand, each)
-                for operand in node.operands
-                for each in self.scopes(scope, *_free_stars(operand))
-            ]
+            operands = self._operands(node, scope)
         curvature = _CONCAVE if node.word == "min" else _CONVEX
         if any(operand.curvature == -curvature for operand in operands):
             raise NotLinear("it nests a smallest value in a largest, or the other way round")
-        quantities = [quantity for operand in operands for quantity in operand.quantities]
-        _limit_pieces(len(quantities))
+        _limit_pieces(sum(len(operand.quantities) for operand in operands))
+        quantities = tuple(quantity for operand in operands for quantity in operand.quantities)
+        if len(quantities) > 1 and any(quantity.ratios for quantity in quantities):
+            raise NotLinear(_RATIO_SUMS)
         if all(map(is_number, quantities)):
             return _Pieces([max(quantities, key=lambda quantity: curvature * quantity.offset)])
         return _Pieces(quantities, curvature if len(quantities) > 1 else _FLAT)
+
+    def _operands(self, node: tree.Extreme | tree.Mean, scope: Scope) -> list[_Pieces]:
+        """The operands, each once for every class or group that a star in it stands for."""
+        return [
+            self._value(operand, each)
+            for operand in node.operands
+            for each in self.scopes(scope, *_free_stars(operand))
+        ]
 
     def _spend(self, quantity: Quantity) -> None:
         bases = [quantity.denominator, *(term.denominator for term in quantity.terms)]
@@ -242,7 +292,7 @@ class Linearisation:
 
 
 @contextmanager
-def _blaming(node: object) -> Iterator[None]:
+def _located(node: object) -> Iterator[None]:
     """Show the innermost part of an expression at which the algebra gave up."""
     try:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -258,10 +308,10 @@ def _excerpt(node: object) -> str:
     return text if len(text) <= _EXCERPT else text[:_EXCERPT] + " ..."
 
 
-def _limit_pieces(count: int) -> None:
-    if count > MAX_PIECES:
+def _limit_pieces(count: int, most: int = MAX_PIECES) -> None:
+    if count > most:
         raise LimitError(
-            f"Its max, min and abs combine to more than {MAX_PIECES:,} linear pieces. "
+            f"Its max, min and abs combine to more than {most:,} linear pieces. "
             "Bound them in separate constraints."
         )
 
@@ -276,19 +326,20 @@ def _addend(side: _Pieces) -> float:
     return offset if side.curvature == _FLAT and isfinite(offset) else 0.0
 
 
-def _filled(name: Any, each: str | None) -> Any:
+def _filled(name: _Name, each: str | None) -> _Name:
+    """A name, or a tuple of them, with the star's meaning in place of each star."""
     if isinstance(name, tuple):
-        return tuple(_filled(member, each) for member in name)
-    return each if isinstance(name, tree.Wildcard) else name
+        return cast(_Name, tuple(_filled(member, each) for member in name))
+    return cast(_Name, each) if isinstance(name, tree.Wildcard) else name
 
 
 def _free_stars(node: tree.Expression) -> tuple[bool, bool]:
-    """Whether ``*`` stands for a class, and for a group, outside any inner max or min."""
+    """Whether ``*`` stands for a class, and for a group, outside any inner max, min or mean."""
     if isinstance(node, tree.Term):
         return _filled(node.argument, "") != node.argument, False
     if isinstance(node, tree.Probability):
         return _filled((node.decide, node.true), "") != (node.decide, node.true), False
-    if isinstance(node, tree.Extreme) and not _is_abs(node):
+    if isinstance(node, tree.Extreme | tree.Mean) and not _is_abs(node):
         return False, False
     inner = [_free_stars(part) for part in node.parts]
     here = isinstance(node, tree.InGroup) and isinstance(node.group, tree.Wildcard)

@@ -33,7 +33,8 @@ class Mixture:
     table
         Blocks × options × classes: the joint probabilities under the mixture.
     duals
-        The duals, one for each of `programme.forms_of`. None is negative.
+        None is negative. There is one for each of `problem_data.forms_of`, and within the
+        solvers one for each row of their programme.
     bound
         The proved bound on the objective, or None.
     randomized_objective

@@ -41,7 +41,7 @@ class Options:
     members: tuple[tuple[int, ...] | None, ...]
 
     @classmethod
-    def build(cls, classes: Iterable[Hashable], options: Any = "classes") -> "Options":
+    def build(cls, classes: Iterable[Hashable], options: object = "classes") -> "Options":
         """Check and expand the ``classes=`` and ``options=`` of a ``DecisionProblem``."""
         names = Names(_checked_classes(classes), "class")
         chosen: list[tuple[Hashable, tuple[int, ...] | None]]
@@ -138,7 +138,7 @@ class Options:
         return {members: position for position, members in enumerate(self.members)}
 
 
-def _checked_classes(classes: Any) -> tuple[Hashable, ...]:
+def _checked_classes(classes: object) -> tuple[Hashable, ...]:
     if isinstance(classes, str | bytes | set | frozenset) or not isinstance(classes, Iterable):
         raise InputError(
             "classes must list the class labels in the order of the score columns, such as "
@@ -191,7 +191,7 @@ def _preset(name: str, count: int) -> list[tuple[int, ...]]:
     return [members for size in sizes for members in combinations(range(count), size)]
 
 
-def _option(option: Any, classes: Names) -> tuple[Hashable, tuple[int, ...] | None]:
+def _option(option: object, classes: Names) -> tuple[Hashable, tuple[int, ...] | None]:
     if isinstance(option, _SETS):
         members = [classes.index(name) for name in option]
         if not members or len(set(members)) < len(members):

@@ -6,8 +6,9 @@
     sum         = product {("+" | "-") product}
     product     = signed {("*" | "/") signed}
     signed      = {"+" | "-"} atom {"[" name "]"}
-    atom        = number | "(" sum ")" | ("max" | "min" | "abs") "(" sum {"," sum} ")"
+    atom        = number | "(" sum ")" | ("max" | "min" | "mean" | "abs") "(" sum {"," sum} ")"
                 | "P" "(" event [("," | "|") event] ")" | word ["(" [option] ")"]
+                | "fbeta" "(" (option "," ["beta" "="] | "beta" "=") number ")"
     event       = ("decide" | "true") "=" (option | "(" option {"," option} ")")
     option      = name | "{" name {"," name} "}"
 """
@@ -23,6 +24,7 @@ from cpmlc.expressions import (
     Expression,
     Extreme,
     InGroup,
+    Mean,
     Name,
     Number,
     Probability,
@@ -45,7 +47,7 @@ _Item = TypeVar("_Item")
 class ParsedConstraint:
     """A constraint with its text, and where that has a ``*`` for each class or each group.
 
-    A ``*`` inside ``max`` or ``min`` lists operands instead, and is not counted here.
+    A ``*`` inside ``max``, ``min`` or ``mean`` lists operands instead, and is not counted here.
     """
 
     text: str
@@ -71,7 +73,7 @@ def parse_objective(text: str, source: str | None = None, line: int = 1) -> Expr
         raise tokens.error("an objective has no comparison. Constraints go in subject_to.")
     parser.finish()
     if stars := parser.class_stars + parser.group_stars:
-        advice = "in an objective, * must stand inside max or min, as in max(miss(*))."
+        advice = "in an objective, * must stand inside max, min or mean, as in max(miss(*))."
         raise tokens.error(advice, stars[0])
     return expression
 
@@ -168,8 +170,10 @@ class _Parser:
         word = tokens.take().text
         if word == "P":
             return self._probability()
-        if word in ("max", "min", "abs"):
-            return self._extreme(word)
+        if word in ("max", "min", "mean", "abs"):
+            return self._aggregate(word)
+        if word == "fbeta":
+            return self._fbeta()
         argument = None
         if tokens.accept("(") and not tokens.accept(")"):
             argument = self._option()
@@ -183,14 +187,31 @@ class _Parser:
             raise self.tokens.error("this number is too large.", token)
         return Number(value / 100 if self.tokens.accept("%") else value)
 
-    def _extreme(self, word: str) -> Extreme:
+    def _aggregate(self, word: str) -> Extreme | Mean:
         self.tokens.expect("(")
         classes, groups = len(self.class_stars), len(self.group_stars)
         operands = (self.sum(),) if word == "abs" else self._listed(self.sum)
         self.tokens.expect(")")
         if word != "abs":
             del self.class_stars[classes:], self.group_stars[groups:]
-        return Extreme(word, operands)
+        return Mean(operands) if word == "mean" else Extreme(word, operands)
+
+    def _fbeta(self) -> Term:
+        tokens, advice = self.tokens, "Write fbeta(class, beta), as in fbeta(ill, 2)."
+        if not tokens.accept("("):
+            raise tokens.unexpected("'('", advice)
+        subject = None
+        if tokens.peek(1).text != "=":
+            subject = self._option()
+            if not tokens.accept(","):
+                raise tokens.unexpected("','", advice)
+        if tokens.accept("beta"):
+            tokens.expect("=")
+        if tokens.peek().kind != "number" or not float(tokens.peek().text):
+            raise tokens.unexpected("a beta above 0", advice)
+        beta = self._number().value
+        tokens.expect(")")
+        return Term("fbeta", subject, beta)
 
     def _probability(self) -> Probability:
         tokens = self.tokens

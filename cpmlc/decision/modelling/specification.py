@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cpmlc import expressions as tree
 from cpmlc.decision.modelling.linearisation import Linearisation, Scope
@@ -63,10 +64,10 @@ class Specification:
     @classmethod
     def parse(
         cls,
-        minimize: Any = None,
-        maximize: Any = None,
+        minimize: object = None,
+        maximize: object = None,
         cost: Any = None,
-        subject_to: Any = (),
+        subject_to: object = (),
         default: str = "error",
     ) -> "Specification":
         """Read a problem's arguments. With no objective, ``default`` is minimised."""
@@ -127,7 +128,7 @@ class Specification:
         return replace(self, moved={**self.moved, name: bound})
 
     def lines(self) -> list[list[str]]:
-        """The specification as two columns of a report."""
+        """The objective and the constraints as two columns of a report."""
         lines = [[self.sense, "a cost matrix" if self.objective is None else str(self.objective)]]
         for position, (name, stated) in enumerate(self.constraints.items()):
             text = name if stated.text == name else f"{name}: {stated.text}"
@@ -179,12 +180,12 @@ def _spelled_out(
         yield text, linearisation.constraint(own, stated.constraint, scope)
 
 
-def _weighted_sum(matrix: Any, vocabulary: Vocabulary, text: str) -> Quantity:
+def _weighted_sum(matrix: ArrayLike, vocabulary: Vocabulary, text: str) -> Quantity:
     form = vocabulary.cost(matrix)
     return Quantity(form, terms=(Term(1.0, form, text=text),))
 
 
-def _parse_constraints(subject_to: Any) -> dict[str, ParsedConstraint]:
+def _parse_constraints(subject_to: object) -> dict[str, ParsedConstraint]:
     if subject_to is None:
         return {}
     if isinstance(subject_to, str | tree.Constraint | tree.Expression):

@@ -1,24 +1,30 @@
 """What the terms of the metric language mean: which cases each counts, and out of which."""
 
+import re
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Flag, auto
+from functools import partial
 from math import prod
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cpmlc.decision.modelling.options import REJECT, Options
 from cpmlc.decision.modelling.problem_data import Linear
-from cpmlc.errors import CpmlcWarning, InputError, LimitError, listing, suggestion
-from cpmlc.expressions import Probability, Term
-from cpmlc.validation import Names, only_counts
+from cpmlc.errors import CpmlcWarning, InputError, LimitError, listing, parameter, suggestion
+from cpmlc.expressions import Expression, Mean, Probability, Term, Wildcard
+from cpmlc.validation import FloatArray, Names, is_frame, only_counts
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_TABLE_ENTRIES = 30_000_000
 
-Subject = str | tuple[str, ...]
-"""A name whose wildcards have been filled in. A tuple is a set of classes."""
+Positions = ArrayLike | None
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,33 @@ class Share:
 
     count: Linear
     out_of: Linear | None = None
+
+
+class Fate(Flag):
+    """What a decision does with one class or label."""
+
+    CHOSEN = auto()
+    HELD = auto()  # among other classes, as in a set or in rejection
+    LEFT_OUT = auto()
+    ANY = CHOSEN | HELD | LEFT_OUT
+
+
+ONE_VS_REST = ("recall", "miss", "fpr", "specificity", "precision", "f1", "fbeta")
+
+
+def one_vs_rest(term: Term, count: Callable[[Fate, bool | None], Linear]) -> Share:
+    """A term of `ONE_VS_REST`, from the cases with a fate in which the class is true or not."""
+    if term.word in ("recall", "miss"):
+        fate = Fate.CHOSEN if term.word == "recall" else Fate.LEFT_OUT
+        return Share(count(fate, True), count(Fate.ANY, True))
+    if term.word in ("fpr", "specificity"):
+        fate = Fate.CHOSEN if term.word == "fpr" else ~Fate.CHOSEN
+        return Share(count(fate, False), count(Fate.ANY, False))
+    hits, chosen = count(Fate.CHOSEN, True), count(Fate.CHOSEN, None)
+    if term.word == "precision":
+        return Share(hits, chosen)
+    weight = 1.0 if term.beta is None else term.beta * term.beta
+    return Share(hits * (1 + weight), chosen + count(Fate.ANY, True) * weight)
 
 
 class Vocabulary(ABC):
@@ -69,11 +102,15 @@ class Vocabulary(ABC):
     def groups(self) -> Names:
         """The groups, for a term that needs them."""
         if self._groups is None:
-            raise InputError("It names a group, but the cases have none. Pass groups= with them.")
+            raise InputError(
+                "It names a group, but the cases have none. Pass "
+                + parameter("groups", ...)
+                + " with them."
+            )
         return self._groups
 
     @abstractmethod
-    def term(self, word: str, subject: Subject | None, group: int | None) -> Share:
+    def term(self, term: Term, group: int | None) -> Share:
         """One of ``words``, counted within the group at that position, or within all groups."""
 
     @abstractmethod
@@ -81,8 +118,14 @@ class Vocabulary(ABC):
         """The mass of a group."""
 
     @abstractmethod
-    def cost(self, matrix: Any) -> Linear:
+    def cost(self, matrix: ArrayLike) -> Linear:
         """The objective that a ``cost=`` argument states."""
+
+    def balanced_accuracy(self, term: Term) -> Expression:
+        """Its definition. For one class or label, it is the mean of recall and specificity."""
+        subject = Wildcard.EACH if term.argument is None else term.argument
+        both = Term("recall", subject), Term("specificity", subject)
+        return Mean(both) if term.argument is None else (both[0] + both[1]) / 2
 
     def probability(self, event: Probability, group: int | None) -> Share:
         """``P(...)``, its wildcards filled in."""
@@ -92,7 +135,9 @@ class Vocabulary(ABC):
         """Sentences for the report of a problem that uses these words."""
         return ()
 
-    def count(self, blocks: Any = None, options: Any = None, classes: Any = None) -> Linear:
+    def count(
+        self, blocks: Positions = None, options: Positions = None, classes: Positions = None
+    ) -> Linear:
         """The mass of the entries at these positions, one or several; None takes a whole axis."""
         axes = [
             np.arange(length) if positions is None else np.array(positions, np.intp, ndmin=1)
@@ -106,9 +151,9 @@ class Vocabulary(ABC):
         if isinstance(node, Probability):
             share = self.probability(node, group)
         elif node.word in self.words:
-            share = self.term(node.word, node.argument, group)  # type: ignore[arg-type]
+            share = self.term(node, group)
         else:
-            known = (*self.words, "P", "max", "min", "abs")
+            known = (*self.words, "balanced_accuracy", "P", "max", "min", "mean", "abs")
             raise InputError(f"Unknown term {node.word!r}.{suggestion(node.word, known)}")
         if share.out_of is None and group is not None:
             return Share(share.count, self.population(group))
@@ -135,8 +180,7 @@ class ClassVocabulary(Vocabulary):
     """
 
     _OVERALL = ("error", "reject", "accuracy", "size", "selective_error")
-    _PER_CLASS = ("recall", "miss", "fpr", "precision", "f1")
-    words = (*_OVERALL, *_PER_CLASS, "rate")
+    words = (*_OVERALL, *ONE_VS_REST, "rate")
 
     def __init__(
         self, options: Options, priors: np.ndarray, groups: Sequence[Hashable] | None = None
@@ -154,19 +198,27 @@ class ClassVocabulary(Vocabulary):
         vocabulary._provisional = True
         return vocabulary
 
-    def term(self, word: str, subject: Subject | None, group: int | None) -> Share:
+    def term(self, term: Term, group: int | None) -> Share:
+        word, subject = term.word, term.argument
         if word in self._OVERALL:
             if subject is not None:
                 raise InputError(
-                    f"{word} takes no class. For one class there are {listing(self._PER_CLASS)}."
+                    f"{word} takes no class. For one class there are {listing(ONE_VS_REST)}."
                 )
             return self._overall(word, group)
         if subject is None or (word != "rate" and isinstance(subject, tuple)):
             needed = "an option" if word == "rate" else "one class"
-            raise InputError(f"{word} needs {needed}, as in {Term(word, self.subjects[0])}.")
+            raise InputError(
+                f"{word} needs {needed}, as in {Term(word, self.subjects[0], term.beta)}."
+            )
         if word == "rate":
             return Share(self.count(group, [self.options.option_index(subject)]))
-        return self._per_class(word, self.options.class_index(subject), group)
+        return one_vs_rest(term, partial(self._of_class, self.options.class_index(subject), group))
+
+    def balanced_accuracy(self, term: Term) -> Expression:
+        if term.argument is None:
+            return Mean((Term("recall", Wildcard.EACH),))
+        return super().balanced_accuracy(term)
 
     def probability(self, event: Probability, group: int | None) -> Share:
         decided = true = None
@@ -183,7 +235,7 @@ class ClassVocabulary(Vocabulary):
     def population(self, group: int) -> Linear:
         return self.count(group)
 
-    def cost(self, matrix: Any) -> Linear:
+    def cost(self, matrix: ArrayLike) -> Linear:
         return self._weighted(None, cost_matrix(matrix, self.options))
 
     def notes(self, words: Collection[str]) -> tuple[str, ...]:
@@ -216,41 +268,59 @@ class ClassVocabulary(Vocabulary):
         accepted = None if word == "error" else self.count(group, np.flatnonzero(~options.rejects))
         return Share(self._weighted(group, ~options.holds), accepted)
 
-    def _per_class(self, word: str, target: int, group: int | None) -> Share:
-        alone = np.flatnonzero(self.options.alone[:, target])
-        if word == "fpr":
-            others = np.delete(np.arange(self.shape[2]), target)
-            return Share(self.count(group, alone, others), self.count(group, classes=others))
-        present = self.count(group, classes=[target])
-        if word == "miss":
-            outside = np.flatnonzero(~self.options.holds[:, target])
-            return Share(self.count(group, outside, [target]), present)
-        hits = self.count(group, alone, [target])
-        if word == "recall":
-            return Share(hits, present)
-        chosen = self.count(group, alone)
-        return Share(hits, chosen) if word == "precision" else Share(hits * 2.0, chosen + present)
+    def _of_class(self, target: int, group: int | None, fate: Fate, true: bool | None) -> Linear:
+        alone, holds = self.options.alone[:, target], self.options.holds[:, target]
+        fates = {Fate.CHOSEN: alone, Fate.HELD: holds & ~alone, Fate.LEFT_OUT: ~holds}
+        options = np.flatnonzero(np.any([fates[each] for each in fate], axis=0))
+        classes = (
+            None
+            if true is None
+            else np.flatnonzero((np.arange(len(self.subjects)) == target) == true)
+        )
+        return self.count(group, options, classes)
 
     def _weighted(self, group: int | None, weights: np.ndarray) -> Linear:
-        table = np.zeros(self.shape)
-        table[slice(None) if group is None else group] = weights
-        return Linear.of(table)
+        one = Linear.of(np.broadcast_to(weights, self.shape[1:]))
+        blocks = np.arange(self.shape[0]) if group is None else np.array([group])
+        indices = blocks[:, None] * prod(self.shape[1:]) + one.indices
+        return Linear(indices.ravel(), np.tile(one.values, len(blocks)))
 
 
-def cost_matrix(cost: Any, options: Options) -> np.ndarray:
-    """A checked matrix, options × classes. A DataFrame's named axes are matched by name.
+_TRUTH_WORDS = {"true", "truth", "actual", "real", "gold", "observed", "reference", "target", "y"}
+_DECISION_WORDS = {
+    *("pred", "predicted", "prediction", "predictions", "hat", "yhat", "estimated", "assigned"),
+    *(
+        "decide",
+        "decided",
+        "decision",
+        "decisions",
+        "chosen",
+        "option",
+        "options",
+        "action",
+        "actions",
+    ),
+}
 
-    A dict gives a row for each option.
+
+def cost_matrix(cost: object, options: Options) -> FloatArray:
+    """A checked matrix, options × classes. A DataFrame's labels are matched by name.
+
+    A dict gives a row for each option. A DataFrame whose axes are named the other way round, as
+    ``true`` and ``predicted``, is read as its names say.
     """
     if isinstance(cost, Mapping):
         rows = _positions(cost, options.option_index)
         return cost_matrix(list(cost.values()), options)[np.argsort(rows)]
+    frame: Any = cost if is_frame(cost) else None
+    if frame is not None and _decisions_run_across(frame):
+        cost = frame = frame.T
     try:
         matrix = np.array(cost, dtype=float)
     except (TypeError, ValueError, OverflowError):
         raise InputError(
             "cost must be a matrix of numbers, options × classes, with rows of equal length. "
-            "An objective in words goes in minimize=."
+            "An objective in words goes in " + parameter("minimize", ...) + "."
         ) from None
     shape = (len(options), len(options.classes))
     if matrix.shape != shape:
@@ -261,14 +331,25 @@ def cost_matrix(cost: Any, options: Options) -> np.ndarray:
         )
     if not np.isfinite(matrix).all():
         raise InputError("cost has an entry that is NaN or infinite. Every cost must be finite.")
-    if not hasattr(cost, "columns"):
+    if frame is None:
         return matrix
-    rows = _positions(cost.index, options.option_index)
-    columns = _positions(cost.columns, options.class_index)
+    rows = _positions(frame.index, options.option_index)
+    columns = _positions(frame.columns, options.class_index)
     return matrix[np.ix_(np.argsort(rows), np.argsort(columns))]
 
 
-def _positions(axis: Any, index: Any) -> list[int]:
+def _decisions_run_across(frame: "pd.DataFrame") -> bool:
+    """Whether the names of the axes put the truth in the rows, or the decisions in the columns."""
+
+    def deciding(name: object) -> int:
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
+        words = set(re.findall(r"[a-z]+", spaced.casefold()))
+        return 1 if words & _DECISION_WORDS else -1 if words & _TRUTH_WORDS else 0
+
+    return deciding(frame.columns.name) > deciding(frame.index.name)
+
+
+def _positions(axis: Collection[Hashable], index: Callable[[object], int]) -> list[int]:
     if only_counts(axis):
         return list(range(len(axis)))
     positions = [index(name) for name in axis]

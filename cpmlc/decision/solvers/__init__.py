@@ -1,1 +1,1 @@
-"""Solvers of the linear programme: the whole LP, and Dantzig–Wolfe column generation."""
+"""Linear programmes over the rules that an oracle gives. `optimise` is the way in."""

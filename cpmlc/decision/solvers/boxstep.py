@@ -1,164 +1,188 @@
-"""The last steps to the optimum: the LP over only the cells that lie close to a boundary.
+"""The boxstep method: the last steps to the optimum, by an LP over the cells near a boundary.
 
-While the duals stay in a box, no other cell changes its choice, so that LP is the whole problem.
-The box moves until it holds the optimum. Unlike column generation this needs few passes however
-many constraints there are, and it says which cells are split. Its answer is checked like any other.
+While the duals stay in a box, no other cell changes its choice, so within the box this LP is the
+whole problem::
+
+    minimise    z + top @ bought - bottom @ sold
+    subject to  values + effects @ shares - bought + sold <= z, or 0 in the constraints' rows
+                shares >= 0, and those of one cell sum to at most 1
+
+A move gives a cell another option than its cheapest at the centre, and ``effects`` is what that
+does to each row. The trades keep the duals between the box's bottom and top. The box moves until
+nothing is traded. Unlike column generation this needs few passes however many constraints there
+are, and it says which cells are split. Its answer is checked like any other.
+
+References
+----------
+R. E. Marsten, W. W. Hogan and J. W. Blankenship (1975). The boxstep method for large-scale
+optimization. Operations Research 23(3).
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
-import highspy
 import numpy as np
 from scipy import sparse
 
-from cpmlc.decision.modelling.mixture import untied
+from cpmlc.decision import progress
 from cpmlc.decision.solvers import highs
-from cpmlc.decision.solvers.generation import Hint
 from cpmlc.decision.solvers.linear import FEASIBILITY, LinearProgramme
-from cpmlc.decision.solvers.pricing import Block, CellOracle
+from cpmlc.decision.solvers.master import Hint
+from cpmlc.validation import BoolArray, FloatArray, IntArray
 
-if TYPE_CHECKING:
-    from cpmlc.decision.distributed import DistributedOracle
-
-_BOXES = 20
+_BOXES = 30
 _NARROWEST = 3e-5
 _MOVES, _MOVES_PER_ROW = 2_000, 10
-_MOST_ENTRIES = 2_000_000
+_WHOLE = 1e-9
 
 
-class _Moves(NamedTuple):
-    """Switches of a cell from its cheapest option to one that is nearly as cheap.
+class Moves(NamedTuple):
+    """The cheapest rule's table, and the switches of a cell to an option that is nearly as cheap.
 
     ``changes`` is moves × flat table, and ``cells`` numbers the cell that each move belongs to.
     """
 
+    table: FloatArray
     changes: sparse.csr_array
-    cells: np.ndarray
+    cells: IntArray
 
 
-def shortlist_hint(
-    oracle: "CellOracle | DistributedOracle", lp: LinearProgramme, duals: np.ndarray, spread: float
+class LocalOracle(Protocol):
+    """An exact oracle that also knows the rules next to the cheapest."""
+
+    def __call__(self, costs: FloatArray) -> FloatArray:
+        """The table of the cheapest rule."""
+
+    def moves(self, costs: FloatArray, drifts: FloatArray, most: int) -> Moves | None:
+        """Switches that can pay if each cost drifts; None if they are more than ``most``."""
+
+
+def boxstep(
+    oracle: LocalOracle, lp: LinearProgramme, duals: FloatArray, spread: float
 ) -> Hint | None:
     """The optimal duals, if they lie near these. The first box is a share of each dual."""
-    matrix = sparse.csr_array(
-        (lp.coefficients / lp.units[lp.rows], (lp.indices, lp.rows)), (np.prod(lp.shape), len(lp))
-    )
     enough = _MOVES + _MOVES_PER_ROW * len(lp)
-    most = min(5 * enough, _MOST_ENTRIES // (len(lp) + lp.shape[2]))
     spread, widest = max(spread, _NARROWEST), 1.0
-    floors = np.zeros(len(lp))
+    floors, movable = np.zeros(len(lp)), np.arange(len(lp)) >= (lp.pieces == 1)
+    coefficients = (sparse.diags_array(1 / lp.units) @ lp.matrix).T.tocsr()
+
+    def is_optimal(step: _Step) -> bool:
+        bound = step.duals @ lp.values(oracle(lp.costs(step.duals)))
+        return bool(bound >= step.value - 1e-9 * lp.units[0])
+
     for _ in range(_BOXES):
-        doubt = spread * np.maximum(duals, floors) * (np.arange(len(lp)) >= (lp.pieces == 1))
-        costs, drifts = untied(lp.costs(duals)), lp.drifts(doubt)
-        table, _, close = oracle.shortlist(
-            costs, 2 * drifts.max(axis=1), enough + oracle.spare_cells
-        )
-        if close is None or (moves := _moves(close, costs, drifts, most)) is None:
+        if progress.expired():
+            break
+        doubt = spread * np.maximum(duals, floors) * movable
+        if (moves := oracle.moves(lp.costs(duals), lp.drifts(doubt), 5 * enough)) is None:
             if spread <= _NARROWEST:
-                return None  # So many cells are tied that few can be distinct.
+                break  # So many cells are tied that few can be distinct.
             spread, widest = spread / 3, spread / 2
             continue
-        effects = moves.changes @ matrix
-        model = _model(lp, lp.values(table), effects, moves.cells, duals, doubt)
-        if not highs.solved(model):
-            return None
-        _, duals, shares, traded = _answer(lp, model, len(moves.cells))
-        confined = traded > 0.1 * FEASIBILITY
-        if not confined.any():
-            return Hint(duals, _leans(lp, effects, moves.cells, shares))
+        progress.report(f"an LP over {len(moves.cells):,} close decisions")
+        box = _BoxLp(lp, moves, moves.changes @ coefficients, duals, doubt)
+        if (step := box.solve()) is None:
+            break
+        duals = step.duals
         # The box is cautious: the same cells often do without it, which one pass can confirm.
-        trades = np.arange(1 + len(moves.cells), model.getNumCol(), dtype=np.int32)
-        model.changeColsBounds(len(trades), trades, np.zeros(len(trades)), np.zeros(len(trades)))
-        if highs.solved(model):
-            value, free, shares, _ = _answer(lp, model, len(moves.cells))
-            if free @ lp.values(oracle(lp.costs(free))) >= value - 1e-9 * lp.units[0]:
-                return Hint(free, _leans(lp, effects, moves.cells, shares))
-        floors[confined] = 0.1 * lp.natural_duals[confined]
-        spread = min(spread * np.clip(enough / (2 * len(moves.cells) + 1), 1.5, 10), widest)
+        last = box.solve_unconfined() if step.confined.any() else step
+        if last is not None and is_optimal(last):
+            return box.hint(last)
+        floors[step.confined] = 0.1 * lp.natural_duals[step.confined]
+        if step.confined.any():
+            spread = min(spread * np.clip(enough / (2 * len(moves.cells) + 1), 1.5, 10), widest)
     return None
 
 
-def _moves(close: list[Block], costs: np.ndarray, drifts: np.ndarray, most: int) -> _Moves | None:
-    """The switches that can pay if each cost drifts; None if they are too many."""
-    _, options, classes = costs.shape
-    masses, pairs, cells, first = [], [], [], 0
-    for group, scores, _ in close:
-        values, slack = scores @ costs[group].T, scores @ drifts[group].T
-        best = values.argmin(axis=1)
-        chosen = np.arange(len(best)), best
-        near = values - slack < (values[chosen] + slack[chosen])[:, None]
-        near[chosen] = False
-        rows, others = np.nonzero(near)
-        if (most := most - len(rows)) < 0:
+class _Step(NamedTuple):
+    """The optimum in a box. ``confined`` marks the rows whose dual would leave it."""
+
+    value: float
+    duals: FloatArray
+    shares: FloatArray
+    confined: BoolArray
+
+
+class _BoxLp:
+    """The LP over some moves, with its duals in a box. ``effects`` is moves × rows, in units."""
+
+    def __init__(
+        self,
+        lp: LinearProgramme,
+        moves: Moves,
+        effects: sparse.csr_array,
+        duals: FloatArray,
+        doubt: FloatArray,
+    ) -> None:
+        self._lp, self._cells, self._effects = lp, moves.cells, effects
+        cells, count = moves.cells, len(lp)
+        # Only a cell with several moves needs a row, to keep their shares within one.
+        crowded = np.flatnonzero(np.bincount(cells)[cells] > 1)
+        owners, owner = np.unique(cells[crowded], return_inverse=True)
+        limits = sparse.csr_array(
+            (np.ones(len(crowded)), (crowded, owner)), (len(cells), len(owners))
+        )
+        upper = np.append(-lp.values(moves.table) / lp.units, np.ones(len(owners)))
+        self._model = model = highs.minimax_model(upper, lp.pieces)
+        highs.add_columns(model, sparse.hstack([effects, limits], format="csr").T, 0, 0, 1)
+        # A lone piece, whose dual is always 1, does not trade.
+        signs, rows = np.repeat([1.0, -1.0], count), np.tile(np.arange(count), 2)
+        fees = (signs * duals[rows] + doubt[rows]) * lp.units[rows] / lp.units[0]
+        allowed = (rows >= (lp.pieces == 1)) & ((signs > 0) | (fees < 0))
+        trades = sparse.csc_array((-signs, rows, np.arange(2 * count + 1)), (count, 2 * count))
+        highs.add_columns(model, trades, fees, 0, np.where(allowed, np.inf, 0))
+        self._trades = 1 + len(cells) + np.arange(2 * count, dtype=np.int32)
+        if lp.links is not None:
+            highs.add_columns(model, lp.links.tocsc(), 0, -np.inf, np.inf)
+
+    def solve(self) -> _Step | None:
+        if not highs.solved(self._model):
             return None
-        masses.append(np.hstack([-scores[rows], scores[rows]]))
-        pairs.append(group * options + np.column_stack([best[rows], others]))
-        cells.append(first + rows)
-        first += len(scores)
-    entries = np.concatenate(pairs)[:, :, None] * classes + np.arange(classes)
-    content = (
-        np.concatenate(masses).ravel(),
-        entries.ravel(),
-        np.arange(len(entries) + 1) * 2 * classes,
-    )
-    return _Moves(sparse.csr_array(content, (len(entries), costs.size)), np.concatenate(cells))
+        solution, lp = self._model.getSolution(), self._lp
+        values = np.array(solution.col_value)
+        confined = values[self._trades].reshape(2, -1).sum(axis=0) > 0.1 * FEASIBILITY
+        shares = values[1 : 1 + len(self._cells)]
+        return _Step(values[0] * lp.units[0], lp.duals_of(solution.row_dual), shares, confined)
+
+    def solve_unconfined(self) -> _Step | None:
+        none = np.zeros(len(self._trades))
+        self._model.changeColsBounds(len(none), self._trades, none, none)
+        return self.solve()
+
+    def hint(self, step: _Step) -> Hint:
+        """The duals, and perturbations of their costs whose rules mix to the step's shares.
+
+        At a vertex the effects of the split moves are independent, so some change of the duals
+        favours any choice of them.
+        """
+        split = np.flatnonzero((step.shares > _WHOLE) & (step.shares < 1 - _WHOLE))
+        if not len(split):
+            return Hint(step.duals)
+        directions = self._effects[split].toarray()
+        precision = 0.02 * FEASIBILITY / max(abs(directions).sum(axis=0).max(), 1)
+        taken, weights = _decomposed(step.shares[split], self._cells[split], precision)
+        directions /= np.maximum(abs(directions).max(axis=1, keepdims=True), 1e-300)
+        changes = np.linalg.lstsq(directions, np.where(taken, -1.0, 1.0))[0]
+        lp = self._lp
+        return Hint(step.duals, [lp.combination(each / lp.units) for each in changes.T], weights)
 
 
-def _model(
-    lp: LinearProgramme,
-    values: np.ndarray,
-    effects: sparse.csr_array,
-    cells: np.ndarray,
-    duals: np.ndarray,
-    doubt: np.ndarray,
-) -> highspy.Highs:
-    """The LP over the moves, from the rows' values without them, with its duals in a box."""
-    # Only a cell with several moves needs a row, to keep their shares within one.
-    crowded = np.flatnonzero(np.bincount(cells)[cells] > 1)
-    owners, owner = np.unique(cells[crowded], return_inverse=True)
-    limits = sparse.csr_array((np.ones(len(crowded)), (crowded, owner)), (len(cells), len(owners)))
-    model = highs.minimax_model(np.append(-values / lp.units, np.ones(len(owners))), lp.pieces)
-    highs.add_columns(model, sparse.hstack([effects, limits], format="csr").T, 0, 0, 1)
-    # Each row may buy excess at the top of the box, and sell slack at its bottom. A lone piece,
-    # whose dual is always 1, does neither.
-    signs, rows = np.repeat([1.0, -1.0], len(lp)), np.tile(np.arange(len(lp)), 2)
-    fees = (signs * duals[rows] + doubt[rows]) * lp.units[rows] / lp.units[0]
-    allowed = (rows >= (lp.pieces == 1)) & ((signs > 0) | (fees < 0))
-    trades = sparse.csc_array((-signs, rows, np.arange(len(rows) + 1)), (len(lp), len(rows)))
-    highs.add_columns(model, trades, fees, 0, np.where(allowed, np.inf, 0))
-    return model
+def _decomposed(
+    shares: FloatArray, cells: IntArray, precision: float
+) -> tuple[BoolArray, FloatArray]:
+    """Moves × stages, and the weights with which those stages give each move its share.
 
-
-def _answer(
-    lp: LinearProgramme, model: highspy.Highs, moves: int
-) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """The value, the duals, the share of each move, and how much each row trades."""
-    solution = model.getSolution()
-    (value,), shares, traded = np.split(np.array(solution.col_value), [1, 1 + moves])
-    return (
-        value * lp.units[0],
-        lp.duals_of(solution.row_dual),
-        shares,
-        traded.reshape(2, -1).sum(0),
-    )
-
-
-def _leans(
-    lp: LinearProgramme, effects: sparse.csr_array, cells: np.ndarray, shares: np.ndarray
-) -> list[np.ndarray]:
-    """Small changes of the costs whose rules, mixed, split the cells as the shares do.
-
-    As a level rises from 0 to 1, the split cells pass from move to move, one cell at a time. At a
-    vertex their effects are independent, so some change of the duals favours each such stage.
+    In each stage every cell takes the option of which it has most left, for as long as all can.
+    That uses up a move, and a fixed part of the weight that is left. So a thousand split cells
+    need some fifty stages, as a thousand numbers need only the digits of one.
     """
-    split = np.flatnonzero((shares > 1e-9) & (shares < 1 - 1e-9))
-    if not len(split):
-        return []
-    ends = np.tril(cells[split, None] == cells[split]) @ shares[split]
-    levels = np.unique(np.r_[0, ends[ends < 1 - 1e-9], 1])
-    middles = (levels[1:] + levels[:-1]) / 2
-    taken = ((ends - shares[split])[:, None] < middles) & (middles < ends[:, None])
-    directions = effects[split].toarray()
-    directions /= np.maximum(abs(directions).max(axis=1, keepdims=True), 1e-300)
-    changes = np.linalg.lstsq(directions, np.where(taken, -1.0, 1.0))[0]
-    return [lp.costs(change / lp.units) for change in changes.T]
+    _, cells = np.unique(cells, return_inverse=True)
+    staying = 1 - np.bincount(cells, shares)
+    left = np.append(shares, np.where(staying > _WHOLE, staying, 0))
+    owners = np.append(cells, np.arange(len(staying)))
+    lasts = np.cumsum(np.bincount(owners)) - 1
+    stages, weights = [], []
+    while (weight := left[taken := np.lexsort((left, owners))[lasts]].min()) > precision:
+        left[taken] -= weight
+        stages.append(np.isin(np.arange(len(shares)), taken))
+        weights.append(weight)
+    return np.transpose(stages), np.array(weights)

@@ -1,17 +1,35 @@
-"""Linear programmes over the rules of an oracle: approach the duals, then mix rules."""
+"""Dantzig-Wolfe decomposition: linear programmes over the rules of an oracle.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+Only the few rows of the constraints couple the cells. Without them each cell takes its cheapest
+option, which is one pass of the oracle, and every table is a mixture of the tables of such rules.
+A solve takes these steps, and ends at the first that proves an optimum:
+
+1. The rule that ignores the constraints.
+2. `Ascent` approaches the optimal duals. If they run away, phase one looks for Farkas weights.
+3. A guide, such as `boxstep`, finds them exactly, and the tied cells are split.
+4. Columns enter the `Master` until its value meets the Lagrangian bound.
+
+References
+----------
+G. B. Dantzig and P. Wolfe (1960). Decomposition principle for linear programs. Operations
+Research 8(1).
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
+from cpmlc.decision import progress
+from cpmlc.decision.modelling.lagrangian import MaxSum
 from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle
-from cpmlc.decision.modelling.problem_data import Linear, uniform_table
+from cpmlc.decision.modelling.problem_data import uniform_table
 from cpmlc.decision.solvers.dual_ascent import Ascent
-from cpmlc.decision.solvers.equivalent_options import without_twins
-from cpmlc.decision.solvers.generation import MAX_PASSES, Dual, Guide, Hint, split_ties, surround
 from cpmlc.decision.solvers.linear import FEASIBILITY, LinearProgramme
-from cpmlc.decision.solvers.master import Master
+from cpmlc.decision.solvers.master import MAX_PASSES, Dual, Hint, Master, OutOfTime
+from cpmlc.validation import BoolArray, FloatArray
 
 GAP = 1e-9
 
@@ -20,55 +38,80 @@ _ASCENT_PASSES, _GUIDED_PASSES = 80, 30
 _ROUGH_SPREAD, _FINE_SPREAD = 2e-2, 1e-3
 _POOL_BYTES = 100_000_000
 
+Guide = Callable[[LinearProgramme, FloatArray, float], Hint | None]
+"""Finds a hint from some duals, and the share by which they may be off. It need not be right."""
+
 
 class Unmet(Exception):
     """No mixture was found that meets the constraints.
 
-    ``blame`` weighs the constraints' rows so that their sum, in units, was positive for every
+    Under the Farkas ``weights``, the sum of the constraints' rows, in units, was positive for every
     rule tried. With an exact oracle and ``proved``, it is positive for every rule.
     """
 
-    def __init__(self, blame: np.ndarray, proved: bool) -> None:
+    def __init__(self, weights: FloatArray, proved: bool) -> None:
         super().__init__("no mixture of rules meets the constraints")
-        self.blame = blame
+        self.weights = weights
         self.proved = proved
 
 
-@dataclass
 class ColumnGeneration:
     """Solves linear programmes over the rules of one oracle, and keeps its columns between them.
 
-    Attributes
+    Parameters
     ----------
+    oracle
+        Maps equivalent costs to the table of the rule that is cheapest under them.
     exact
-        Whether the oracle's table is truly the cheapest. If not, nothing is proved.
+        False if the oracle prices options on one thing and measures the table on another.
+        Nothing is proved then, but the answer is never worse than the best mixture of seeds.
+    seeds
+        Rules to start from.
+    max_passes
+        The most calls of the oracle in each phase of a solve.
     guide
         A shortcut to the optimal duals. Its answer is checked like any other.
     estimate
-        A quicker, rough oracle for the first steps.
-    free_choice
-        Whether every case may take every option, so that one of several twins will do.
+        A quicker, rough oracle for the first steps, such as one on a sample of the rows.
+    marginals
+        Blocks × classes: the sum of any table over its options. Knowing it saves a pass.
+    redundant
+        Finds the blocks × options that a programme can do without, since another is equivalent.
+
+    Attributes
+    ----------
+    columns
+        The seeds, and the newest of the rules generated so far.
     uniform
         The table of the rule that gives all options the same chance, from `prepare` on.
     typical
         A table that sets the units of the rows, where ``uniform`` has proved too coarse.
+    last_duals
+        Those of the last problem, from which the next starts.
+    unguided
+        Whether the guide has failed, so that an optimum came from the master.
     """
 
-    oracle: Oracle
-    exact: bool = True
-    columns: list[Column] = field(default_factory=list)
-    max_passes: int | None = None
-    guide: Guide | None = None
-    estimate: Oracle | None = None
-    marginals: np.ndarray | None = None
-    free_choice: bool = False
-    last_duals: np.ndarray | None = field(init=False, default=None)
-    uniform: np.ndarray = field(init=False)
-    typical: np.ndarray | None = field(init=False, default=None)
-
-    def __post_init__(self) -> None:
-        self.columns = list(self.columns)
-        self._seed_count = len(self.columns)
+    def __init__(
+        self,
+        oracle: Oracle,
+        exact: bool = True,
+        seeds: Iterable[Column] = (),
+        max_passes: int | None = None,
+        *,
+        guide: Guide | None = None,
+        estimate: Oracle | None = None,
+        marginals: FloatArray | None = None,
+        redundant: Callable[[LinearProgramme], BoolArray] | None = None,
+    ) -> None:
+        self.oracle, self.exact, self.max_passes = oracle, exact, max_passes
+        self.guide, self.estimate = guide, estimate
+        self.marginals, self.redundant = marginals, redundant
+        self.columns = list(seeds)
+        self.typical: FloatArray | None = None
+        self.last_duals: FloatArray | None = None
+        self.unguided = False
+        self._seed_count, self._passes = len(self.columns), 0
 
     def prepare(self, shape: tuple[int, ...]) -> None:
         """Learn the masses of the blocks and classes, which every rule's table shares."""
@@ -78,22 +121,69 @@ class ColumnGeneration:
             known = self.columns[0] if self.columns else self.column_at(np.zeros(shape))
             self.uniform = uniform_table(known.table)
 
-    def linear(self, forms: Sequence[Linear], pieces: int) -> LinearProgramme:
-        """The programme of some forms, in units that suit these cases."""
+    def linear(self, functions: Sequence[MaxSum]) -> LinearProgramme:
+        """Minimise the first function with no other positive, in units that suit these cases."""
         typical = self.uniform if self.typical is None else self.typical
-        if self.free_choice:
-            forms = without_twins(forms, pieces, typical.shape)
-        return LinearProgramme.of(forms, pieces, typical)
+        return self._presolved(LinearProgramme.of(functions, typical))
 
-    def column_at(self, costs: np.ndarray) -> Column:
+    def column_at(self, costs: FloatArray) -> Column:
         """The cheapest rule under some costs, which joins the pool."""
-        self.columns.append(Column(costs, self.oracle(costs)))
-        return self.columns[-1]
+        self._passes += 1
+        progress.report(f"pass {self._passes:,} over the cases")
+        self.columns.append(column := Column(costs, self.oracle(costs)))
+        if len(self.columns) * costs.nbytes > 2 * _POOL_BYTES:
+            self.forget(len(self.columns))
+        return column
 
-    def minimise(self, lp: LinearProgramme, start: np.ndarray | None = None) -> Mixture:
-        """The best mixture, with its duals and bound. Raises `Unmet` if there is none."""
+    def constant_rules(self, most: int) -> Iterator[Column]:
+        """Rules that ignore the scores, from the last option to the first."""
+        options = self.uniform.shape[1]
+        for option in np.linspace(options - 1, 0, min(options, most), dtype=int):
+            costs = np.ones(self.uniform.shape)
+            costs[:, option] = 0
+            yield Column(costs, self.oracle(costs))
+
+    def minimise(self, lp: LinearProgramme, start: FloatArray | None = None) -> Mixture:
+        """The best mixture, with its duals and bound; at the time limit, the best so far.
+
+        Raises `Unmet` if there is none.
+        """
         self.forget(len(lp))
         dual = self._dual(lp)
+        with suppress(OutOfTime):
+            return self._optimum(dual, start)
+        with progress.overtime():
+            return self._best_so_far(dual)
+
+    def least_excess(self, lp: LinearProgramme, guess: FloatArray | None = None) -> float:
+        """Phase one: add columns until a mixture meets the constraints; return the excess left.
+
+        Raises `Unmet` if none does. ``guess`` holds duals that may prove as much.
+        """
+        if len(lp) == lp.first_constraint:
+            return 0.0
+        dual = self._dual(violation := self._presolved(lp.violation()))
+        excess = Master(violation, self.columns).solve().value if self.columns else np.inf
+        if excess > FEASIBILITY and self.exact:
+            excess = self._close_in(dual)
+        elif excess > FEASIBILITY and guess is not None and guess[lp.first_constraint :].any():
+            weights = (guess * lp.units)[lp.first_constraint :]
+            dual.probe(weights / weights.sum())
+        duals = dual.duals
+        if excess > FEASIBILITY and not dual.decides(excess):
+            excess, _, duals = dual.generate(Master(violation, self.columns), dual.decides)
+        if excess > FEASIBILITY:
+            proved = self.exact and dual.bound > 0
+            raise Unmet(dual.duals if proved else duals, proved)
+        return max(excess, 0.0)
+
+    def forget(self, rows: int) -> None:
+        """Keep the seeds and the newest columns, so that a long series of solves stays quick."""
+        room = int(np.clip(_POOL_BYTES // (2 * self.uniform.nbytes), 20, 40 + 4 * rows))
+        del self.columns[self._seed_count : max(len(self.columns) - room, self._seed_count)]
+
+    def _optimum(self, dual: Dual, start: FloatArray | None) -> Mixture:
+        lp = dual.lp
         may_be_free = self.estimate is None or not lp.excess(self.estimate(lp.costs(dual.duals)))
         if may_be_free and (mixture := self._at_duals(dual, Hint(dual.duals), split=False)):
             return mixture
@@ -106,42 +196,40 @@ class ColumnGeneration:
             hint = self.guide(lp, ascent.duals, ascent.spread)
         if hint and (mixture := self._at_duals(dual, hint)):
             return mixture
-        if len(lp) > lp.pieces and not ascent.runaway:
-            surround(dual, self.columns, ascent.duals, ascent.doubt)
+        if len(lp) > lp.first_constraint and not ascent.runaway:
+            dual.surround(self.columns, ascent.duals, ascent.doubt)
         mixture = self._by_generation(dual)
-        if self.guide is None:
-            return mixture
-        # The same optimum, with columns that differ on tied cells only.
-        hint = None if hint else self.guide(lp, mixture.duals, 0.0)
-        return self._at_duals(dual, hint or Hint(mixture.duals)) or mixture
+        if self.guide is not None:
+            self.unguided = True
+            # The same optimum, with columns that differ on tied cells only.
+            with suppress(OutOfTime):
+                hint = None if hint else self.guide(lp, mixture.duals, 0.0)
+                return self._at_duals(dual, hint or Hint(mixture.duals)) or mixture
+        return mixture
 
-    def least_excess(self, lp: LinearProgramme, guess: np.ndarray | None = None) -> float:
-        """Add columns until some mixture meets the constraints; return what excess is left.
+    def _best_so_far(self, dual: Dual) -> Mixture:
+        """The best mixture of the pool. If none meets the constraints, safer rules join it."""
+        lp, bounding = dual.lp, np.arange(len(dual.lp)) >= dual.lp.first_constraint
+        leeway = 0.0
+        if bounding.any():
+            phase_one = Master(violation := lp.violation(), self.columns)
+            stricter = (dual.duals * np.where(bounding, factor, 1) for factor in (1.1, 2, 10))
+            safer = chain(map(self.column_at, map(lp.costs, stricter)), self.constant_rules(3))
+            while (leeway := phase_one.solve().value) > FEASIBILITY:
+                if (column := next(safer, None)) is None:
+                    raise progress.out_of_time()
+                phase_one.add(column, violation.values(column.table))
+            self.columns[:] = phase_one.columns
+        blend = Master(lp, self.columns, max(leeway, 0)).solve()
+        if not self.exact:
+            return Mixture.of(self.columns, blend.weights, blend.duals, None)
+        return Mixture.of(self.columns, blend.weights, dual.duals, dual.bound)
 
-        Raises `Unmet` if none does. ``guess`` holds duals that may prove as much.
-        """
-        if len(lp) == lp.pieces:
-            return 0.0
-        dual = self._dual(violation := self._violation(lp))
-        excess = Master(violation, self.columns).solve().value if self.columns else np.inf
-        if excess > FEASIBILITY and self.exact:
-            excess = self._close_in(dual)
-        elif excess > FEASIBILITY and guess is not None and guess[lp.pieces :].any():
-            blame = (guess * lp.units)[lp.pieces :]
-            dual.probe(blame / blame.sum())
-        duals = dual.duals
-        if excess > FEASIBILITY and not dual.decides(excess):
-            excess, _, duals = dual.generate(Master(violation, self.columns), dual.decides)
-        if excess > FEASIBILITY:
-            proved = self.exact and dual.bound > 0
-            raise Unmet(dual.duals if proved else duals, proved)
-        return max(excess, 0.0)
-
-    def _violation(self, lp: LinearProgramme) -> LinearProgramme:
-        violation = lp.violation()
-        if not self.free_choice:
-            return violation
-        return replace(self.linear(violation.forms(), len(violation)), units=violation.units)
+    def _presolved(self, lp: LinearProgramme) -> LinearProgramme:
+        if self.redundant is None or not (redundant := self.redundant(lp)).any():
+            return lp
+        surcharge = redundant[:, :, None] * lp.steepness[: lp.pieces].max()
+        return replace(lp, surcharge=surcharge)
 
     def _close_in(self, dual: Dual) -> float:
         """Try ever dearer ways to decide a programme of violations; return the least excess."""
@@ -164,7 +252,7 @@ class ColumnGeneration:
     def _dual(self, lp: LinearProgramme) -> Dual:
         return Dual(lp, self.column_at, self.exact, self.max_passes)
 
-    def _approach(self, dual: Dual, start: np.ndarray | None) -> Ascent:
+    def _approach(self, dual: Dual, start: FloatArray | None) -> Ascent:
         lp = dual.lp
         start = start if start is not None and lp.accepts(start) else None
         ascent = Ascent(lp, start, lp.ceiling(self.uniform) if self.exact else np.inf)
@@ -199,7 +287,7 @@ class ColumnGeneration:
         duals = blend.duals if vertex else dual.duals
         return Mixture.of(master.columns, blend.weights, duals, dual.bound)
 
-    def _tolerance(self, lp: LinearProgramme, table: np.ndarray) -> float:
+    def _tolerance(self, lp: LinearProgramme, table: FloatArray) -> float:
         size = min(lp.magnitudes(table)[: lp.pieces].max(), lp.sizes[: lp.pieces].max())
         return GAP * max(size, 1e-2 * lp.units[0])
 
@@ -219,10 +307,9 @@ class ColumnGeneration:
             return mixture
         if not split or len(lp) == 1:
             return None
-        columns, weights = split_ties(dual, hint, float(duals @ values))
+        columns = list(map(dual.perturbed(duals), hint.perturbations))
+        weights = hint.weights
+        if weights is not None and optimal(mixture := Mixture.of(columns, weights, duals, bound)):
+            return mixture
+        columns, weights = dual.split_ties(duals, float(duals @ values), columns)
         return mixture if optimal(mixture := Mixture.of(columns, weights, duals, bound)) else None
-
-    def forget(self, rows: int) -> None:
-        """Keep the seeds and the newest columns, so that a long series of solves stays quick."""
-        room = int(np.clip(_POOL_BYTES // (2 * self.uniform.nbytes), 20, 40 + 4 * rows))
-        del self.columns[self._seed_count : max(len(self.columns) - room, self._seed_count)]

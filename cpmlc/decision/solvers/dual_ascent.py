@@ -1,28 +1,37 @@
-"""A quick approach to the optimal duals, from the signs of the rows alone."""
+"""A quick approach to the optimal duals, from the signs of the rows alone.
+
+The rows' values under the cheapest rule are a supergradient of the Lagrangian dual. Each dual
+steps along its sign, by a step of its own that grows while the sign stays and halves when it turns.
+That takes about as many passes for a hundred rows as for one, and needs neither a smooth dual nor
+an exact oracle. It proves nothing: it only finds where to look.
+
+References
+----------
+M. Riedmiller and H. Braun (1993). A direct adaptive method for faster backpropagation learning:
+the RPROP algorithm. IEEE International Conference on Neural Networks.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from cpmlc.decision.solvers.linear import LinearProgramme
+from cpmlc.validation import FloatArray
 
 _GROWTH, _FIRST_GROWTH, _SHRINKAGE = 1.2, 2.0, 0.5
 
 
 class Ascent:
-    """Raises the dual of each broken row and lowers that of each slack one (Rprop).
+    """Raises the dual of each broken row and lowers that of each slack one.
 
-    Each dual has its own step, which grows while the row keeps its sign and halves when the
-    sign turns. That takes about as many passes for a hundred rows as for one, and needs neither
-    a smooth dual nor an exact oracle. It proves nothing: it only finds where to look.
     No rule's objective is above ``ceiling``.
     """
 
     def __init__(
-        self, lp: LinearProgramme, start: np.ndarray | None = None, ceiling: float = np.inf
+        self, lp: LinearProgramme, start: FloatArray | None = None, ceiling: float = np.inf
     ) -> None:
         self._ceiling, self._bound = ceiling, -np.inf
-        self._pieces = lp.pieces
+        self._lp = lp
         self._natural = lp.natural_duals
         self.duals = lp.free_duals if start is None else start
         self.steps = self._natural.copy()
@@ -39,7 +48,7 @@ class Ascent:
         return float(shares[self.moving].max(initial=0))
 
     @property
-    def doubt(self) -> np.ndarray:
+    def doubt(self) -> FloatArray:
         """About how far each dual may still be from its optimum."""
         return self.steps * self.moving
 
@@ -48,19 +57,19 @@ class Ascent:
         """Whether a dual or the bound is so large that the constraints may be impossible."""
         return self._bound > self._ceiling or bool((self.duals > 1e6 * self._natural).any())
 
-    def run(self, values_at: Callable[[np.ndarray], np.ndarray], spread: float, most: int) -> None:
+    def run(self, values_at: Callable[[FloatArray], FloatArray], spread: float, most: int) -> None:
         """Take steps until they are smaller than a share of the duals."""
         for _ in range(most):
             self._advance(values_at(self.duals))
             if self.spread < spread or self.runaway:
                 break
 
-    def _advance(self, values: np.ndarray) -> None:
+    def _advance(self, values: FloatArray) -> None:
         """Move on from the current duals, at which the rows had these values."""
         self._bound = float(self.duals @ values)
-        pieces = slice(self._pieces)
-        slopes = values.copy()
-        slopes[pieces] -= self.duals[pieces] @ values[pieces]
+        pieces = slice(self._lp.pieces)
+        slopes = self._lp.levelled(values.copy(), self.duals)
+        slopes[pieces] -= self.duals[pieces] @ slopes[pieces]
         self.moving = (slopes > 0) | ((slopes < 0) & (self.duals > 0))
         signs = np.sign(slopes) * self.moving
         agreement = signs * self._signs
@@ -71,5 +80,5 @@ class Ascent:
         duals = np.maximum(self.duals + signs * self.steps, 0)
         total = duals[pieces].sum()
         duals[pieces] = duals[pieces] / total if total else self.duals[pieces]
-        self.duals = duals
+        self.duals = self._lp.balanced(duals)
         self._signs = np.where(agreement < 0, 0, signs)

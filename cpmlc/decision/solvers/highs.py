@@ -1,20 +1,25 @@
 """HiGHS, set up for tiny masses and for Ctrl-C."""
 
 import threading
-from typing import Any
 
 import highspy
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csc_array
+
+from cpmlc.decision import progress
+from cpmlc.parallel import run_interruptibly
+from cpmlc.validation import FloatArray
 
 # The tightest that HiGHS allows. With its defaults it drops the masses of tail cells in silence.
-OPTIONS: dict[str, Any] = {
+OPTIONS: dict[str, str | float] = {
     "presolve": "off",
     "small_matrix_value": 1e-12,
     "primal_feasibility_tolerance": 1e-10,
     "dual_feasibility_tolerance": 1e-10,
 }
 # Settings to try in turn, when nearly equal columns have defeated the last ones.
-_REMEDIES: tuple[dict[str, Any], ...] = (
+_REMEDIES: tuple[dict[str, str | float], ...] = (
     {"simplex_strategy": 4},
     {"simplex_strategy": 1, "simplex_scale_strategy": 0},
     {"simplex_scale_strategy": 2, "dual_feasibility_tolerance": 1e-8},
@@ -35,7 +40,7 @@ def new_model() -> highspy.Highs:
     return model
 
 
-def minimax_model(upper: np.ndarray, pieces: int, lower: np.ndarray | None = None) -> highspy.Highs:
+def minimax_model(upper: FloatArray, pieces: int, lower: FloatArray | None = None) -> highspy.Highs:
     """Rows with these bounds, and a first column z that is minimised above the first rows."""
     model = new_model()
     add_rows(model, upper - np.inf if lower is None else lower, upper)
@@ -43,14 +48,16 @@ def minimax_model(upper: np.ndarray, pieces: int, lower: np.ndarray | None = Non
     return model
 
 
-def add_rows(model: highspy.Highs, lower: np.ndarray, upper: np.ndarray) -> None:
+def add_rows(model: highspy.Highs, lower: FloatArray, upper: FloatArray) -> None:
     """Add rows that have no entries yet."""
     none = np.zeros(0, np.int32)
     model.addRows(len(lower), lower, upper, 0, np.zeros(len(lower), np.int32), none, np.zeros(0))
 
 
-def add_columns(model: highspy.Highs, matrix: Any, cost: Any, lower: Any, upper: Any) -> None:
-    """Add the columns of a scipy.sparse matrix in CSC form."""
+def add_columns(
+    model: highspy.Highs, matrix: csc_array, cost: ArrayLike, lower: ArrayLike, upper: ArrayLike
+) -> None:
+    """Add the columns of a matrix."""
     count = matrix.shape[1]
     cost, lower, upper = (np.full(count, part, dtype=float) for part in (cost, lower, upper))
     starts, rows = matrix.indptr[:-1].astype(np.int32), matrix.indices.astype(np.int32)
@@ -59,7 +66,7 @@ def add_columns(model: highspy.Highs, matrix: Any, cost: Any, lower: Any, upper:
 
 
 def solved(model: highspy.Highs) -> bool:
-    """Run the model, and say whether it reached an optimum."""
+    """Run the model, and say whether it reached an optimum. A long run ends at the time limit."""
     if model.getNumNz() < _SHORT_RUN_ENTRIES:
         model.run()
     else:
@@ -73,32 +80,20 @@ def solved_afresh(model: highspy.Highs) -> bool:
         model.clearSolver()
         for name, value in remedy.items():
             model.setOptionValue(name, value)
-        if solved(model):
-            return True
+        if (done := solved(model)) or progress.expired():
+            return done
     return False
 
 
 def _run_interruptibly(model: highspy.Highs) -> None:
-    """Python sees no signal while HiGHS runs, so it runs in a thread that can be told to stop."""
-    abandoned, finished = threading.Event(), threading.Event()
+    stopping = threading.Event()
 
-    def poll(event: Any) -> None:
-        event.interrupt(abandoned.is_set())
+    def poll(event: highspy.HighsCallbackEvent) -> None:
+        event.interrupt(stopping.is_set())
 
-    def run() -> None:
-        try:
-            model.run()
-        finally:
-            finished.set()
-
-    hooks = (model.cbSimplexInterrupt, model.cbIpmInterrupt)
+    hooks = (model.cbSimplexInterrupt, model.cbIpmInterrupt, model.cbMipInterrupt)
     for hook in hooks:
         hook.subscribe(poll)
-    try:
-        threading.Thread(target=run).start()
-        while not finished.wait(0.1):
-            pass
-    finally:
-        abandoned.set()
+    run_interruptibly(model.run, stopping.set, progress.deadline())
     for hook in hooks:
         hook.unsubscribe(poll)

@@ -3,10 +3,12 @@
 from collections.abc import Container, Sequence
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from itertools import islice
 
 import numpy as np
 
-from cpmlc.decision.modelling.problem_data import Constraint, Linear, Objective, ProblemData, sides
+from cpmlc.decision.modelling.lagrangian import MaxSum, constraint_functions
+from cpmlc.decision.modelling.problem_data import Constraint, Linear, Objective, ProblemData
 from cpmlc.decision.solvers.column_generation import ColumnGeneration, Unmet
 from cpmlc.decision.solvers.dinkelbach import UndefinedRatioError, best_mixture
 from cpmlc.errors import CpmlcError, InfeasibleError, NoRuleFoundError
@@ -14,23 +16,23 @@ from cpmlc.errors import CpmlcError, InfeasibleError, NoRuleFoundError
 _LINES_SHOWN = 12
 _ENOUGH_NEEDED = 2
 
-Blame = dict[Constraint, float]
+FarkasWeights = dict[Constraint, float]
 """The constraints that a failure rests on, with their weights; negative for a lower bound."""
 
 
 def explained(data: ProblemData, solver: ColumnGeneration, failure: Unmet) -> CpmlcError:
     """The error that tells a user which constraints conflict, and what each could be."""
-    blame = _pruned(data.constraints, solver, _blame(data.constraints, failure))
+    weights = _pruned(data.constraints, solver, _farkas_weights(data.constraints, failure))
     nearest: dict[Constraint, float] = {}
-    while pending := _least_first(blame, nearest):
+    while pending := _least_first(weights, nearest):
         member = pending[0]
-        others = tuple(other for other in blame if other is not member)
+        others = tuple(other for other in weights if other is not member)
         try:
-            nearest[member] = _nearest_bound(data, solver, member, blame[member], others)
+            nearest[member] = _nearest_bound(data, solver, member, weights[member], others)
         except Unmet as again:  # The others conflict without it.
-            blame, nearest = _pruned(others, solver, _blame(others, again)), {}
-    attainable = {member.name: nearest[member] for member in blame}
-    rises = {member.name: member.absolute or weight > 0 for member, weight in blame.items()}
+            weights, nearest = _pruned(others, solver, _farkas_weights(others, again)), {}
+    attainable = {member.name: nearest[member] for member in weights}
+    rises = {member.name: member.absolute or weight > 0 for member, weight in weights.items()}
     return refusal(failure.proved, attainable, rises)
 
 
@@ -61,43 +63,46 @@ def _rounded(bound: float, up: bool) -> str:
     return f"{float(digits):.6g}"
 
 
-def _blame(constraints: Sequence[Constraint], failure: Unmet) -> Blame:
-    blame: Blame = {}
-    for side, weight in zip(sides(constraints), failure.blame, strict=True):
-        if weight > 0:
-            member = constraints[side.constraint]
-            blame[member] = blame.get(member, 0.0) + side.sign * weight
-    return blame
+def _farkas_weights(constraints: Sequence[Constraint], failure: Unmet) -> FarkasWeights:
+    weights: FarkasWeights = {}
+    rows = iter(failure.weights)
+    for position, sign, function in constraint_functions(constraints):
+        if (weight := sum(islice(rows, sum(function.shape)))) > 0:
+            member = constraints[position]
+            weights[member] = weights.get(member, 0.0) + sign * weight
+    return weights
 
 
-def _least_first(blame: Blame, known: Container[Constraint]) -> list[Constraint]:
+def _least_first(weights: FarkasWeights, known: Container[Constraint]) -> list[Constraint]:
     return sorted(
-        (member for member in blame if member not in known), key=lambda one: abs(blame[one])
+        (member for member in weights if member not in known), key=lambda one: abs(weights[one])
     )
 
 
-def _pruned(order: Sequence[Constraint], solver: ColumnGeneration, blame: Blame) -> Blame:
-    """Drop constraints while the rest still conflict: many at a time first, the least blamed.
+def _pruned(
+    order: Sequence[Constraint], solver: ColumnGeneration, weights: FarkasWeights
+) -> FarkasWeights:
+    """Drop constraints while the rest still conflict: many at a time first, the lightest.
 
-    This stops once the least blamed prove needed. Finding the nearest bounds tests all the others.
+    This stops once the lightest prove needed. Finding the nearest bounds tests all the others.
     """
     needed: set[Constraint] = set()
-    batch = len(blame)
-    while len(needed) < _ENOUGH_NEEDED and (doubtful := _least_first(blame, needed)):
+    batch = len(weights)
+    while len(needed) < _ENOUGH_NEEDED and (doubtful := _least_first(weights, needed)):
         batch = max(min(batch, len(doubtful) // 2), 1)
-        rest = [member for member in order if member in blame and member not in doubtful[:batch]]
-        forms = [Linear(), *(side.form for side in sides(rest))]
-        solver.forget(len(forms))
+        rest = [member for member in order if member in weights and member not in doubtful[:batch]]
+        lp = solver.linear([MaxSum.of(Linear()), *(each[2] for each in constraint_functions(rest))])
+        solver.forget(len(lp))
         try:
-            solver.least_excess(solver.linear(forms, 1))
+            solver.least_excess(lp)
         except Unmet as failure:
             if failure.proved or not solver.exact:
-                blame = _blame(rest, failure)
+                weights = _farkas_weights(rest, failure)
                 continue
         if batch == 1:
             needed.add(doubtful[0])
         batch //= 2
-    return blame
+    return weights
 
 
 def _nearest_bound(
@@ -108,7 +113,7 @@ def _nearest_bound(
     others: tuple[Constraint, ...],
 ) -> float:
     """The best value of a constraint's own expression that the others allow."""
-    pieces = tuple(row.quantity for row in constraint.rows)
+    pieces = constraint.pieces
     if constraint.absolute:
         objective = Objective((*pieces, *(-piece for piece in pieces)))
     else:

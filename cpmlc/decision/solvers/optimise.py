@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cpmlc.decision.modelling.constraint_results import meets_constraints
+from cpmlc.decision.modelling.lagrangian import by_sum, functions_of
 from cpmlc.decision.modelling.mixture import Mixture
 from cpmlc.decision.modelling.problem_data import ProblemData
 from cpmlc.decision.solvers.column_generation import ColumnGeneration, Unmet
@@ -33,10 +34,10 @@ def optimise(
         raise refusal(failure.proved, {}, {}) from None
     solver.last_duals = mixture.duals
     if not randomize:
-        return single_column(data, solver, mixture)
-    if not meets_constraints(data, mixture.table):
+        mixture = single_column(data, solver, mixture)
+    elif not meets_constraints(data, mixture.table):
         # A bound such as precision >= 1 can be beyond the reach of the LP's tolerances.
         with suppress(NoRuleFoundError):
-            alone = single_column(data, solver, mixture)
-            return replace(alone, randomized_objective=None)
-    return mixture
+            mixture = replace(single_column(data, solver, mixture), randomized_objective=None)
+    functions = functions_of(data.linearised(mixture.table))
+    return replace(mixture, duals=by_sum(functions, mixture.duals))

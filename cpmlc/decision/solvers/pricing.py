@@ -1,69 +1,79 @@
-"""The pass over the cells: each takes its cheapest option, and the masses are added up.
+"""Pricing: each cell takes its cheapest option, and the masses are added up.
 
-Near the optimum the costs change little from pass to pass, and only the cells close to a boundary
-can change their choice. The others are summed up once, so later passes cost next to nothing.
+This is the subproblem of the Dantzig-Wolfe decomposition. Near the optimum the costs change little
+from pass to pass, and only the cells close to a boundary can change their choice. The others are
+summed up once, so later passes cost next to nothing.
 """
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from cpmlc.decision.modelling.mixture import distance, untied
-from cpmlc.kernels import kernel
+from cpmlc.decision.solvers.boxstep import Moves
+from cpmlc.decision.solvers.layouts import TILE, FullLayout, Layout
 from cpmlc.parallel import in_threads
+from cpmlc.validation import FloatArray, IntArray
+
+if TYPE_CHECKING:
+    from cpmlc.decision.distributed import Chunks
 
 # Work is counted in multiplications. A job is short enough for Ctrl-C; threads pay from the
 # second amount on; and a pass below the third takes no longer than calling it.
 _JOB_WORK = 30_000_000
 _THREAD_WORK = 4_000_000
 _SLIGHT_WORK = 50_000
-_JOB_CELLS = 1 << 16
-_TILE = 256
+_JOB_MASSES = 200_000
 _SAMPLE_CELLS = 8_000
+_MOST_MOVED_MASSES = 4_000_000
 
 
-class Block(NamedTuple):
+class CellBlock(NamedTuple):
     """Cells of one group, which choose by their ``scores`` and count with ``measured``."""
 
     group: int
-    scores: np.ndarray
-    measured: np.ndarray
+    scores: FloatArray
+    measured: FloatArray
 
-    def select(self, rows: np.ndarray | slice) -> "Block":
+    def select(self, rows: IntArray | slice) -> "CellBlock":
         """The block of some of these cells."""
 
-        def part(array: np.ndarray) -> np.ndarray:
+        def part(array: FloatArray) -> FloatArray:
             return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
 
         scores = part(self.scores)
-        return Block(
-            self.group, scores, scores if self.measured is self.scores else part(self.measured)
-        )
+        measured = scores if self.measured is self.scores else part(self.measured)
+        return CellBlock(self.group, scores, measured)
 
 
 class Sweep(NamedTuple):
-    """The table of all cells, that of the cells clear of any boundary, and the others if few."""
+    """The table of all cells, that of the cells clear of any boundary, and the others if few.
 
-    table: np.ndarray
-    settled: np.ndarray
-    close: list[Block] | None
+    Tables are groups × flat entries here.
+    """
+
+    table: FloatArray
+    settled: FloatArray
+    close: list[CellBlock] | None
 
 
 @dataclass
-class Focus:
-    """The cells whose choice can change within ``radius`` of some costs, and the others' sum.
+class _Focus:
+    """The cells whose choice can change within ``radius`` of some prices, and the others' sum.
 
     ``too_wide`` is the least radius that has failed to settle half of these cells.
     """
 
-    centre: np.ndarray
+    layout: Layout
+    centre: FloatArray
     radius: float
-    settled: np.ndarray
-    blocks: Sequence[Block]
+    settled: FloatArray
+    blocks: Sequence[CellBlock]
     too_wide: float = np.inf
 
     @cached_property
@@ -71,23 +81,25 @@ class Focus:
         """The number of cells that are still open."""
         return sum(len(block.scores) for block in self.blocks)
 
-    def room(self, costs: np.ndarray) -> float:
-        """How much further than these costs this focus is valid."""
-        return self.radius - distance(costs, self.centre) if self.radius < np.inf else np.inf
+    def room(self, prices: FloatArray) -> float:
+        """How much further than these prices this focus is valid."""
+        if self.radius == np.inf:
+            return np.inf
+        return self.radius - self.layout.distance(prices, self.centre)
 
-    def sweep(self, costs: np.ndarray, radius: np.ndarray | float = 0.0, most: int = -1) -> Sweep:
-        """A pass under `untied` costs at which this focus is valid.
+    def sweep(self, prices: FloatArray, radius: FloatArray | float = 0.0, most: int = -1) -> Sweep:
+        """A pass under prices at which this focus is valid.
 
         The radius may differ by group and class. Up to ``most`` cells within it are collected.
         """
-        radii = np.full(costs.shape[::2], radius, float)
-        step = max(min(_JOB_CELLS, _JOB_WORK // costs[0].size), _TILE)
+        radii = np.full(prices.shape[::2], radius, float)
+        step = max(min(_JOB_MASSES // prices.shape[2], _JOB_WORK // prices[0].size), TILE)
 
-        def work(job: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        def work(job: tuple[int, int]) -> tuple[FloatArray, IntArray]:
             position, start = job
             group, scores, measured = self.blocks[position].select(slice(start, start + step))
-            tables = np.zeros((2, *costs.shape[1:]))
-            rows = _tally(scores, measured, costs[group], radii[group], tables)
+            tables = np.zeros((2, self.settled.shape[1]))
+            rows = self.layout.tally(scores, measured, prices[group], radii[group], tables)
             return tables, rows + start
 
         jobs = [
@@ -95,10 +107,10 @@ class Focus:
             for position, block in enumerate(self.blocks)
             for start in range(0, len(block.scores), step)
         ]
-        large = self.size * costs[0].size > _THREAD_WORK
+        large = self.size * prices[0].size > _THREAD_WORK
         answers = in_threads(work, jobs) if large else map(work, jobs)
-        settled, unsettled = self.settled.copy(), np.zeros(costs.shape)
-        close: dict[int, list[np.ndarray]] = {}
+        settled, unsettled = self.settled.copy(), np.zeros(self.settled.shape)
+        close: dict[int, list[IntArray]] = {}
         for (position, _), (tables, rows) in zip(jobs, answers, strict=True):
             settled[self.blocks[position].group] += tables[0]
             unsettled[self.blocks[position].group] += tables[1]
@@ -109,8 +121,60 @@ class Focus:
         return Sweep(settled + unsettled, settled, blocks)
 
 
-class CellOracle:
-    """Maps costs, groups × options × classes, to the table of the cheapest rule on some cells.
+class CellPricing(ABC):
+    """An exact oracle over cells, which can also list the moves of a `boxstep`."""
+
+    layout: Layout
+    # So many more cells than a box may hold are collected, to be sifted in numpy.
+    spare_cells = 0
+
+    @abstractmethod
+    def __call__(self, costs: FloatArray) -> FloatArray:
+        """The table of the cheapest rule."""
+
+    @abstractmethod
+    def near_boundary(self, costs: FloatArray, radii: FloatArray, most: int) -> Sweep:
+        """A pass that collects the cells close to a boundary, if there are at most so many."""
+
+    def moves(self, costs: FloatArray, drifts: FloatArray, most: int) -> Moves | None:
+        """The switches that can pay if each cost drifts; None if they are too many."""
+        layout = self.layout
+        prices, leeway = layout.prices(costs), layout.leeway(drifts)
+        most = min(most, _MOST_MOVED_MASSES // prices.shape[2])
+        table, _, close = self.near_boundary(
+            costs, 2 * layout.reach(leeway), most + self.spare_cells
+        )
+        if close is None:
+            return None
+        places, amounts, cells, first = [], [], [], 0
+        for group, scores, measured in close:
+            values, slack = (
+                layout.values(prices[group], scores),
+                layout.values(leeway[group], scores),
+            )
+            best = values.argmin(axis=1)
+            chosen = np.arange(len(best)), best
+            near = values - slack < (values[chosen] + slack[chosen])[:, None]
+            near[chosen] = False
+            rows, others = np.nonzero(near)
+            if (most := most - len(rows)) < 0:
+                return None
+            (left, lost), (taken, gained) = (
+                layout.entries(measured[rows], options) for options in (best[rows], others)
+            )
+            places.append(group * table.shape[1] + np.hstack([left, taken]))
+            amounts.append(np.hstack([-lost, gained]))
+            cells.append(first + rows)
+            first += len(scores)
+        indices = np.concatenate(places)
+        starts = np.arange(len(indices) + 1) * indices.shape[1]
+        content = np.concatenate(amounts).ravel(), indices.ravel(), starts
+        changes = csr_array(content, (len(indices), costs.size))
+        return Moves(table.reshape(costs.shape), changes, np.concatenate(cells))
+
+
+class CellOracle(CellPricing):
+    """Maps a table of costs to the table of the cheapest rule on some cells.
 
     Parameters
     ----------
@@ -120,77 +184,104 @@ class CellOracle:
         Each cell's group, counted from 0.
     measured
         Cells × classes: the masses that are added up. By default, the scores.
+    layout
+        That of both tables. By default, groups × options × classes.
     """
 
     def __init__(
         self,
-        scores: np.ndarray,
-        groups: np.ndarray | None = None,
-        measured: np.ndarray | None = None,
+        scores: FloatArray,
+        groups: IntArray | None = None,
+        measured: FloatArray | None = None,
+        layout: Layout | None = None,
     ) -> None:
         scores = np.require(scores, float, ["C", "W"])
         measured = scores if measured is None else np.require(measured, float, ["C", "W"])
-        whole = Block(0, scores, measured)
+        whole = CellBlock(0, scores, measured)
+        self.layout = layout or FullLayout()
         self._blocks = [whole] if groups is None else list(_by_group(whole, groups))
-        self._foci: list[Focus] = []
-        self._recent: deque[np.ndarray] = deque(maxlen=3)
-        # So many more cells than it needs may go on a shortlist, to be sifted in numpy.
+        self._foci: list[_Focus] = []
+        self._recent: deque[FloatArray] = deque(maxlen=3)
         self.spare_cells = 20_000 + len(scores) // 100
         self.gains_from_sample = len(scores) > 4 * _SAMPLE_CELLS
 
-    def __call__(self, costs: np.ndarray) -> np.ndarray:
-        costs = untied(costs)
-        focus = self._around(costs)
+    def __call__(self, costs: FloatArray) -> FloatArray:
+        prices = self.layout.prices(costs)
+        focus = self._around(prices, costs.size)
         radius = 0.0
-        if self._recent and focus.size * costs[0].size > _SLIGHT_WORK:
-            step = distance(np.array(self._recent), costs)
-            radius = min(2 * step, focus.room(costs), focus.too_wide / 2.5)
+        if self._recent and focus.size * prices[0].size > _SLIGHT_WORK:
+            step = self.layout.distance(np.array(self._recent), prices)
+            radius = min(2 * step, focus.room(prices), focus.too_wide / 2.5)
             radius *= radius >= step
-        self._recent.append(costs)
-        table, settled, close = focus.sweep(costs, radius, focus.size // 2 if radius else -1)
+        self._recent.append(prices)
+        table, settled, close = focus.sweep(prices, radius, focus.size // 2 if radius else -1)
         if close is not None:
             self._foci = [each for each in self._foci if each.size >= focus.size]
-            self._foci.append(Focus(costs, radius, settled, close, radius))
+            self._foci.append(_Focus(self.layout, prices, radius, settled, close, radius))
         elif radius:
             focus.too_wide = radius
-        return table
+        return table.reshape(costs.shape)
 
     def __sizeof__(self) -> int:
         """Tells Dask that this is too heavy to move between workers."""
         return sum(block.scores.nbytes for block in self._blocks)
 
-    def shortlist(self, costs: np.ndarray, radii: np.ndarray, most: int) -> Sweep:
-        """A pass under `untied` costs that collects the cells close to a boundary."""
-        return self._around(costs, radii.max()).sweep(costs, radii, most)
+    def near_boundary(self, costs: FloatArray, radii: FloatArray, most: int) -> Sweep:
+        prices = self.layout.prices(costs)
+        return self._around(prices, costs.size, radii.max()).sweep(prices, radii, most)
 
-    def _around(self, costs: np.ndarray, radius: float = 0.0) -> Focus:
-        """The narrowest focus that is valid within a radius of some `untied` costs."""
-        self._foci = self._foci or [_unfocused(costs, self._blocks)]
-        return next(focus for focus in reversed(self._foci) if focus.room(costs) >= radius)
-
-    def estimate(self, costs: np.ndarray) -> np.ndarray:
+    def estimate(self, costs: FloatArray) -> FloatArray:
         """About the same table, from a sample of the cells."""
-        self._recent.append(untied(costs))
-        return _unfocused(costs, self._sample).sweep(self._recent[-1]).table
+        self._recent.append(prices := self.layout.prices(costs))
+        focus = self._unfocused(prices, costs.size, self._sample)
+        return focus.sweep(prices).table.reshape(costs.shape)
+
+    def _around(self, prices: FloatArray, entries: int, radius: float = 0.0) -> _Focus:
+        """The narrowest focus that is valid within a radius of some prices."""
+        self._foci = self._foci or [self._unfocused(prices, entries, self._blocks)]
+        return next(focus for focus in reversed(self._foci) if focus.room(prices) >= radius)
+
+    def _unfocused(self, prices: FloatArray, entries: int, blocks: Sequence[CellBlock]) -> _Focus:
+        nothing = np.zeros(entries).reshape(len(prices), -1)
+        return _Focus(self.layout, prices, np.inf, nothing, blocks)
 
     @cached_property
-    def _sample(self) -> list[Block]:
-        return [
-            _sampled(block, _SAMPLE_CELLS // len(self._blocks) + _TILE) for block in self._blocks
-        ]
+    def _sample(self) -> list[CellBlock]:
+        each = _SAMPLE_CELLS // len(self._blocks) + TILE
+        return [_sampled(block, each) for block in self._blocks]
 
 
-def _unfocused(costs: np.ndarray, blocks: Sequence[Block]) -> Focus:
-    return Focus(costs, np.inf, np.zeros(costs.shape), blocks)
+class DistributedOracle(CellPricing):
+    """A `CellOracle` for each chunk, on its worker. Costs travel there, and small sums back."""
+
+    def __init__(self, chunks: "Chunks", layout: Layout) -> None:
+        self.layout = layout
+        self._oracles = chunks.kept(partial(CellOracle, layout=layout))
+
+    def __call__(self, costs: FloatArray) -> FloatArray:
+        return np.sum(self._oracles.map(CellOracle.__call__, costs), axis=0)
+
+    def near_boundary(self, costs: FloatArray, radii: FloatArray, most: int) -> Sweep:
+        """The close cells are counted before any is fetched."""
+        few = sum(self._oracles.map(_close_count, costs, radii, most)) <= most
+        sweeps = self._oracles.map(CellOracle.near_boundary, costs, radii, most if few else -1)
+        tables, settled, close = zip(*sweeps, strict=True)
+        blocks = [block for part in close for block in part] if few else None
+        return Sweep(np.sum(tables, axis=0), np.sum(settled, axis=0), blocks)
 
 
-def _by_group(cells: Block, groups: np.ndarray) -> Iterator[Block]:
+def _close_count(oracle: CellOracle, costs: FloatArray, radii: FloatArray, most: int) -> float:
+    close = oracle.near_boundary(costs, radii, most).close
+    return np.inf if close is None else sum(len(block.scores) for block in close)
+
+
+def _by_group(cells: CellBlock, groups: IntArray) -> Iterator[CellBlock]:
     order = np.argsort(groups.astype(np.min_scalar_type(groups.max())), kind="stable")
     for group, rows in enumerate(np.split(order, np.cumsum(np.bincount(groups))[:-1])):
         yield cells.select(rows)._replace(group=group)
 
 
-def _sampled(block: Block, count: int) -> Block:
+def _sampled(block: CellBlock, count: int) -> CellBlock:
     """Cells drawn in proportion to their mass, one from each stretch, to stand for the block."""
     masses = block.measured @ np.ones(block.measured.shape[1])
     if len(masses) <= count or not masses.any():
@@ -199,55 +290,4 @@ def _sampled(block: Block, count: int) -> Block:
     share = passed[-1] / count
     marks = (np.arange(count) + np.random.default_rng(0).uniform(0.01, 0.99, count)) * share
     group, scores, measured = block.select(np.searchsorted(passed, marks))
-    return Block(group, scores, measured / measured.sum(axis=1, keepdims=True) * share)
-
-
-@kernel
-def _tally(
-    scores: np.ndarray,
-    measured: np.ndarray,
-    costs: np.ndarray,
-    radii: np.ndarray,
-    tables: np.ndarray,
-) -> np.ndarray:
-    """Add the clear cells to one table and the close ones to another; return the close ones.
-
-    Together they are ``measured`` summed by ``(scores @ costs.T).argmin(axis=1)``. A cell is close
-    if its best option wins by less than ``scores @ radii``. Cells are taken a tile at a
-    time and transposed, so that the inner loops use vector units.
-    """
-    options, classes = costs.shape
-    close, count = np.empty(len(scores), np.intp), 0
-    tile, reach = np.empty((classes, _TILE)), np.empty(_TILE)
-    cost, best, second = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
-    choice = np.zeros(_TILE, np.uintp)
-    for start in range(0, len(scores), _TILE):
-        cells, counted = scores[start : start + _TILE], measured[start : start + _TILE]
-        size = len(cells)
-        for r in range(size):
-            best[r], second[r], reach[r] = np.inf, np.inf, 0.0
-        for j in range(classes):
-            for r in range(size):
-                tile[j, r] = cells[r, j]
-                reach[r] += radii[j] * cells[r, j]
-        for i in range(options):
-            for r in range(size):
-                cost[r] = 0.0
-            for j in range(classes):
-                unit_cost = costs[i, j]
-                for r in range(size):
-                    cost[r] += unit_cost * tile[j, r]
-            for r in range(size):
-                own, least, runner_up = cost[r], best[r], second[r]
-                loser = least if own < least else own
-                second[r] = loser if loser < runner_up else runner_up
-                choice[r] = np.uintp(i) if own < least else choice[r]
-                best[r] = own if own < least else least
-        for r in range(size):
-            chosen, is_close = choice[r], np.uintp(second[r] - best[r] < reach[r])
-            for j in range(classes):
-                tables[is_close, chosen, j] += counted[r, j]
-            if is_close:
-                close[count] = start + r
-                count += 1
-    return close[:count]
+    return CellBlock(group, scores, measured / measured.sum(axis=1, keepdims=True) * share)
