@@ -1,7 +1,16 @@
-"""The search for association rules among labels and their negations.
+"""Association rules among labels and their negations, by a level-wise search as in Apriori.
+
+A rule's support is the share of rows that hold its body and its head, and its confidence their
+share among the rows that hold the body. Rows are counted on bit sets, as in Eclat.
 
 Of m labels, item j says that label j is on and item m + j that it is off. For each head, bodies
 grow an item at a time, and two bodies that differ in their last item join to give a longer one.
+
+References
+----------
+Agrawal and Srikant (1994). Fast algorithms for mining association rules. VLDB.
+Zaki (2000). Scalable algorithms for association mining. IEEE Transactions on Knowledge and Data
+Engineering 12(3).
 """
 
 from collections.abc import Iterator
@@ -75,7 +84,7 @@ def associations(
     least = max(int(np.ceil(counts.sum() * (settings.min_support - _ROUNDING))), 1)
     covers, weights = _bit_covers(sets, counts)
     confidence = settings.min_confidence - _ROUNDING
-    search = _Search(covers, weights, least, confidence, minimal, settings.max_body)
+    search = _BodySearch(covers, weights, least, confidence, minimal, settings.max_body)
     supports = search.count(covers)
     labels = sets.shape[1]
     items = np.argsort(supports if settings.negations else supports[:labels], kind="stable")
@@ -113,7 +122,7 @@ class _Level(NamedTuple):
 
 
 @dataclass
-class _Search:
+class _BodySearch:
     covers: Bits
     weights: NDArray[np.float64]
     least: int

@@ -3,16 +3,19 @@
 from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, parameter, suggestion
 from cpmlc.logic.encoding import Encoding, encode
-from cpmlc.logic.evaluation import Evaluator
+from cpmlc.logic.evaluation import Evaluator, Sets
 from cpmlc.logic.formula import labels_in
 from cpmlc.logic.rule import Rule
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class BoundRules:
@@ -55,11 +58,11 @@ class BoundRules:
     def _evaluator(self) -> Evaluator:
         return Evaluator([rule.formula for rule in self.rules], self.labels)
 
-    def valid(self, sets: Any) -> NDArray[np.bool_]:
+    def valid(self, sets: Sets) -> NDArray[np.bool_]:
         """Which rows of a dense or sparse boolean matrix over all labels obey every rule."""
         return self._evaluator.valid(sets)
 
-    def broken(self, sets: Any, unknown: Any = None) -> Any:
+    def broken(self, sets: Sets, unknown: Sets | None = None) -> "csr_array":
         """A sparse matrix, rows × rules, of the rules that each row breaks.
 
         Cells marked in ``unknown``, and labels beyond the last column of ``sets``, could be on or

@@ -1,19 +1,25 @@
 """Which rows break which rules, read straight from the formulas with numpy.
 
 This is the check on every solver, so it uses neither their encoding nor their code. It is fast
-because a byte holds eight rows, and rules of the same shape are evaluated together.
+because a byte holds eight rows, and rules of the same shape are evaluated together. Unknown
+cells follow Kleene's three-valued logic.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InputError
 from cpmlc.logic.formula import And, Count, Excludes, Formula, Iff, Implies, Label, Not, Or, Xor
-from cpmlc.validation import is_sparse
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# Rows × labels, boolean.
+Sets: TypeAlias = Union[NDArray[np.bool_], "csr_array"]
 
 _BITS_PER_CHUNK = 1 << 24
 
@@ -51,7 +57,7 @@ class Evaluator:
         width = max([self._labels, 1, *(table.size for table in self._tables.values())])
         self._chunk = max(_BITS_PER_CHUNK // width // 64, 2) * 64
 
-    def valid(self, sets: Any) -> NDArray[np.bool_]:
+    def valid(self, sets: Sets) -> NDArray[np.bool_]:
         """Which rows obey every formula."""
         if sets.ndim != 2 or sets.shape[1] != self._labels:
             raise InputError(f"Expected rows of {self._labels} labels; got shape {sets.shape}.")
@@ -63,7 +69,7 @@ class Evaluator:
             valid[rows] = np.unpackbits(holds[None], axis=0).ravel()[: rows.stop - rows.start]
         return valid
 
-    def broken(self, sets: Any, unknown: Any = None) -> Any:
+    def broken(self, sets: Sets, unknown: Sets | None = None) -> "csr_array":
         """Rows × formulas, sparse: where a formula is false whatever the unknown cells are."""
         from scipy import sparse
 
@@ -84,9 +90,9 @@ class Evaluator:
         for shape, table in self._tables.items():
             yield table[0], _truth(shape, bits.take(table[1:], axis=1))[-1]
 
-    def _chunks(self, sets: Any, unknown: Any) -> Iterator[tuple[slice, _Bits]]:
+    def _chunks(self, sets: Sets, unknown: Sets | None) -> Iterator[tuple[slice, _Bits]]:
         total, columns = sets.shape
-        sets, unknown = (m.tocsr() if is_sparse(m) else m for m in (sets, unknown))
+        sets, unknown = _by_rows(sets), None if unknown is None else _by_rows(unknown)
         for start in range(0, total, self._chunk):
             rows = slice(start, min(start + self._chunk, total))
             on = _packed(sets, rows, self._labels)
@@ -98,6 +104,10 @@ class Evaluator:
             yield rows, np.stack([on & ~blank, on | blank])
 
 
+def _by_rows(matrix: Sets) -> Sets:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+
+
 def _all_of(truth: _Bits) -> _Bits:
     """The conjunction down the first axis. Halving keeps numpy's loops long where rows are few."""
     while len(truth) > 64 and truth.shape[1] > 1:
@@ -106,11 +116,11 @@ def _all_of(truth: _Bits) -> _Bits:
     return np.bitwise_and.reduce(truth, axis=0)
 
 
-def _packed(matrix: Any, rows: slice, labels: int) -> _Bits:
+def _packed(matrix: Sets, rows: slice, labels: int) -> _Bits:
     """Labels × bytes. Each eighth of the rows fills one bit, the first eighth the highest."""
     width = -(-(rows.stop - rows.start) // 8)
     bits = np.zeros((labels, width), np.uint8)
-    if hasattr(matrix, "indptr"):
+    if not isinstance(matrix, np.ndarray):
         if not matrix.has_canonical_format:
             matrix = matrix.tocoo().tocsr()
         starts = matrix.indptr[rows.start : rows.stop + 1]

@@ -3,7 +3,6 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +13,13 @@ from cpmlc.logic.formula import And, Formula, Implies, Label, Not
 from cpmlc.logic.prover import prover_for
 from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet
-from cpmlc.validation import label_sets
+from cpmlc.validation import Matrix, label_sets
 
 MAX_RULES_TO_DROP_FROM = 50_000
 
 
 def mine(
-    y: Any,
+    y: Matrix,
     min_support: float = 0.1,
     min_confidence: float = 0.95,
     minimal: bool = True,

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias, overload
 
 from cpmlc.errors import InputError
 from cpmlc.files.output import whole_file
@@ -16,6 +16,9 @@ from cpmlc.logic.formula import Formula, labels_in, renamed
 from cpmlc.logic.parsing import parse_rules
 from cpmlc.logic.rule import Rule, RuleData, check_size, clause_rules, joined_aliases
 from cpmlc.validation import distinct_names
+
+# A `RuleSet`, or what one is made of.
+RulesLike: TypeAlias = Iterable[Rule | Formula | str] | Mapping[str, Formula | str] | Formula
 
 _CACHED_BINDINGS = 4
 _SHOWN_RULES = 20
@@ -49,7 +52,7 @@ class RuleSet(Sequence[Rule]):
 
     def __init__(
         self,
-        rules: Iterable[Rule | Formula | str] | Mapping[str, Formula | str] = (),
+        rules: RulesLike = (),
         labels: Iterable[Hashable] = (),
         derived: Iterable[str] = (),
         aliases: Mapping[str, str] | None = None,
@@ -86,7 +89,10 @@ class RuleSet(Sequence[Rule]):
 
     @classmethod
     def from_edges(
-        cls, edges: Any, exclusive_siblings: bool = False, parent_needs_child: bool = False
+        cls,
+        edges: Iterable[Sequence[object]] | Mapping[Any, object],
+        exclusive_siblings: bool = False,
+        parent_needs_child: bool = False,
     ) -> RuleSet:
         """A hierarchy of (child, parent) pairs; see `cpmlc.logic.hierarchy.from_edges`."""
         from cpmlc.logic.hierarchy import from_edges
@@ -148,10 +154,16 @@ class RuleSet(Sequence[Rule]):
     def __iter__(self) -> Iterator[Rule]:
         return iter(self.rules)
 
-    def __getitem__(self, position: Any) -> Any:
+    @overload
+    def __getitem__(self, position: int) -> Rule: ...
+
+    @overload
+    def __getitem__(self, position: slice) -> tuple[Rule, ...]: ...
+
+    def __getitem__(self, position: int | slice) -> Rule | tuple[Rule, ...]:
         return self.rules[position]
 
-    def __add__(self, other: RuleSet | Iterable[Rule | Formula | str] | Formula | str) -> RuleSet:
+    def __add__(self, other: RulesLike) -> RuleSet:
         other = as_rule_set(other)
         derived = self.derived | other.derived
         return RuleSet(
@@ -168,7 +180,7 @@ class RuleSet(Sequence[Rule]):
     def __hash__(self) -> int:
         return hash(self.rules)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_bindings": ()}
 
     def __str__(self) -> str:
@@ -184,9 +196,9 @@ class RuleSet(Sequence[Rule]):
         printer.text("\n  ".join(lines + ["..."] * (len(self) > _SHOWN_RULES)))
 
 
-def as_rule_set(rules: RuleSet | Iterable[Rule | Formula | str] | Formula | str) -> RuleSet:
+def as_rule_set(rules: RulesLike) -> RuleSet:
     """Take rules in any form that `RuleSet` takes."""
-    return rules if isinstance(rules, RuleSet) else RuleSet(rules)  # type: ignore[arg-type]
+    return rules if isinstance(rules, RuleSet) else RuleSet(rules)
 
 
 def _mentioned(rules: Iterable[Rule]) -> tuple[str, ...]:

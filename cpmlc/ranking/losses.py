@@ -1,13 +1,19 @@
-"""The four ranking losses of Park and Fürnkranz. Each gives one value per row; 0 is perfect."""
+"""The four ranking losses of Park and Fürnkranz. Each gives one value per row; 0 is perfect.
 
-from typing import Any
+References
+----------
+Park and Fürnkranz (2008). Multi-label classification with label constraints. ECML PKDD Workshop on
+Preference Learning.
+"""
+
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, suggestion
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.validation import boolean_matrix
+from cpmlc.validation import Matrix, Names, boolean_matrix
 
 
 def ranking_error(truth: Rankings, rankings: Rankings) -> NDArray[np.float64]:
@@ -26,7 +32,7 @@ def ranking_error(truth: Rankings, rankings: Rankings) -> NDArray[np.float64]:
     return 3 * np.square(moves).sum(axis=1) / (places**3 - places)
 
 
-def error_set_size(truth: Any, rankings: Rankings) -> NDArray[np.int64]:
+def error_set_size(truth: Matrix | Rankings, rankings: Rankings) -> NDArray[np.int64]:
     """ErrSetSize: the pairs in which an irrelevant label stands before a relevant one.
 
     ``truth`` is a boolean matrix, rows × labels, or Rankings. Where both arguments name their
@@ -36,7 +42,7 @@ def error_set_size(truth: Any, rankings: Rankings) -> NDArray[np.int64]:
     return np.sum(np.cumsum(~hits, axis=1), axis=1, where=hits)
 
 
-def margin_loss(truth: Any, rankings: Rankings) -> NDArray[np.int64]:
+def margin_loss(truth: Matrix | Rankings, rankings: Rankings) -> NDArray[np.int64]:
     """Margin: how many places the worst relevant label stands behind the best irrelevant one.
 
     The arguments are those of `error_set_size`.
@@ -47,7 +53,7 @@ def margin_loss(truth: Any, rankings: Rankings) -> NDArray[np.int64]:
     return np.maximum(last_hit - places.min(axis=1, where=~hits, initial=hits.shape[1]), 0)
 
 
-def average_precision_loss(truth: Any, rankings: Rankings) -> NDArray[np.float64]:
+def average_precision_loss(truth: Matrix | Rankings, rankings: Rankings) -> NDArray[np.float64]:
     """AvgP: one less the mean precision at the relevant labels; 0 where there are none.
 
     The arguments are those of `error_set_size`.
@@ -57,7 +63,7 @@ def average_precision_loss(truth: Any, rankings: Rankings) -> NDArray[np.float64
     return shortfall.sum(axis=1, where=hits) / hits.sum(axis=1).clip(min=1)
 
 
-def _hits(truth: Any, rankings: Rankings) -> NDArray[np.bool_]:
+def _hits(truth: Matrix | Rankings, rankings: Rankings) -> NDArray[np.bool_]:
     """Rows × places: whether the label that was ranked there is truly relevant."""
     if isinstance(truth, Rankings):
         sets, names = truth.relevant, truth.labels
@@ -67,7 +73,9 @@ def _hits(truth: Any, rankings: Rankings) -> NDArray[np.bool_]:
     return np.take_along_axis(sets[:, columns], rankings.order, axis=1)
 
 
-def _true_columns(shape: tuple[int, ...], names: Any, rankings: Rankings) -> list[int]:
+def _true_columns(
+    shape: tuple[int, ...], names: Iterable[Hashable] | None, rankings: Rankings
+) -> list[int]:
     """For each label of the rankings, its column in the truth."""
     if not isinstance(rankings, Rankings):
         raise InputError(
@@ -81,8 +89,9 @@ def _true_columns(shape: tuple[int, ...], names: Any, rankings: Rankings) -> lis
         )
     if names is None or rankings.labels is None:
         return list(range(shape[1]))
-    columns = {str(name): column for column, name in enumerate(names)}
+    columns = Names(names, "label")
     for label in rankings.labels:
-        if str(label) not in columns:
-            raise InputError(f"The truth lacks the label {label!r}.{suggestion(label, columns)}")
-    return [columns[str(label)] for label in rankings.labels]
+        if label not in columns:
+            nearest = suggestion(label, columns.known)
+            raise InputError(f"The truth lacks the label {label!r}.{nearest}")
+    return [columns.index(label) for label in rankings.labels]

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Hashable, Iterable, Sequence
 from string import ascii_uppercase
-from typing import Any
 
 from cpmlc.errors import InputError, listing, parameter, suggestion
 from cpmlc.syntax import Tokens, quoted
@@ -17,7 +16,7 @@ _BARE = re.compile(r'[^\s,|">()]+')
 _COMPACT = re.compile(r"\w*\|\w*")
 
 
-def shown_names(labels: Sequence[Any] | None, count: int) -> list[str]:
+def shown_names(labels: Sequence[Hashable] | None, count: int) -> list[str]:
     """The labels as text. Unnamed ones are letters, or their indices where letters run out."""
     if labels is None:
         labels = ascii_uppercase[:count] if count <= len(ascii_uppercase) else range(count)
@@ -103,7 +102,7 @@ def _fault(listed: Sequence[str], names: Sequence[str]) -> str:
 
 def given_names(
     labels: Iterable[Hashable] | None, count: int | None = None
-) -> tuple[Any, ...] | None:
+) -> tuple[Hashable, ...] | None:
     """The names of ranked labels, if there are any. As in the notation, "ABC" names three."""
     if labels is None:
         return None

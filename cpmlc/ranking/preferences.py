@@ -1,9 +1,9 @@
 """Pairwise preferences among labels and the calibration label, and voting."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from math import isqrt
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -45,9 +45,9 @@ class Preferences:
     """
 
     wins: NDArray[np.bool_]
-    labels: tuple[Any, ...] | None
+    labels: tuple[Hashable, ...] | None
 
-    def __init__(self, wins: ArrayLike, labels: Iterable[Any] | None = None) -> None:
+    def __init__(self, wins: ArrayLike, labels: Iterable[Hashable] | None = None) -> None:
         table = boolean_matrix(wins, "wins", "pairs")
         table.flags.writeable = False
         vars(self).update(wins=table)
@@ -71,7 +71,7 @@ class Preferences:
 
     @classmethod
     def from_frame(
-        cls, frame: "pd.DataFrame", labels: Iterable[Any] | None = None
+        cls, frame: "pd.DataFrame", labels: Iterable[Hashable] | None = None
     ) -> "Preferences":
         """Read the table form: for every pair a column such as ``A>B``, 1 where A wins.
 
@@ -89,7 +89,7 @@ class Preferences:
         columns = pair_headings(shown_names(self.labels, self.label_count))
         return pd.DataFrame(self.wins.astype(np.int8), columns=columns)
 
-    def named(self, labels: Iterable[Any] | None) -> "Preferences":
+    def named(self, labels: Iterable[Hashable] | None) -> "Preferences":
         """The same preferences with other names for the labels."""
         return Preferences(self.wins, labels)
 
@@ -117,7 +117,7 @@ class Preferences:
     def __len__(self) -> int:
         return len(self.wins)
 
-    def __getitem__(self, rows: Any) -> "Preferences":
+    def __getitem__(self, rows: int | slice | Sequence[int] | np.ndarray) -> "Preferences":
         """Some of the rows, by position, slice or mask."""
         return Preferences(self.wins[rows, :], self.labels)
 

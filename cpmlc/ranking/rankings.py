@@ -1,6 +1,12 @@
-"""Calibrated rankings: labels in order, split into the relevant ones and the rest."""
+"""Calibrated rankings: labels in order, split into the relevant ones and the rest.
 
-from collections.abc import Iterable, Iterator
+References
+----------
+Fürnkranz, Hüllermeier, Loza Mencía and Brinker (2008). Multilabel classification via calibrated
+label ranking. Machine Learning 73(2).
+"""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +19,7 @@ from cpmlc.ranking.notation import given_names
 from cpmlc.ranking.tables import RANKING, ranking_column
 from cpmlc.validation import (
     LabelMatrix,
+    Matrix,
     as_label_matrix,
     complete_array,
     complete_matrix,
@@ -52,7 +59,7 @@ class Rankings:
     labels: tuple[Any, ...] | None
 
     def __init__(
-        self, order: ArrayLike, split: ArrayLike, labels: Iterable[Any] | None = None
+        self, order: ArrayLike, split: ArrayLike, labels: Iterable[Hashable] | None = None
     ) -> None:
         orders = complete_matrix(order, "order", "labels")
         rows, count = orders.shape
@@ -72,7 +79,9 @@ class Rankings:
             )
         self._keep(orders, whole_numbers(np.broadcast_to(splits, rows), "split", count), labels)
 
-    def _keep(self, order: NDArray[Any], split: NDArray[Any], labels: Iterable[Any] | None) -> None:
+    def _keep(
+        self, order: np.ndarray, split: np.ndarray, labels: Iterable[Hashable] | None
+    ) -> None:
         order.flags.writeable = split.flags.writeable = False
         vars(self).update(
             order=order,
@@ -82,7 +91,7 @@ class Rankings:
 
     @classmethod
     def _unchecked(
-        cls, order: NDArray[Any], split: NDArray[Any], labels: Iterable[Any] | None
+        cls, order: np.ndarray, split: np.ndarray, labels: Iterable[Hashable] | None
     ) -> "Rankings":
         """Wrap arrays that are right by construction, with no check and no copy."""
         rankings = object.__new__(cls)
@@ -91,7 +100,10 @@ class Rankings:
 
     @classmethod
     def from_scores(
-        cls, scores: Any, threshold: Any = 0.5, labels: Iterable[Any] | None = None
+        cls,
+        scores: Matrix,
+        threshold: ArrayLike | Mapping[Any, float] = 0.5,
+        labels: Iterable[Hashable] | None = None,
     ) -> "Rankings":
         """Sort labels by score. Those strictly above the threshold are relevant.
 
@@ -114,7 +126,7 @@ class Rankings:
         return cls._unchecked(np.argsort(-values, axis=1, kind="stable"), split, names)
 
     @classmethod
-    def from_votes(cls, votes: ArrayLike, labels: Iterable[Any] | None = None) -> "Rankings":
+    def from_votes(cls, votes: ArrayLike, labels: Iterable[Hashable] | None = None) -> "Rankings":
         """Sort labels by votes, hard or soft. The last column is the calibration label's.
 
         A label is relevant with strictly more votes than that. Other ties keep column order.
@@ -126,7 +138,9 @@ class Rankings:
         return cls._unchecked(order, np.sum(counts[:, :-1] > counts[:, -1:], axis=1), labels)
 
     @classmethod
-    def parse(cls, text: str | Iterable[str], labels: Iterable[Any] | None = None) -> "Rankings":
+    def parse(
+        cls, text: str | Iterable[str], labels: Iterable[Hashable] | None = None
+    ) -> "Rankings":
         """Read ``AB|CD`` or ``dog animal | cat``: one ranking a line, or a list of them.
 
         Without ``labels``, text with no spaces is read letter by letter, and the labels are
@@ -137,11 +151,15 @@ class Rankings:
         elif not isinstance(text, Iterable):
             raise InputError(f"A ranking must be text such as 'AB|CD'; got {text!r}.")
         given = given_names(labels)
-        order, split, names = notation.read(list(text), given and [str(name) for name in given])
+        order, split, names = notation.read(
+            list(text), None if given is None else list(map(str, given))
+        )
         return cls(np.reshape(order, (len(order), len(names))), split, given or names)
 
     @classmethod
-    def from_frame(cls, frame: "pd.DataFrame", labels: Iterable[Any] | None = None) -> "Rankings":
+    def from_frame(
+        cls, frame: "pd.DataFrame", labels: Iterable[Hashable] | None = None
+    ) -> "Rankings":
         """Read the table form: a column ``ranking`` of text. Other columns are ignored."""
         if (place := ranking_column(frame_columns(frame))) is None:
             raise InputError(
@@ -161,7 +179,7 @@ class Rankings:
         names = notation.shown_names(self.labels, self.order.shape[1])
         return notation.write(np.argsort(self.positions, axis=1).tolist(), names)
 
-    def named(self, labels: Iterable[Any] | None) -> "Rankings":
+    def named(self, labels: Iterable[Hashable] | None) -> "Rankings":
         """The same rankings with other names for the labels."""
         return self._unchecked(self.order, self.split, labels)
 
@@ -186,7 +204,7 @@ class Rankings:
     def __len__(self) -> int:
         return len(self.order)
 
-    def __getitem__(self, rows: Any) -> "Rankings":
+    def __getitem__(self, rows: int | slice | Sequence[int] | np.ndarray) -> "Rankings":
         """Some of the rows, by position, slice or mask."""
         return self._unchecked(
             np.atleast_2d(self.order[rows, :]), np.atleast_1d(self.split[rows]), self.labels
@@ -212,7 +230,7 @@ class Rankings:
         return f"Rankings({', '.join([*map(repr, self[:_ROWS_SHOWN].notation()), *rest])})"
 
 
-def _in_order(threshold: Any, labels: tuple[Any, ...] | None) -> Any:
+def _in_order(threshold: Any, labels: tuple[Hashable, ...] | None) -> Any:
     """Thresholds by name, as a list. A Series that names no label goes by position."""
     if labels is None or not hasattr(threshold, "items"):
         return threshold
@@ -228,7 +246,7 @@ def _in_order(threshold: Any, labels: tuple[Any, ...] | None) -> Any:
     return [given.get(name, 0.5) for name in known]
 
 
-def _one_or_each(cuts: NDArray[Any], count: int) -> NDArray[Any]:
+def _one_or_each(cuts: np.ndarray, count: int) -> np.ndarray:
     if cuts.shape not in ((), (count,)):
         raise InputError(
             parameter("threshold") + f" must be one number, or one for each of the {count} labels; "
@@ -237,7 +255,7 @@ def _one_or_each(cuts: NDArray[Any], count: int) -> NDArray[Any]:
     return cuts
 
 
-def _logit_margins(scores: NDArray[Any], cuts: NDArray[Any]) -> NDArray[np.float64]:
+def _logit_margins(scores: np.ndarray, cuts: np.ndarray) -> NDArray[np.float64]:
     if ((scores < 0) | (scores > 1)).any() or ((cuts <= 0) | (cuts >= 1)).any():
         raise InputError(
             "With a threshold per label, scores must be probabilities and thresholds must lie "

@@ -1,15 +1,17 @@
 """Synthetic rankings that obey rules, and the noisy preferences of an imperfect learner."""
 
-from collections.abc import Iterable
-from numbers import Integral, Real
-from typing import Any
+from collections.abc import Hashable, Iterable
+from numbers import Real
+from typing import Any, Protocol
 
 import numpy as np
 
+from cpmlc import validation
 from cpmlc.errors import InputError, LimitError
 from cpmlc.ranking.notation import given_names
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
+from cpmlc.validation import Seed
 
 # Rules are given up on when fewer than one random set in this many obeys them.
 MAX_DRAWS_PER_ROW = 100_000
@@ -17,8 +19,16 @@ MAX_DRAWS_PER_ROW = 100_000
 _CELLS_PER_BATCH = 2**16
 
 
+class _Rules(Protocol):
+    """What is needed of a `RuleSet`, which this package does not import."""
+
+    labels: tuple[str, ...]
+
+    def bind(self, columns: Iterable[Hashable]) -> Any: ...
+
+
 def make_rankings(
-    rules: Any, rows: int, labels: Iterable[Any] | None = None, random_state: Any = None
+    rules: _Rules, rows: int, labels: Iterable[Hashable] | None = None, random_state: Seed = None
 ) -> Rankings:
     """Draw uniformly from the valid rankings with a relevant and an irrelevant label.
 
@@ -35,8 +45,7 @@ def make_rankings(
     """
     if not hasattr(rules, "bind"):
         raise InputError(f"rules must be a RuleSet; got {type(rules).__name__}.")
-    if not isinstance(rows, Integral) or rows < 1:
-        raise InputError(f"rows must be a whole number of at least 1; got {rows!r}.")
+    rows = validation.count(rows, "rows")
     names = given_names(rules.labels if labels is None else labels) or ()
     bound, count = rules.bind(names), len(names)
     if count < 2 or len(bound.labels) > count:
@@ -60,7 +69,7 @@ def make_rankings(
     return Rankings(order, np.concatenate([part.split for part in parts]), names)[:rows]
 
 
-def make_preferences(rankings: Rankings, error: float, random_state: Any = None) -> Preferences:
+def make_preferences(rankings: Rankings, error: float, random_state: Seed = None) -> Preferences:
     """The rankings' pairwise preferences, each flipped with probability ``error``."""
     if not isinstance(error, Real) or not 0 <= error <= 1:
         raise InputError(f"error must be a probability between 0 and 1; got {error!r}.")
@@ -69,7 +78,7 @@ def make_preferences(rankings: Rankings, error: float, random_state: Any = None)
     return Preferences(wins ^ flips, rankings.labels)
 
 
-def _generator(random_state: Any) -> np.random.Generator:
+def _generator(random_state: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(random_state)
     except (TypeError, ValueError):

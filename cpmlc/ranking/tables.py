@@ -1,7 +1,7 @@
 """The columns in which a table holds rankings or preferences."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, suggestion
 from cpmlc.ranking.notation import BAR, QUOTED, given_names, unquoted, word_for
-from cpmlc.validation import boolean_matrix
+from cpmlc.validation import Matrix, boolean_matrix
 
 RANKING = "ranking"
 
@@ -20,7 +20,7 @@ _HEADING = re.compile(f"{_SIDE}>{_SIDE}")
 Pair = tuple[str | None, ...]  # Two names, with None for the calibration label.
 
 
-def ranking_column(headings: Iterable[Any]) -> int | None:
+def ranking_column(headings: Iterable[Hashable]) -> int | None:
     """The position of the column ``ranking``, however it is cased or padded."""
     places = [at for at, name in enumerate(headings) if str(name).strip().casefold() == RANKING]
     if len(places) > 1:
@@ -53,7 +53,7 @@ class PairColumns(NamedTuple):
 
     @classmethod
     def find(
-        cls, headings: Iterable[Any], labels: Iterable[Any] | None = None
+        cls, headings: Iterable[Hashable], labels: Iterable[Hashable] | None = None
     ) -> "PairColumns | None":
         """The pairs among a table's headings, or None if none compares a label with ``|``.
 
@@ -69,7 +69,7 @@ class PairColumns(NamedTuple):
         names = given_names(labels) or tuple(appearing)
         return cls(names, list(found), *_located(list(found.values()), list(map(str, names))))
 
-    def wins(self, cells: Any) -> NDArray[np.bool_]:
+    def wins(self, cells: Matrix) -> NDArray[np.bool_]:
         """`Preferences.wins` from the zeros and ones at `places`."""
         return (boolean_matrix(cells, "The table", "pairs") ^ self.backwards)[
             :, np.argsort(self.pairs)

@@ -1,24 +1,29 @@
 """Checking a table of labels against rules."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InputError
 from cpmlc.logic.conflicts import require_satisfiable
+from cpmlc.logic.evaluation import Sets
 from cpmlc.logic.rule import Rule
-from cpmlc.logic.rules import RuleSet
+from cpmlc.logic.rules import RulesLike
+from cpmlc.repairing.repair import task_for
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import run
 from cpmlc.repairing.sparse import with_data
-from cpmlc.repairing.task import Task, pose
+from cpmlc.repairing.task import Task
 from cpmlc.repairing.wording import counted, rows_by_rule, rule_table
 from cpmlc.reporting import Page, Reported
-from cpmlc.validation import is_sparse, position
+from cpmlc.validation import Matrix, is_sparse, position
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _SHOWN_RULES = 10
 
@@ -35,7 +40,7 @@ class LabelReport(Reported):
     """
 
     _task: Task
-    violations: Any
+    violations: "csr_array"
 
     def __len__(self) -> int:
         return len(self._task)
@@ -86,9 +91,9 @@ class LabelReport(Reported):
 
 
 def check_labels(
-    y: Any,
-    rules: RuleSet | str | Iterable[Any],
-    labels: Iterable[Any] | None = None,
+    y: Matrix,
+    rules: RulesLike,
+    labels: Iterable[Hashable] | None = None,
     derive: bool = False,
 ) -> LabelReport:
     """Find the rows of a table of labels that break rules, and the cheapest fix for each.
@@ -112,7 +117,7 @@ def check_labels(
     >>> check_labels(rows, "dog -> animal", labels=["dog", "animal"]).valid.tolist()
     [False, True, True]
     """
-    task = pose(y, rules, "flips", labels=labels, derive=derive)
+    task = task_for(y, rules, objective="flips", labels=labels, derive=derive)
     table = task.predictions
     cells = table.stored
     if cells.dtype != bool and (wrong := (cells != 0) & (cells != 1) & ~np.isnan(cells)).any():
@@ -122,7 +127,7 @@ def check_labels(
         )
     require_satisfiable(task.bound)
 
-    def marked(mask: NDArray[np.bool_]) -> Any:
+    def marked(mask: NDArray[np.bool_]) -> Sets:
         return with_data(table.values, mask) if is_sparse(table.values) else mask
 
     on = table.values if cells.dtype == bool else marked(cells == 1)

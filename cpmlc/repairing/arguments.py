@@ -1,26 +1,26 @@
 """Checks of the arguments that `repair` and `verify` share."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from cpmlc.errors import InputError, parameter, suggestion
+from cpmlc.errors import InputError, parameter
 from cpmlc.logic.binding import BoundRules
+from cpmlc.logic.columns import label_places
 from cpmlc.validation import (
     Kind,
     LabelMatrix,
-    dense,
-    distinct_names,
-    is_frame,
     one_of,
     only_counts,
-    read_sets,
-    rows_by_index,
 )
+
+# One number for all labels, one for each column, or a mapping from labels to numbers.
+PerLabel: TypeAlias = ArrayLike | Mapping[Any, float]
+# The same for both directions, or a pair: for turning labels on, and for turning them off.
+Weights: TypeAlias = PerLabel | tuple[PerLabel, PerLabel] | None
 
 # So that no sum of costs overflows.
 MAX_WEIGHT = 1e100
@@ -59,7 +59,7 @@ def solver_for(objective: str, given: str) -> str:
     return given
 
 
-def thresholds(given: Any, table: LabelMatrix, bound: BoundRules) -> NDArray[np.float64]:
+def thresholds(given: PerLabel, table: LabelMatrix, bound: BoundRules) -> NDArray[np.float64]:
     """One threshold for all labels, or one for each."""
     values = _per_label(given, "threshold", 0.5, table, bound)
     if (wrong := ~((values > 0) & (values < 1))).any():
@@ -69,7 +69,7 @@ def thresholds(given: Any, table: LabelMatrix, bound: BoundRules) -> NDArray[np.
     return values
 
 
-def weights(given: Any, table: LabelMatrix, bound: BoundRules) -> list[NDArray[np.float64]]:
+def weights(given: Weights, table: LabelMatrix, bound: BoundRules) -> list[NDArray[np.float64]]:
     """The weights for turning labels on, and those for turning them off."""
     sides = given if _is_pair(given, bound.columns) else [given] * 2
     pair = [_per_label(side, "weights", 1.0, table, bound) for side in sides]
@@ -78,12 +78,12 @@ def weights(given: Any, table: LabelMatrix, bound: BoundRules) -> list[NDArray[n
             raise InputError(
                 parameter("weights")
                 + f" must be finite and not negative; got {values[wrong][0]:g}. "
-                "To forbid a change, use fixed."
+                "To forbid a change, use " + parameter("fixed") + "."
             )
     return pair
 
 
-def _is_pair(given: Any, columns: int) -> bool:
+def _is_pair(given: object, columns: int) -> TypeGuard[Sequence[PerLabel]]:
     if isinstance(given, np.ndarray):
         return given.ndim == 2 and len(given) == 2
     if not isinstance(given, tuple | list) or len(given) != 2:
@@ -99,25 +99,29 @@ def _per_label(
 ) -> NDArray[np.float64]:
     """A single number, or one for each bound label. A mapping or a Series goes by name."""
     given = default if given is None else given
-    places: Any = slice(bound.columns)
+    places: slice | list[int] = slice(bound.columns)
     if _has_names(given):
         given = dict(given.items())
-        places, given = _places(given, name, table.names or (), bound), list(given.values())
+        places, given = label_places(given, name, table, bound), list(given.values())
     elif table.reordered and not isinstance(given, Real):
         raise InputError(
-            f"labels lists the columns in another order, so the order of {name} is unclear. "
+            parameter("labels")
+            + f" lists the columns in another order, so the order of {name} is unclear. "
             f"Give {name} as a mapping from labels to numbers."
         )
     try:
         numbers = np.asarray(given, float)
     except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{name} must be a number, or one per label; got {given!r}.") from error
+        raise InputError(
+            parameter(name) + f" must be a number, or one per label; got {given!r}."
+        ) from error
     if numbers.ndim == 0:
         return numbers.reshape(1)
     values = np.full(len(bound.labels), default)
     if numbers.shape != values[places].shape:
         raise InputError(
-            f"{name} must be one number, or one for each of the {bound.columns} labels; "
+            parameter(name)
+            + f" must be one number, or one for each of the {bound.columns} labels; "
             f"got the shape {numbers.shape}."
         )
     values[places] = numbers
@@ -126,65 +130,3 @@ def _per_label(
 
 def _has_names(given: Any) -> bool:
     return isinstance(given, Mapping) or (hasattr(given, "items") and not only_counts(given.keys()))
-
-
-def _places(wanted: Any, name: str, names: Sequence[Any], bound: BoundRules) -> list[int]:
-    """The positions of labels, which may go by their columns' names or by those in the rules."""
-    known = {str(label): at for own in (bound.labels, names) for at, label in enumerate(own)}
-    wanted = distinct_names(list(wanted))
-    for label in wanted:
-        if label not in known:
-            raise InputError(f"{name} names the unknown label {label!r}.{suggestion(label, known)}")
-    return [known[label] for label in wanted]
-
-
-def fixed_cells(given: Any, predictions: LabelMatrix, bound: BoundRules) -> Any:
-    """A dense or sparse mask over the columns, or None. One row, or names, may stand for all."""
-    if given is None:
-        return None
-    given = [given] if isinstance(given, str) else given
-    if _is_flat(given) and all(isinstance(one, str) for one in given):
-        places = _places(given, "fixed", predictions.names or (), bound)
-        if derived := [bound.labels[at] for at in places if at >= bound.columns]:
-            raise InputError(f"fixed names {derived[0]!r}, which has no column to keep.")
-        given = np.isin(np.arange(bound.columns), places)[None]
-    elif _is_flat(given) and hasattr(given, "iloc"):
-        given = given.to_frame().T.reset_index(drop=True)
-    elif _is_flat(given):
-        given = [list(given)]
-    mask = aligned(read_sets(given, "fixed"), "fixed", predictions, bound)
-    shape = predictions.values.shape
-    if mask.shape not in (shape, (1, shape[1])):
-        raise InputError(f"fixed must have the predictions' shape {shape}; got {mask.shape}.")
-    if mask.shape == shape:
-        return mask.copy()
-    return np.broadcast_to(dense(mask).copy(), shape)
-
-
-def _is_flat(given: Any) -> bool:
-    if isinstance(given, list | tuple | set):
-        return all(np.isscalar(one) for one in islice(given, 1))
-    return getattr(given, "ndim", 0) == 1
-
-
-def aligned(table: LabelMatrix, name: str, predictions: LabelMatrix, bound: BoundRules) -> Any:
-    """The values of a second table in the predictions' order, where names tell that order.
-
-    A column that it lacks is false.
-    """
-    values = table.values
-    if is_frame(table.source):
-        values = values[rows_by_index(table.source, predictions.source, name)]
-    if not goes_by_name(table):
-        return values
-    places = _places(table.names or (), name, predictions.names or (), bound)
-    width = bound.columns if max(places, default=0) < bound.columns else len(bound.labels)
-    spread = np.zeros((len(values), width), bool)
-    spread[:, places] = values
-    return spread
-
-
-def goes_by_name(table: LabelMatrix) -> bool:
-    """Whether the columns of a table have names, and not just the numbers that pandas gives."""
-    numbered = is_frame(table.source) and only_counts(table.source.columns)
-    return table.names is not None and not numbered

@@ -1,12 +1,14 @@
 """The plain data that the solvers of a repair take and return."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.logic.evaluation import Sets
 from cpmlc.parallel import thread_count
 from cpmlc.repairing.sparse import stores
 
@@ -53,7 +55,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.start)
 
-    def take(self, rows: Any) -> "Batch":
+    def take(self, rows: slice | Sequence[int] | np.ndarray) -> "Batch":
         """Some of the rows, chosen by a slice, a mask or their positions."""
         fixed = None if self.fixed is None else self.fixed[rows]
         return Batch(self.start[rows], self.costs[rows], fixed, self.time_limit)
@@ -114,7 +116,7 @@ class Answers(NamedTuple):
     ``sets`` is a boolean array for a `Batch`, and a boolean CSR array for a `SparseBatch`.
     """
 
-    sets: Any
+    sets: Sets
     status: NDArray[np.int8]
 
 
@@ -130,7 +132,7 @@ def chunks(rows: int, width: int, n_jobs: int | None, first: int = 0) -> list[sl
     return [slice(row, min(row + size, rows)) for row in range(first, rows, size)]
 
 
-def row_counts(cells: Any) -> NDArray[Any]:
+def row_counts(cells: Sets) -> np.ndarray:
     """The number of true cells in each row of an array, or of a CSR array that stores no other."""
     if isinstance(cells, np.ndarray):
         return np.bincount(np.flatnonzero(cells) // max(cells.shape[1], 1), minlength=len(cells))

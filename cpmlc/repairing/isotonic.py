@@ -1,7 +1,23 @@
-"""Scores that agree with a hierarchy at every threshold."""
+"""Scores that agree with a hierarchy at every threshold: isotonic regression on its graph.
+
+The problem of a row is::
+
+    minimise    Σ (x[v] − score[v])²
+    subject to  x[child] ≤ x[parent]  for each edge
+
+It is solved by recursive partitioning. In a connected block, the nodes whose fitted value exceeds
+the block's mean are the maximum-weight closure for the gains "score minus mean". If there are none,
+the whole block takes its mean. Otherwise the two sides no longer constrain each other, and each is
+fitted by itself.
+
+References
+----------
+Hochbaum and Queyranne (2003). Minimizing a convex cost closure set. SIAM Journal on Discrete
+Mathematics 16(2).
+"""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,8 +27,9 @@ from scipy.sparse.csgraph import connected_components
 from cpmlc.errors import CpmlcWarning, InputError, parameter
 from cpmlc.kernels import kernel
 from cpmlc.logic.binding import BoundRules
+from cpmlc.logic.columns import named_for
 from cpmlc.logic.formula import labels_in
-from cpmlc.logic.rules import RuleSet, as_rule_set
+from cpmlc.logic.rules import RuleSet, RulesLike, as_rule_set
 from cpmlc.parallel import checkpoint, in_threads
 from cpmlc.repairing.batch import chunks
 from cpmlc.repairing.hierarchies.graph import (
@@ -26,17 +43,16 @@ from cpmlc.repairing.hierarchies.graph import (
 )
 from cpmlc.repairing.hierarchies.min_cut import best_closures
 from cpmlc.repairing.sparse import from_cells
-from cpmlc.repairing.task import named_for
-from cpmlc.validation import LabelMatrix, one_of, read_table
+from cpmlc.validation import LabelMatrix, Matrix, one_of, read_table
 
 # So that no sum of scores overflows.
 MAX_SCORE = 1e100
 
 
 def consistent_scores(
-    scores: Any,
-    rules: Any,
-    labels: Iterable[Any] | None = None,
+    scores: Matrix,
+    rules: RulesLike,
+    labels: Iterable[Hashable] | None = None,
     *,
     missing: str | None = None,
     derive: bool = False,
@@ -127,7 +143,7 @@ def _filled(parts: Parts, fitted: Floats) -> Floats:
     return np.where(unset, lowest[rows], fitted)
 
 
-def _listed(values: Any) -> csr_array:
+def _listed(values: np.ndarray | csr_array) -> csr_array:
     """Rows as a new CSR array of floats that stores all that they hold, zeros too."""
     if not isinstance(values, np.ndarray):
         return values.astype(float)
@@ -135,7 +151,7 @@ def _listed(values: Any) -> csr_array:
     return from_cells(np.arange(rows * width), values.astype(float).ravel(), (rows, width))
 
 
-def _assembled(found: list[tuple[Indices, Floats]], table: LabelMatrix) -> Any:
+def _assembled(found: list[tuple[Indices, Floats]], table: LabelMatrix) -> np.ndarray | csr_array:
     shape = table.values.shape
     if not table.is_sparse:
         fitted = np.empty(shape)

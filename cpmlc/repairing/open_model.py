@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from ortools.sat.python import cp_model
 
 from cpmlc import validation
 from cpmlc.errors import InputError, suggestion
+from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import arguments, auto
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.sets import cpsat
@@ -27,7 +28,7 @@ class RowAnswer(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RowModel:
-    """The model of record for one row.
+    """The reference model for one row.
 
     Attributes
     ----------
@@ -47,7 +48,7 @@ class RowModel:
 
     model: cp_model.CpModel = field(repr=False)
     variables: dict[str, cp_model.IntVar]
-    _cost_of: Callable[[NDArray[np.bool_]], Any] = field(repr=False)
+    _cost_of: Callable[[NDArray[np.bool_]], NDArray[np.float64]] = field(repr=False)
 
     def __getitem__(self, label: object) -> cp_model.IntVar:
         if str(label) not in self.variables:
@@ -78,7 +79,7 @@ def row_model(task: Task, row: int) -> RowModel:
     return RowModel(model, variables, lambda sets: task.cost_of(rows, sets))
 
 
-def optima(task: Task, row: int, limit: int) -> Any:
+def optima(task: Task, row: int, limit: int) -> Rankings | NDArray[np.bool_]:
     """The optimal rankings or sets of one row of a task."""
     rows, encoding = np.array([row]), task.bound.encoding
     if task.objective in arguments.SWAPS:

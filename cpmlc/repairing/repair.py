@@ -1,19 +1,22 @@
 """The public call that repairs predictions."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
+from inspect import signature
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from cpmlc.errors import CpmlcWarning
-from cpmlc.logic.rules import RuleSet, as_rule_set
+from cpmlc.errors import CpmlcWarning, suggestion
+from cpmlc.logic.columns import Fixed
+from cpmlc.logic.rules import RulesLike, as_rule_set
 from cpmlc.parallel import Partitions, is_lazy
+from cpmlc.repairing.arguments import PerLabel, Weights
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import run
-from cpmlc.repairing.task import pose
-from cpmlc.validation import is_frame
+from cpmlc.repairing.task import Predictions, Task, pose
+from cpmlc.validation import Matrix, Seed, is_frame
 
 
 class LazyRepair(NamedTuple):
@@ -23,7 +26,7 @@ class LazyRepair(NamedTuple):
     cost: Any
     status: Any
 
-    def compute(self, **options: Any) -> "LazyRepair":
+    def compute(self, **options: object) -> "LazyRepair":
         """All three in memory. The options are those of ``dask.compute``."""
         import dask
 
@@ -31,24 +34,27 @@ class LazyRepair(NamedTuple):
 
 
 def repair(
-    predictions: Any,
-    rules: RuleSet | str | Iterable[Any],
+    predictions: Predictions,
+    rules: RulesLike,
     objective: str | None = None,
     solver: str = "auto",
-    labels: Iterable[Any] | None = None,
-    threshold: Any = 0.5,
-    weights: Any = None,
-    fixed: Any = None,
+    labels: Iterable[Hashable] | None = None,
+    threshold: PerLabel = 0.5,
+    weights: Weights = None,
+    fixed: Fixed = None,
     time_limit: float | None = None,
     n_jobs: int | None = None,
     missing: str | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
     *,
     derive: bool = False,
     logits: bool = False,
     node_limit: int | None = None,
 ) -> RepairResult:
     """Change each row of predictions as little as possible, so that it obeys the rules.
+
+    For label sets this is weighted partial MaxSAT: the rules are hard, and keeping each label's
+    value is soft. For rankings it is the correction of Park and Fürnkranz. Both are solved exactly.
 
     Parameters
     ----------
@@ -65,7 +71,7 @@ def repair(
         ``"nls"``, the default for rankings and preferences: the fewest swaps of neighbours.
         ``"ps"``, for preferences: the fewest reversed preferences.
     solver
-        ``"auto"``: the fastest exact method. ``"cpsat"``: the model of record.
+        ``"auto"``: the fastest exact method. ``"cpsat"``: the reference model.
         ``"bfs"``: breadth-first search, for nls and ps.
     labels
         The names of an array's columns, or the columns of a DataFrame that are labels.
@@ -105,6 +111,11 @@ def repair(
     CpmlcWarning
         If rows are left as they came, for their fixed cells or for lack of time.
 
+    References
+    ----------
+    Park and Fürnkranz (2008). Multi-label classification with label constraints. ECML PKDD
+    Workshop on Preference Learning.
+
     Examples
     --------
     >>> result = repair([[0.9, 0.4], [0.6, 0.1]], "dog -> animal", labels=["dog", "animal"])
@@ -128,7 +139,7 @@ def repair(
     if is_lazy(predictions):
         # Dask spreads the parts over the cores itself.
         each = partial(repair, n_jobs=1 if n_jobs is None else n_jobs, **arguments)
-        return cast(RepairResult, repair_lazily(each, predictions, fixed))
+        return cast(RepairResult, _repair_lazily(each, predictions, fixed))
     task = pose(predictions, fixed=fixed, n_jobs=n_jobs, **arguments)
     result = RepairResult(task, run(task))
     if caveats := result._caveats():
@@ -136,7 +147,21 @@ def repair(
     return result
 
 
-def repair_lazily(repair: Callable[..., Any], predictions: Any, fixed: Any) -> LazyRepair:
+_DEFAULTS: dict[str, Any] = {
+    name: argument.default
+    for name, argument in signature(repair).parameters.items()
+    if argument.default is not argument.empty
+}
+
+
+def task_for(predictions: Predictions, rules: RulesLike, **options: Any) -> Task:
+    """The task of a call of `repair` with these arguments."""
+    if unknown := sorted(options.keys() - _DEFAULTS.keys()):
+        raise TypeError(f"There is no argument {unknown[0]!r}.{suggestion(unknown[0], _DEFAULTS)}")
+    return pose(predictions, rules, **(_DEFAULTS | options))
+
+
+def _repair_lazily(repair: Callable[..., RepairResult], predictions: Any, fixed: Any) -> LazyRepair:
     """``repair`` has all of its arguments but these two."""
     rows = Partitions(predictions)
     if is_lazy(fixed) or (np.ndim(fixed) == 2 and np.shape(fixed)[0] != 1):
@@ -148,7 +173,9 @@ def repair_lazily(repair: Callable[..., Any], predictions: Any, fixed: Any) -> L
     return LazyRepair(*map(rows.collect, fields, likes))
 
 
-def _repair_part(repair: Callable[..., Any], predictions: Any, fixed: Any) -> tuple[Any, ...]:
+def _repair_part(
+    repair: Callable[..., RepairResult], predictions: Matrix, fixed: Fixed
+) -> tuple[Matrix, ...]:
     result = repair(predictions, fixed=fixed)
     if not is_frame(predictions):
         return result.relevant, result.cost, result.status

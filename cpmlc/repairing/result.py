@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, listing
+from cpmlc.logic.evaluation import Sets
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.batch import Status, row_counts
@@ -57,12 +58,12 @@ class RepairResult(Reported):
         return self._task.predictions.like_source(sets)
 
     @property
-    def sets(self) -> Any:
+    def sets(self) -> Sets:
         """Rows × `labels`, derived ones too: a boolean array, or a CSR array if sparse."""
         return self._outcome.sets
 
     @property
-    def start(self) -> Any:
+    def start(self) -> Sets:
         """Like `sets`, but before the repair."""
         return self._outcome.start
 
@@ -154,7 +155,7 @@ class RepairResult(Reported):
 
         return explain(self._task, self._outcome, position(row, len(self)))
 
-    def optima(self, row: int, limit: int = 100) -> Any:
+    def optima(self, row: int, limit: int = 100) -> Rankings | NDArray[np.bool_]:
         """The repairs of one row that cost the least, at most ``limit`` of them.
 
         They are `Rankings` for nls and ps, and else a boolean array with a row per repair and a

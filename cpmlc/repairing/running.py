@@ -1,6 +1,6 @@
 """Run a task chunk by chunk: find the broken rows, solve them, and check the answers."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 import numpy as np
@@ -10,6 +10,7 @@ from cpmlc.errors import SolverError, parameter
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.encoding import Encoding
+from cpmlc.logic.evaluation import Sets
 from cpmlc.parallel import in_threads
 from cpmlc.repairing import auto
 from cpmlc.repairing.arguments import SWAPS
@@ -27,6 +28,8 @@ from cpmlc.repairing.task import Task
 from cpmlc.validation import dense, is_sparse
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
     from cpmlc.repairing.swaps.solve import RepairedRankings
 
 _SATISFIABLE: WeakSet[BoundRules] = WeakSet()
@@ -49,15 +52,15 @@ class Outcome:
         rows = len(task)
         self._stays_sparse = task.predictions.is_sparse or task.derived > FEW_LABELS // 2
         shape = (0 if self._stays_sparse else rows, len(task.bound.labels))
-        self.start: Any = np.empty(shape, bool)
-        self.sets: Any = np.empty(shape, bool)
+        self.start: Sets = np.empty(shape, bool)
+        self.sets: Sets = np.empty(shape, bool)
         self.status = np.full(rows, Status.VALID, np.int8)
         self.cost = np.zeros(rows)
         self.changes_on_missing = np.zeros(rows, np.int32)
         self.swapped: list[tuple[NDArray[np.intp], RepairedRankings]] = []
         self._task = task
 
-    def fill(self, rows: slice) -> tuple[Any, Any] | None:
+    def fill(self, rows: slice) -> "tuple[csr_array, csr_array] | None":
         """Answer a chunk. Sparse sets cannot be written in place, so they are returned."""
         task = self._task
         start = sets = task.start(rows)
@@ -68,7 +71,7 @@ class Outcome:
         self.start[rows], self.sets[rows] = dense(start), dense(sets)
         return None
 
-    def _repair(self, rows: NDArray[np.intp]) -> Any:
+    def _repair(self, rows: NDArray[np.intp]) -> Sets:
         """The sets for some broken rows, whose other results are noted."""
         task = self._task
         if task.objective in SWAPS:
@@ -143,7 +146,7 @@ def _swap(task: Task, rows: NDArray[np.intp]) -> "RepairedRankings":
     )
 
 
-def _with_rows(sets: Any, rows: NDArray[np.intp], others: Any) -> Any:
+def _with_rows(sets: Sets, rows: NDArray[np.intp], others: Sets) -> Sets:
     if len(rows) == sets.shape[0]:
         return others
     if not is_sparse(sets):
@@ -158,9 +161,7 @@ def _with_rows(sets: Any, rows: NDArray[np.intp], others: Any) -> Any:
 def _check(task: Task, rows: NDArray[np.intp], answers: Answers) -> None:
     """Check a solver's sets against the formulas themselves, and against the fixed cells."""
     solved = answers.status <= Status.FEASIBLE
-    wrong = solved & ~task.bound.valid(answers.sets)
-    if task.fixed is not None:
-        wrong |= task.breaks_fixed(rows, answers.sets)
+    wrong = (solved & ~task.bound.valid(answers.sets)) | task.breaks_fixed(rows, answers.sets)
     if wrong.any():
         raise SolverError(
             f"The repair of row {rows[wrong][0]} failed its independent check. This is a fault "

@@ -1,16 +1,20 @@
-"""Rows of predictions laid out over all bound labels, as dense or as sparse matrices."""
+"""From predictions to what the solvers take: rows over all labels, and the cost of each change."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.logic.evaluation import Sets
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.batch import row_counts
-from cpmlc.repairing.sparse import cells_of, csr, row_sums, rows_of, stores
+from cpmlc.repairing.sparse import RowIndex, cells_of, csr, row_sums, rows_of, stores
 from cpmlc.validation import LabelMatrix, is_sparse
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # Probabilities are clipped this far from 0 and 1, so that no change costs infinitely much.
 CLIP = 1e-9
@@ -20,7 +24,7 @@ _ALL = slice(None)
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Predictions, followed by derived labels. ``rows`` is a slice or an array of positions.
+    """Predictions, followed by derived labels.
 
     Attributes
     ----------
@@ -42,7 +46,7 @@ class Scores:
             cells -= int(np.count_nonzero(np.isnan(self.predictions.values)))
         return cells // max(len(self.predictions), 1)
 
-    def columns(self, rows: Any) -> NDArray[Any]:
+    def columns(self, rows: RowIndex) -> np.ndarray:
         """Some rows as a dense array, without the derived labels."""
         values = self.predictions.values[rows]
         if not is_sparse(values):
@@ -54,27 +58,27 @@ class Scores:
         scores[cells.row, cells.col] = cells.data
         return scores
 
-    def widened(self, cells: NDArray[Any], fill: bool | float) -> NDArray[Any]:
+    def widened(self, cells: np.ndarray, fill: bool | float) -> np.ndarray:
         """An array over the columns, with one value filled in for the derived labels."""
         if not (derived := self.labels - cells.shape[1]):
             return cells
         kind = cells.dtype if isinstance(fill, bool) else np.result_type(cells.dtype, np.float16)
         return np.hstack([cells, np.full((len(cells), derived), fill, kind)])
 
-    def listed(self, rows: Any) -> Any:
+    def listed(self, rows: RowIndex) -> "csr_array":
         """Some rows as a CSR array. It stores zeros too, and of a dense table all but NaN."""
         if self.predictions.is_sparse:
             values = rows_of(self.predictions.values, rows)
             return csr(values.data, values.indices, values.indptr, self.labels)
         values = self.predictions.values[rows]
-        # scipy has no half precision; rounding a threshold to it is left to `Pricing`.
+        # scipy has no half precision; rounding a threshold to it is left to `CostModel`.
         kind = np.float32 if values.dtype == np.float16 else values.dtype
         known = ~np.isnan(values)
         return csr(values[known].astype(kind, copy=False), *cells_of(known), self.labels)
 
-    def sparse(self, sets: Any) -> Any:
+    def sparse(self, sets: Sets) -> "csr_array":
         """Sets over the columns or over all labels, as a CSR array that stores the true cells."""
-        if not is_sparse(sets):
+        if isinstance(sets, np.ndarray):
             indices, starts = cells_of(sets)
         elif sets.data.all():
             indices, starts = sets.indices, sets.indptr
@@ -83,11 +87,11 @@ class Scores:
             indices, starts = sets.indices[true], np.searchsorted(true, sets.indptr)
         return csr(np.ones(len(indices), bool), indices, starts, self.labels)
 
-    def unscored(self, rows: Any) -> NDArray[np.bool_]:
+    def unscored(self, rows: RowIndex) -> NDArray[np.bool_]:
         """The cells of some rows that have no score."""
         return self.widened(np.isnan(replace(self, absent=np.nan).columns(rows)), True)
 
-    def count_unscored(self, rows: Any, sets: Any) -> NDArray[Any]:
+    def count_unscored(self, rows: RowIndex, sets: Sets) -> np.ndarray:
         """How many labels of each set have no score in its row."""
         if not is_sparse(sets):
             return row_counts(sets & self.unscored(rows))
@@ -96,15 +100,15 @@ class Scores:
         return row_counts(sets) - row_sums(listed.indptr, scored, int)
 
 
-def logit(probabilities: Any) -> Any:
-    """The log of the odds."""
+def logit(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The log of the odds, in numpy: importing scipy's would slow every command."""
     odds = np.subtract(1, probabilities)
     odds = np.divide(probabilities, odds, out=odds)
     return np.log(odds, out=odds)
 
 
 @dataclass(frozen=True, eq=False)
-class Pricing:
+class CostModel:
     """How scores are read. In every method, ``labels`` says which label each score belongs to.
 
     Attributes
@@ -127,7 +131,7 @@ class Pricing:
     weights_off: NDArray[np.float64]
     logits: bool
     missing_is_free: bool
-    precision: np.dtype[Any]
+    precision: np.dtype
 
     @property
     def is_uniform(self) -> bool:
@@ -139,11 +143,15 @@ class Pricing:
         """The score that stands for a probability of zero."""
         return -np.inf if self.logits else 0.0
 
-    def start(self, scores: NDArray[Any], labels: Any = _ALL) -> NDArray[np.bool_]:
+    def start(
+        self, scores: np.ndarray, labels: slice | NDArray[np.intp] = _ALL
+    ) -> NDArray[np.bool_]:
         """Which scores lie above their thresholds."""
         return scores.copy() if scores.dtype == bool else scores > self._cuts(labels)
 
-    def _distances(self, scores: NDArray[Any], labels: Any = _ALL) -> NDArray[np.float64]:
+    def _distances(
+        self, scores: np.ndarray, labels: slice | NDArray[np.intp] = _ALL
+    ) -> NDArray[np.float64]:
         """How far each score lies from its threshold, in logits."""
         if self.logits:
             margins = np.clip(scores, -_SUREST, _SUREST, dtype=float)
@@ -153,7 +161,9 @@ class Pricing:
             margins -= logit(_of(self.threshold, labels))
         return np.abs(margins, out=margins)
 
-    def costs(self, scores: NDArray[Any], labels: Any = _ALL) -> NDArray[np.float64]:
+    def costs(
+        self, scores: np.ndarray, labels: slice | NDArray[np.intp] = _ALL
+    ) -> NDArray[np.float64]:
         """What it costs to move each score to the other side of its threshold."""
         missing = np.isnan(scores)
         if gaps := missing.any():
@@ -168,7 +178,7 @@ class Pricing:
             costs[missing] = 0
         return costs
 
-    def rankings(self, scores: NDArray[Any]) -> Rankings:
+    def rankings(self, scores: np.ndarray) -> Rankings:
         """Rows of scores as rankings, in which a missing score stands where a zero would."""
         cuts = self._cuts(slice(scores.shape[1])).astype(float)
         scores = np.where(np.isnan(scores), self.zero, scores)
@@ -176,13 +186,13 @@ class Pricing:
             return Rankings.from_scores(scores - cuts, 0)
         return Rankings.from_scores(scores.clip(0, 1), cuts if cuts.size > 1 else cuts[0])
 
-    def _cuts(self, labels: Any) -> NDArray[Any]:
+    def _cuts(self, labels: slice | NDArray[np.intp]) -> np.ndarray:
         """The thresholds in the scores' own precision, as ``scores > 0.3`` would compare them."""
         threshold = _of(self.threshold, labels)
         cuts = logit(threshold) if self.logits else threshold
         return cuts.astype(self.precision) if self.precision.kind == "f" else cuts
 
 
-def _of(per_label: NDArray[np.float64], labels: Any) -> NDArray[np.float64]:
+def _of(per_label: NDArray[np.float64], labels: slice | NDArray[np.intp]) -> NDArray[np.float64]:
     # A single number is left as it is, which numpy applies several times faster than a row.
     return per_label if per_label.size == 1 else per_label[labels]

@@ -1,26 +1,46 @@
-"""Rules that a row may break at a cost."""
+"""Rules that a row may break at a cost, and how such costs are learned.
+
+This is weighted partial MaxSAT with the soft rules among its soft constraints::
+
+    minimise    Σ cost of each change + Σ cost[k] r[k]
+    subject to  the hard rules,  and  soft rule k or r[k]  for each k
+
+where r[k] is the rule's relaxation variable.
+
+References
+----------
+Li and Manyà (2009). MaxSAT, hard and soft constraints. In Handbook of Satisfiability.
+Minoux (1978). Accelerated greedy algorithms for maximizing submodular set functions. Optimization
+Techniques.
+"""
 
 import heapq
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InfeasibleError, InputError, SolverError
+from cpmlc.logic.columns import aligned
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.formula import And, Count, Excludes, Formula, Label, Not, Or, at_least
-from cpmlc.logic.rules import RuleSet, as_rule_set
+from cpmlc.logic.rules import RuleSet, RulesLike, as_rule_set
 from cpmlc.ranking import losses
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.repairing.arguments import MAX_WEIGHT, SWAPS, aligned
+from cpmlc.repairing.arguments import MAX_WEIGHT, SWAPS, PerLabel
 from cpmlc.repairing.auto import best_sets
-from cpmlc.repairing.task import Task, pose
-from cpmlc.validation import dense, one_of, read_sets
+from cpmlc.repairing.repair import task_for
+from cpmlc.repairing.swaps.rows import partitioned
+from cpmlc.repairing.task import Task
+from cpmlc.validation import Matrix, dense, one_of, read_sets
 
-RankingLoss = Callable[[NDArray[np.bool_], Rankings], NDArray[Any]]
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+RankingLoss = Callable[[NDArray[np.bool_], Rankings], np.ndarray]
 # The loss of each of some rows, if it is given these sets.
 Loss = Callable[[NDArray[np.intp], NDArray[np.bool_]], NDArray[np.float64]]
 
@@ -57,7 +77,7 @@ class SoftRepair:
     relevant: Any
     rankings: Rankings
     cost: NDArray[np.float64]
-    broken: Any
+    broken: "csr_array"
 
 
 class SoftRules:
@@ -85,7 +105,7 @@ class SoftRules:
     [[True, True], [True, False]]
     """
 
-    def __init__(self, costs: Mapping[Any, float], hard: Any = ()) -> None:
+    def __init__(self, costs: Mapping[Any, float], hard: RulesLike = ()) -> None:
         if not isinstance(costs, Mapping):
             raise InputError(
                 "SoftRules takes a dict from rule to cost, such as {'a -> b': 1.5}; got "
@@ -105,15 +125,15 @@ class SoftRules:
     @classmethod
     def learn(
         cls,
-        scores: Any,
-        y: Any,
-        rules: Any,
-        hard: Any = (),
+        scores: Matrix,
+        y: Matrix,
+        rules: RulesLike,
+        hard: RulesLike = (),
         *,
         loss: str | RankingLoss = "errors",
         evidence: float = 2.0,
-        labels: Iterable[Any] | None = None,
-        threshold: Any = 0.5,
+        labels: Iterable[Hashable] | None = None,
+        threshold: PerLabel = 0.5,
         logits: bool = False,
     ) -> "SoftRules":
         """Keep those of the rules that lower a loss on held-out rows, each at its best cost.
@@ -158,10 +178,10 @@ class SoftRules:
 
     def repair(
         self,
-        scores: Any,
-        labels: Iterable[Any] | None = None,
+        scores: Matrix,
+        labels: Iterable[Hashable] | None = None,
         *,
-        threshold: Any = 0.5,
+        threshold: PerLabel = 0.5,
         logits: bool = False,
         n_jobs: int | None = None,
     ) -> SoftRepair:
@@ -169,14 +189,14 @@ class SoftRules:
         task = _posed(scores, self.hard, self.rules, labels, threshold, logits)
         formulas = [rule.formula for rule in task.bound.rules]
         costs = np.concatenate([np.full(len(self.hard), np.inf), self.costs])
-        sets, _ = best_with_waivers(formulas, costs, task.bound.labels, _gains(task), n_jobs)
+        sets, _ = best_relaxed(formulas, costs, task.bound.labels, _gains(task), n_jobs)
         broken = task.bound.broken(sets)
         if broken[:, : len(self.hard)].nnz:
             raise SolverError("A repair broke a hard rule. This is a fault of cpmlc.")
         broken, chosen = broken[:, len(self.hard) :], sets[:, : task.bound.columns]
         return SoftRepair(
             task.predictions.like_source(chosen),
-            _split(_orders(task), chosen, task.predictions.names),
+            partitioned(_orders(task), chosen).named(task.predictions.names),
             task.batch(_ALL).cost_of(sets) + broken @ self.costs,
             broken,
         )
@@ -195,9 +215,14 @@ class SoftRules:
 
 
 def _posed(
-    scores: Any, hard: RuleSet, soft: RuleSet, labels: Any, threshold: Any, logits: bool
+    scores: Matrix,
+    hard: RuleSet,
+    soft: RuleSet,
+    labels: Iterable[Hashable] | None,
+    threshold: PerLabel,
+    logits: bool,
 ) -> Task:
-    task = pose(scores, hard + soft, labels=labels, threshold=threshold, logits=logits)
+    task = task_for(scores, hard + soft, labels=labels, threshold=threshold, logits=logits)
     if task.objective in SWAPS:
         raise InputError(
             f"Soft rules need scores or label sets, not {task.predictions.kind}. For pairwise "
@@ -220,12 +245,7 @@ def _orders(task: Task) -> NDArray[np.intp]:
     return rankings.order
 
 
-def _split(orders: NDArray[np.intp], sets: NDArray[np.bool_], names: Any = None) -> Rankings:
-    moves = np.argsort(~np.take_along_axis(sets, orders, 1), axis=1, stable=True)
-    return Rankings(np.take_along_axis(orders, moves, 1), sets.sum(axis=1), names)
-
-
-def _loss(loss: str | RankingLoss, task: Task, y: Any) -> Loss:
+def _loss(loss: str | RankingLoss, task: Task, y: Matrix) -> Loss:
     measure = loss if callable(loss) else LOSSES[one_of(list(LOSSES), loss, "loss")]
     table = read_sets(y, "y")
     if table.values.shape != (shape := task.predictions.values.shape):
@@ -233,7 +253,7 @@ def _loss(loss: str | RankingLoss, task: Task, y: Any) -> Loss:
     truth, orders = dense(aligned(table, "y", task.predictions, task.bound)), _orders(task)
 
     def of_rows(rows: NDArray[np.intp], sets: NDArray[np.bool_]) -> NDArray[np.float64]:
-        rankings = _split(orders[rows], sets[:, : shape[1]])
+        rankings = partitioned(orders[rows], sets[:, : shape[1]])
         values = np.asarray(measure(truth[rows], rankings), float)
         if values.shape != rows.shape:
             raise InputError("A loss must return one number for each row, not their mean.")
@@ -242,7 +262,7 @@ def _loss(loss: str | RankingLoss, task: Task, y: Any) -> Loss:
     return of_rows
 
 
-class Choice(NamedTuple):
+class SelectedRule(NamedTuple):
     """A candidate, its cost, and the loss that this saves in all by changing so many rows."""
 
     candidate: int
@@ -258,9 +278,15 @@ def select(
     gains: NDArray[np.float64],
     loss: Loss,
     evidence: float,
-) -> list[Choice]:
-    """The candidates that help, by falling promise, each priced with the earlier ones in force."""
-    model = _Model(hard, labels, gains, loss)
+) -> list[SelectedRule]:
+    """Lazy greedy selection of the candidates that help, each priced after the earlier ones.
+
+    With the other costs given, a row that breaks a rule has two possible answers: its present set,
+    and the best set that obeys the rule. It changes over where the rule's cost passes the
+    difference of their values. So one repair of those rows gives the loss at every cost, and the
+    best cost exactly.
+    """
+    model = _RulesInForce(hard, labels, gains, loss)
     # A saving seldom grows as other rules are added, so only the leader is measured again.
     queue = [(-np.inf, at) for at in range(len(candidates))]
     chosen = []
@@ -268,7 +294,7 @@ def select(
         _, at = heapq.heappop(queue)
         if (best := best_cost(*model.effects(candidates[at]), evidence)) is None:
             continue
-        choice = Choice(at, *best)
+        choice = SelectedRule(at, *best)
         if queue and -queue[0][0] > choice.saving:
             heapq.heappush(queue, (-choice.saving, at))
         else:
@@ -297,7 +323,7 @@ def best_cost(
     return float(steps[best] + following) / 2, float(totals[best]), int(rows[best])
 
 
-class _Model:
+class _RulesInForce:
     """The rules in force, with each row's best set under them and its value."""
 
     def __init__(
@@ -305,7 +331,7 @@ class _Model:
     ) -> None:
         self.formulas, self.costs = list(hard), np.full(len(hard), np.inf)
         self.labels, self.gains, self.loss = labels, gains, loss
-        self.sets, self.values = best_with_waivers(self.formulas, self.costs, labels, gains)
+        self.sets, self.values = best_relaxed(self.formulas, self.costs, labels, gains)
 
     def effects(self, rule: Formula) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """For each row that breaks a rule: the value that obeying gives up, and the loss saved."""
@@ -331,10 +357,10 @@ class _Model:
         self, rule: Formula, cost: float, rows: NDArray[np.intp]
     ) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
         formulas, costs = [*self.formulas, rule], np.append(self.costs, cost)
-        return best_with_waivers(formulas, costs, self.labels, self.gains[rows], n_jobs=1)
+        return best_relaxed(formulas, costs, self.labels, self.gains[rows], n_jobs=1)
 
 
-def best_with_waivers(
+def best_relaxed(
     formulas: Sequence[Formula],
     costs: NDArray[np.float64],
     labels: Sequence[str],
@@ -343,16 +369,17 @@ def best_with_waivers(
 ) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
     """For each row, the set whose gains less the costs of its broken rules are most, and that sum.
 
-    A rule of infinite cost is never broken. ``gains`` is rows × labels.
+    A rule of infinite cost is never broken. Each other one gets a relaxation variable: a further
+    label that excuses it, at its cost. ``gains`` is rows × labels.
     """
     soft = np.flatnonzero(np.isfinite(costs))
-    waivers = {at: f"\0waiver {at}" for at in soft.tolist()}
-    # A * must not come to stand for the waivers too.
+    relaxers = {at: f"\0relaxes {at}" for at in soft.tolist()}
+    # A * must not come to stand for the relaxation variables too.
     rules = [_spelled_out(formula, labels) for formula in formulas]
-    for at, waiver in waivers.items():
-        rules[at] |= waiver
+    for at, relaxer in relaxers.items():
+        rules[at] |= relaxer
     gains = np.hstack([gains, np.broadcast_to(-costs[soft], (len(gains), len(soft)))])
-    sets = best_sets(RuleSet(rules).bind([*labels, *waivers.values()]), gains, n_jobs)
+    sets = best_sets(RuleSet(rules).bind([*labels, *relaxers.values()]), gains, n_jobs)
     return sets[:, : len(labels)], gains.sum(axis=1, where=sets)
 
 

@@ -6,7 +6,7 @@ scipy checks the parts of every matrix that it makes, which would take most of a
 from collections.abc import Sequence
 from copy import copy
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,11 @@ from cpmlc.kernels import kernel
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+# Consecutive rows, or the positions of some.
+RowIndex: TypeAlias = slice | NDArray[np.intp]
 
-def csr(data: NDArray[Any], indices: NDArray[Any], starts: NDArray[Any], width: int) -> "csr_array":
+
+def csr(data: np.ndarray, indices: np.ndarray, starts: np.ndarray, width: int) -> "csr_array":
     """A matrix from parts that are right by construction, with no check and no copy."""
     kind = np.int32 if max(len(indices), len(starts), width) < 2**31 else np.int64
     matrix = copy(_blank(len(starts) - 1, width))
@@ -33,7 +36,7 @@ def _blank(rows: int, width: int) -> "csr_array":
     return csr_array((rows, width))
 
 
-def with_data(matrix: "csr_array", data: NDArray[Any]) -> "csr_array":
+def with_data(matrix: "csr_array", data: np.ndarray) -> "csr_array":
     """A matrix that stores the same cells with other values."""
     return csr(data, matrix.indices, matrix.indptr, matrix.shape[1])
 
@@ -44,14 +47,14 @@ def cells_of(mask: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp
     return cells % width, cells.searchsorted(np.arange(len(mask) + 1) * width)
 
 
-def from_cells(cells: NDArray[Any], values: NDArray[Any], shape: tuple[int, int]) -> "csr_array":
+def from_cells(cells: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> "csr_array":
     """A matrix from sorted cell numbers, which count along the rows."""
     firsts = np.arange(shape[0] + 1, dtype=cells.dtype) * shape[1]
     starts = cells.searchsorted(firsts)
     return csr(values, cells - firsts[:-1].repeat(starts[1:] - starts[:-1]), starts, shape[1])
 
 
-def sets_from_cells(found: Sequence[NDArray[Any]], shape: tuple[int, int]) -> "csr_array":
+def sets_from_cells(found: Sequence[np.ndarray], shape: tuple[int, int]) -> "csr_array":
     """A boolean matrix from lists of distinct cell numbers, in any order."""
     kind = np.int32 if shape[0] * shape[1] < 2**31 else np.int64
     cells = np.concatenate([np.empty(0, kind), *found], dtype=kind)
@@ -59,7 +62,7 @@ def sets_from_cells(found: Sequence[NDArray[Any]], shape: tuple[int, int]) -> "c
     return from_cells(cells, np.ones(len(cells), bool), shape)
 
 
-def rows_of(matrix: "csr_array", rows: slice | NDArray[np.intp]) -> "csr_array":
+def rows_of(matrix: "csr_array", rows: RowIndex) -> "csr_array":
     """Consecutive rows, or those at rising positions."""
     if isinstance(rows, slice):
         first, stop, _ = rows.indices(matrix.shape[0])
@@ -80,10 +83,10 @@ def stacked(matrices: Sequence["csr_array"]) -> "csr_array":
     return csr(data, indices, sizes.cumsum(), matrices[0].shape[1])
 
 
-def row_sums(starts: NDArray[Any], values: NDArray[Any], kind: type = float) -> NDArray[Any]:
+def row_sums(starts: np.ndarray, values: np.ndarray, kind: type = float) -> np.ndarray:
     """The sums of the values from each start up to the next."""
     filled = starts[:-1] < starts[1:]
-    sums: NDArray[Any] = np.zeros(len(filled), kind)
+    sums: np.ndarray = np.zeros(len(filled), kind)
     sums[filled] = np.add.reduceat(values, starts[:-1][filled], dtype=kind)
     return sums
 
@@ -94,7 +97,7 @@ def stores(matrix: "csr_array", other: "csr_array") -> NDArray[np.bool_]:
 
 
 def places_in(
-    matrix: "csr_array", starts: NDArray[Any], columns: NDArray[Any], first: int = 0
+    matrix: "csr_array", starts: np.ndarray, columns: np.ndarray, first: int = 0
 ) -> NDArray[np.int64]:
     """Where a matrix stores some cells of the rows from ``first`` on, or -1.
 

@@ -1,10 +1,9 @@
 """One call of `repair` as checked data, and the batches that it hands to the solvers."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
-from operator import eq
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,27 +11,33 @@ from numpy.typing import NDArray
 from cpmlc import validation
 from cpmlc.errors import InputError, parameter
 from cpmlc.logic.binding import BoundRules
-from cpmlc.logic.rules import RuleSet, as_rule_set
+from cpmlc.logic.columns import Fixed, fixed_cells, named_for
+from cpmlc.logic.evaluation import Sets
+from cpmlc.logic.rules import RuleSet, RulesLike, as_rule_set
 from cpmlc.parallel import thread_count
+from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import arguments
+from cpmlc.repairing.arguments import PerLabel, Weights
 from cpmlc.repairing.batch import FEW_LABELS, Batch, SparseBatch, chunks
-from cpmlc.repairing.scores import Pricing, Scores
-from cpmlc.repairing.sparse import with_data
-from cpmlc.validation import LabelMatrix, dense, is_sparse, read_predictions
+from cpmlc.repairing.scores import CostModel, Scores
+from cpmlc.repairing.sparse import RowIndex, with_data
+from cpmlc.validation import LabelMatrix, Matrix, Seed, dense, is_sparse, read_predictions
+
+Predictions: TypeAlias = Matrix | Rankings | Preferences
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """What is to be repaired, and how. ``rows`` is everywhere a slice or an array of positions."""
+    """What is to be repaired, and how."""
 
     scores: Scores
     rules: RuleSet
     bound: BoundRules
     objective: str
     solver: str
-    pricing: Pricing
-    fixed: Any
+    cost_model: CostModel
+    fixed: Sets | None
     time_limit: float | None
     n_jobs: int | None
     random_state: int
@@ -74,42 +79,44 @@ class Task:
             width = FEW_LABELS + self.scores.listed_per_row + dense_input * self.bound.columns // 8
         return chunks(len(self), width, self.n_jobs, first)
 
-    def start(self, rows: Any) -> Any:
+    def start(self, rows: RowIndex) -> Sets:
         """The sets of some rows as they came, over all labels."""
         if self.works_sparse:
             listed = self.scores.listed(rows)
-            on = self.pricing.start(listed.data, listed.indices)
+            on = self.cost_model.start(listed.data, listed.indices)
             return self.scores.sparse(with_data(listed, on))
-        on = self.pricing.start(self.scores.columns(rows), slice(self.bound.columns))
+        on = self.cost_model.start(self.scores.columns(rows), slice(self.bound.columns))
         return self.scores.widened(on, False)
 
-    def fixed_in(self, rows: Any) -> NDArray[np.bool_] | None:
+    def fixed_in(self, rows: RowIndex) -> NDArray[np.bool_] | None:
         """The fixed cells of some rows, as a dense array over the columns."""
         return None if self.fixed is None else dense(self.fixed[rows])
 
-    def breaks_fixed(self, rows: Any, sets: Any) -> NDArray[np.bool_]:
+    def breaks_fixed(self, rows: RowIndex, sets: Sets) -> NDArray[np.bool_]:
         """Which of some rows would have to change a fixed cell to become the given sets."""
+        if self.fixed is None:
+            return np.zeros(sets.shape[0], bool)
         changed = sets != self.start(rows)
         if is_sparse(changed):
             return np.diff((changed * self.scores.sparse(self.fixed[rows])).indptr) > 0
-        return (changed[:, : self.bound.columns] & self.fixed_in(rows)).any(axis=1)
+        return (changed[:, : self.bound.columns] & dense(self.fixed[rows])).any(axis=1)
 
-    def batch(self, rows: Any) -> Batch:
+    def batch(self, rows: RowIndex) -> Batch:
         """Some rows as the dense solvers take them."""
         scores, fixed = self.scores.widened(self.scores.columns(rows), np.nan), self.fixed_in(rows)
         return Batch(
-            self.pricing.start(scores),
-            self.pricing.costs(scores),
+            self.cost_model.start(scores),
+            self.cost_model.costs(scores),
             None if fixed is None else self.scores.widened(fixed, False),
             self.time_limit,
         )
 
-    def sparse_batch(self, rows: Any) -> SparseBatch:
+    def sparse_batch(self, rows: RowIndex) -> SparseBatch:
         """Some rows as the sparse solver takes them."""
         listed = self.scores.listed(rows)
         return SparseBatch(
-            with_data(listed, self.pricing.start(listed.data, listed.indices)),
-            with_data(listed, self.pricing.costs(listed.data, listed.indices)),
+            with_data(listed, self.cost_model.start(listed.data, listed.indices)),
+            with_data(listed, self.cost_model.costs(listed.data, listed.indices)),
             self._absent_costs,
             None if self.fixed is None else self.scores.sparse(self.fixed[rows]),
             self.time_limit,
@@ -118,13 +125,14 @@ class Task:
     @cached_property
     def _absent_costs(self) -> NDArray[np.float64]:
         scores, counts = np.array([self.scores.absent, np.nan]), [self.bound.columns, self.derived]
-        if self.pricing.is_uniform:
-            return self.pricing.costs(scores).repeat(counts)
-        return self.pricing.costs(scores.repeat(counts))
+        if self.cost_model.is_uniform:
+            return self.cost_model.costs(scores).repeat(counts)
+        return self.cost_model.costs(scores.repeat(counts))
 
-    def cost_of(self, rows: Any, answers: Any) -> NDArray[Any]:
+    def cost_of(self, rows: RowIndex, answers: Sets | Rankings | Preferences) -> np.ndarray:
         """The cost of reaching sets over all labels or, by swaps, rankings or preferences."""
         if self.objective not in arguments.SWAPS:
+            assert not isinstance(answers, Rankings | Preferences)
             return (self.sparse_batch if is_sparse(answers) else self.batch)(rows).cost_of(answers)
         from cpmlc.repairing.swaps.costs import swap_costs
 
@@ -133,42 +141,45 @@ class Task:
         ranked, free = self.ranked(rows)
         return swap_costs(ranked, answers, self.objective, free, self.time_limit)
 
-    def ranked(self, rows: Any) -> tuple[Any, NDArray[np.bool_] | None]:
+    def ranked(self, rows: RowIndex) -> tuple[Rankings | Preferences, NDArray[np.bool_] | None]:
         """Some rows as the swap solvers take them, and the cells that are free to turn on."""
         if self.predictions.kind == "preferences":
             return self.predictions.source[rows].named(self.predictions.names), None
-        gaps = self.has_gaps and self.pricing.missing_is_free
+        gaps = self.has_gaps and self.cost_model.missing_is_free
         free = np.isnan(self.scores.columns(rows)) if gaps else None
-        return self.rankings(rows), free if free is not None and free.any() else None
+        rankings = self.rankings(rows)
+        assert rankings is not None
+        return rankings, free if free is not None and free.any() else None
 
-    def rankings(self, rows: Any) -> Rankings | None:
+    def rankings(self, rows: RowIndex) -> Rankings | None:
         """The rankings of some rows as they came, if the predictions have an order."""
         kind, source = self.predictions.kind, self.predictions.source
         if kind == "label sets":
             return None
         if kind == "probabilities":
-            rankings = self.pricing.rankings(self.scores.columns(rows))
+            rankings = self.cost_model.rankings(self.scores.columns(rows))
         else:
             rankings = source[rows] if kind == "rankings" else source[rows].rankings
         return rankings.named(self.predictions.names)
 
 
 def pose(
-    predictions: Any,
-    rules: Any,
-    objective: str | None = None,
-    solver: str = "auto",
-    labels: Iterable[Any] | None = None,
-    threshold: Any = 0.5,
-    weights: Any = None,
-    fixed: Any = None,
-    time_limit: float | None = None,
-    n_jobs: int | None = None,
-    missing: str | None = None,
-    random_state: Any = 0,
-    derive: bool = False,
-    logits: bool = False,
-    node_limit: int | None = None,
+    predictions: Predictions,
+    rules: RulesLike,
+    *,
+    objective: str | None,
+    solver: str,
+    labels: Iterable[Hashable] | None,
+    threshold: PerLabel,
+    weights: Weights,
+    fixed: Fixed,
+    time_limit: float | None,
+    n_jobs: int | None,
+    missing: str | None,
+    random_state: Seed,
+    derive: bool,
+    logits: bool,
+    node_limit: int | None,
 ) -> Task:
     """Check the arguments of `repair`."""
     rules = as_rule_set(rules)
@@ -185,7 +196,7 @@ def pose(
         validation.one_of(("free", "zero"), missing, "missing")
     thread_count(n_jobs)
     weights_on, weights_off = arguments.weights(weights, table, bound)
-    pricing = Pricing(
+    cost_model = CostModel(
         by_likelihood=objective == "likelihood",
         threshold=arguments.thresholds(threshold, table, bound),
         weights_on=weights_on,
@@ -194,53 +205,17 @@ def pose(
         precision=table.stored.dtype,
         missing_is_free=missing != "zero",
     )
-    absent = pricing.zero if table.is_sparse and missing != "free" else np.nan
+    absent = cost_model.zero if table.is_sparse and missing != "free" else np.nan
     return Task(
         scores=Scores(table, len(bound.labels), absent),
         rules=rules,
         bound=bound,
         objective=objective,
         solver=arguments.solver_for(objective, solver),
-        pricing=pricing,
-        fixed=arguments.fixed_cells(fixed, table, bound),
+        cost_model=cost_model,
+        fixed=fixed_cells(fixed, table, bound),
         time_limit=validation.seconds(time_limit),
         n_jobs=n_jobs,
         random_state=validation.seed(random_state),
         node_limit=None if node_limit is None else validation.count(node_limit, "node_limit"),
     )
-
-
-def named_for(rules: RuleSet, table: LabelMatrix, labels: Any) -> LabelMatrix:
-    """The table under the rules' own names, unless it or ``labels`` names its columns."""
-    if not table.values.shape[1]:
-        raise InputError("The predictions have no columns; give one per label.")
-    if table.names is None or (labels is None and _takes_order_of(rules, table)):
-        return replace(table, names=_default_names(table, rules.column_order))
-    return table
-
-
-def _takes_order_of(rules: RuleSet, table: LabelMatrix) -> bool:
-    """Whether the columns of a DataFrame are only numbered, and the rules have names for them."""
-    numbers = range(table.values.shape[1])
-    if not all(map(eq, table.names or (), numbers)):
-        return False
-    order = set(rules.column_order or ())
-    return len(order) == len(numbers) and order != {*map(str, numbers)}
-
-
-def _default_names(table: LabelMatrix, column_order: tuple[str, ...] | None) -> tuple[str, ...]:
-    """The names for a table that has none: the rules' own column order, if they state one."""
-    if column_order is None:
-        raise InputError(
-            f"These {table.kind} do not name their labels. Pass "
-            + parameter("labels", ...)
-            + " in column order."
-        )
-    if len(column_order) != table.values.shape[1]:
-        raise InputError(
-            f"The predictions have {table.values.shape[1]} columns, but the rules have "
-            f"{len(column_order)} labels. Pass "
-            + parameter("labels", ...)
-            + " to name the columns."
-        )
-    return column_order

@@ -1,8 +1,7 @@
 """Judge another program's repair against the optimum."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from inspect import signature
 from math import floor
 from typing import TYPE_CHECKING, Any
 
@@ -10,16 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc import validation
-from cpmlc.errors import InputError, SolverError, listing, suggestion
-from cpmlc.logic.rules import RuleSet
+from cpmlc.errors import InputError, SolverError, listing
+from cpmlc.logic.columns import aligned, goes_by_name
+from cpmlc.logic.rules import RulesLike
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.repairing.arguments import SWAPS, aligned, goes_by_name
+from cpmlc.repairing.arguments import SWAPS
 from cpmlc.repairing.batch import Status
+from cpmlc.repairing.repair import task_for
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import Outcome, run
 from cpmlc.repairing.sets.integer_costs import equal_costs
-from cpmlc.repairing.task import Task, pose
+from cpmlc.repairing.task import Predictions, Task
 from cpmlc.repairing.wording import counted
 from cpmlc.reporting import Page, Reported, Table, number
 from cpmlc.validation import BoolArray, FloatArray, LabelMatrix, dense, is_frame, read_sets
@@ -121,12 +122,12 @@ class Verification(Reported):
 
 
 def verify(
-    predictions: Any,
-    candidate: Any,
-    rules: RuleSet | str | Iterable[Any],
+    predictions: Predictions,
+    candidate: Predictions,
+    rules: RulesLike,
     objective: str | None = None,
-    labels: Iterable[Any] | None = None,
-    **options: Any,
+    labels: Iterable[Hashable] | None = None,
+    **options: object,
 ) -> Verification:
     """Judge anyone's repair: for each row, whether it is valid, and how far from the least cost.
 
@@ -145,10 +146,7 @@ def verify(
     >>> verify(scores, dropped, "dog -> animal", labels=["dog", "animal"]).gap.round(2).tolist()
     [1.79, 0.0]
     """
-    if unknown := options.keys() - (known := signature(pose).parameters):
-        name = min(unknown)
-        raise TypeError(f"verify() has no argument {name!r}.{suggestion(name, known)}")
-    task = pose(predictions, rules, objective, labels=labels, **options)
+    task = task_for(predictions, rules, objective=objective, labels=labels, **options)
     given = _read_candidate(task, candidate)
     better = RepairResult(task, run(task))
     valid, cost = _judge(task, given)
@@ -202,8 +200,7 @@ def _judge(task: Task, candidate: LabelMatrix) -> tuple[BoolArray, FloatArray]:
     for rows in task.chunks():
         part = task.scores.sparse(sets[rows]) if task.works_sparse else dense(sets[rows])
         cost[rows] = task.cost_of(rows, candidate.source[rows] if ranked else part)
-        if task.fixed is not None:
-            valid[rows] &= ~task.breaks_fixed(rows, part)
+        valid[rows] &= ~task.breaks_fixed(rows, part)
     cost[undecided] = np.nan
     return valid, cost
 
@@ -215,7 +212,7 @@ def _completion(task: Task, candidate: LabelMatrix) -> Outcome:
         scores=replace(task.scores, predictions=candidate, absent=0.0),
         objective="flips",
         solver="auto",
-        pricing=replace(task.pricing, logits=False, precision=np.dtype(bool)),
+        cost_model=replace(task.cost_model, logits=False, precision=np.dtype(bool)),
         fixed=np.broadcast_to(True, candidate.values.shape),
     )
     return run(completion)

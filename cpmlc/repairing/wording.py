@@ -1,12 +1,15 @@
 """What the reports of repairs and checks share."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cpmlc.logic.rule import Rule
 from cpmlc.reporting import Page, Table
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _LONGEST_NAME = 80
 
@@ -16,7 +19,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def rows_by_rule(rules: Sequence[Rule], violations: Any) -> dict[str, int]:
+def rows_by_rule(rules: Sequence[Rule], violations: "csr_array") -> dict[str, int]:
     """From a CSR array of rows × rules: how many rows break each broken rule, the most first."""
     counts = np.bincount(violations.indices, minlength=len(rules))
     order = np.argsort(-counts, stable=True)[: np.count_nonzero(counts)]

@@ -258,7 +258,7 @@ def test_ctrl_c_during_a_minimum_cut_is_a_keyboard_interrupt(call):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"predictions": SCORES}, r"Pass labels=\[...\]"),
+        ({"predictions": SCORES}, "Pass labels= in column order"),
         ({"predictions": SCORES[0]}, "single row in a list"),
         ({"predictions": [[0.1, 0.2], [0.3]]}, "rows differ in length"),
         ({"predictions": "scores.csv"}, "must be a DataFrame, an array or a sparse matrix"),

@@ -1,4 +1,4 @@
-"""Every solver of label sets against brute force, the model of record and reference values."""
+"""Every solver of label sets against brute force, the reference model and reference values."""
 
 import numpy as np
 import pandas as pd

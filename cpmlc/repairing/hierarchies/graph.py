@@ -1,7 +1,7 @@
-"""The implications among an encoding's rules, as a graph from children to parents."""
+"""The implications among rules as a graph, and the part of it that each row touches."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from cpmlc.kernels import kernel
 from cpmlc.logic.encoding import Encoding, built_once
 from cpmlc.repairing.sparse import places_in
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -78,7 +81,7 @@ class Parts(NamedTuple):
     children: Indices
     parents: Indices
 
-    def per_node(self, values: NDArray[Any]) -> NDArray[Any]:
+    def per_node(self, values: np.ndarray) -> np.ndarray:
         """A value per row, repeated for each of the row's nodes."""
         return values.repeat(self.bounds[1:] - self.bounds[:-1])
 
@@ -86,7 +89,7 @@ class Parts(NamedTuple):
         """The row of each node."""
         return self.per_node(np.arange(self.span.start, self.span.stop))
 
-    def stored_at(self, matrix: Any) -> Indices:
+    def stored_at(self, matrix: "csr_array") -> Indices:
         """Where a CSR matrix stores the cell of each node, or -1."""
         return places_in(matrix, self.bounds, self.labels, self.span.start)
 

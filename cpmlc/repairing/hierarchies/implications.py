@@ -1,7 +1,7 @@
-"""Repair under implications: one pass for a forest, and a minimum cut for any other graph.
+"""Repair under implications: dynamic programming for a forest, and a minimum cut for other graphs.
 
 Turning a label on never saves anything unless it was on to begin with. So only the labels that a
-row has on, and their ancestors, need a decision.
+row has on, and their ancestors, need a decision. A presolve, `settle`, fixes many of those.
 """
 
 from collections.abc import Callable, Iterator
@@ -42,7 +42,7 @@ _FREE, _COSTLY, _SURE = range(3)
 Method = Callable[[Parts, Flags, Floats], tuple[Flags, Flags]]
 
 
-class Cells(NamedTuple):
+class _NodeData(NamedTuple):
     """What a batch says of each node."""
 
     start: Flags
@@ -100,11 +100,11 @@ def _whole(graph: Graph, rows: int) -> Iterator[Parts]:
             yield parts._replace(span=slice(first + parts.span.start, first + parts.span.stop))
 
 
-def _cells(batch: Batch | SparseBatch, parts: Parts, rows: NDArray[np.int64]) -> Cells:
+def _cells(batch: Batch | SparseBatch, parts: Parts, rows: NDArray[np.int64]) -> _NodeData:
     if isinstance(batch, Batch):
         at = rows, parts.labels
         fixed = None if batch.fixed is None else batch.fixed[at]
-        return Cells(batch.start[at], batch.costs[at], fixed)
+        return _NodeData(batch.start[at], batch.costs[at], fixed)
     places = parts.stored_at(batch.start)
     stored = np.flatnonzero(places >= 0)
     start, costs = np.zeros(len(rows), bool), batch.absent_costs[parts.labels]
@@ -112,10 +112,12 @@ def _cells(batch: Batch | SparseBatch, parts: Parts, rows: NDArray[np.int64]) ->
         batch.start.data[places[stored]],
         batch.costs.data[places[stored]],
     )
-    return Cells(start, costs, None if batch.fixed is None else parts.stored_at(batch.fixed) >= 0)
+    return _NodeData(
+        start, costs, None if batch.fixed is None else parts.stored_at(batch.fixed) >= 0
+    )
 
 
-def _cheapest(method: Method, parts: Parts, cells: Cells) -> tuple[Flags, Flags]:
+def _cheapest(method: Method, parts: Parts, cells: _NodeData) -> tuple[Flags, Flags]:
     """The nodes that are on, and the rows that are feasible.
 
     Costs become whole numbers on each row's own scale, which floats add exactly. As in
@@ -160,7 +162,11 @@ class Settled(NamedTuple):
 
 
 def settle(graph: Graph, batch: SparseBatch) -> Settled:
-    """What is settled in a batch with no fixed cells."""
+    """The labels that every cheapest repair has on, in a batch with no fixed cells.
+
+    If it costs something to turn a label off, and nothing to have all its ancestors on, then it
+    stays on and they come on. Where most labels have no score, that settles nearly all of a row.
+    """
     pointers, columns = batch.start.indptr.astype(np.int64), batch.start.indices.astype(np.uint32)
     gains = np.copysign(batch.costs.data, batch.start.data - 0.5)
     absent = (batch.absent_costs > 0).view(np.int8)

@@ -1,8 +1,13 @@
-"""Repair under any large rule set, by a model over only the labels that a row involves.
+"""Repair under any large rule set, by lazy constraint generation.
 
 The model starts with the labels that are on and their ancestors. It leaves out the rules that
 other labels could help to meet, so its optimum is a lower bound. If that optimum obeys all rules,
 it is the answer. If not, the labels that could mend the broken rules join, and it is solved again.
+
+References
+----------
+Dantzig, Fulkerson and Johnson (1954). Solution of a large-scale traveling-salesman problem.
+Operations Research 2(4).
 """
 
 from collections.abc import Callable
@@ -147,7 +152,7 @@ def _dense(
     return Batch(cells(batch.start), costs, fixed, time_limit)
 
 
-class _Statements:
+class _StatementMatrix:
     """Statements as a matrix of weights over the literals, the positive ones first."""
 
     def __init__(self, statements: PseudoBoolean, variables: int) -> None:
@@ -178,8 +183,8 @@ class Restrictor:
 
     def __init__(self, encoding: Encoding) -> None:
         self._names, self._origin = np.array(encoding.labels, object), encoding.origin
-        self._gates = _Statements(encoding.gates, encoding.variables)
-        self._constraints = _Statements(encoding.constraints, encoding.variables)
+        self._gates = _StatementMatrix(encoding.gates, encoding.variables)
+        self._constraints = _StatementMatrix(encoding.constraints, encoding.variables)
         self._helpers = _helpers(self._constraints.matrix, self._gates.matrix, len(self._names))
         used = np.abs(np.concatenate([encoding.gates.literals, encoding.constraints.literals])) - 1
         self.mentioned = np.unique(used[used < len(self._names)])

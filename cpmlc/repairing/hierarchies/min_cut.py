@@ -1,8 +1,20 @@
-"""The best set that is closed under implications, by a minimum cut.
+"""The maximum-weight closure of a graph, by a minimum cut.
+
+The problem is::
+
+    maximise    Σ gain[v] y[v]
+    subject to  y[child] ≤ y[parent]  for each edge,  y in {0, 1}^n
 
 A node that gains from being on supplies that much flow, and one that loses demands it. Flow runs
 without limit from children to parents. When no more can move, the nodes that unspent supply still
-reaches are the smallest closed set of the greatest gain (Picard's reduction).
+reaches are the smallest closed set of the greatest gain.
+
+References
+----------
+Picard (1976). Maximal closure of a graph and applications to combinatorial problems. Management
+Science 22(11).
+Dinic (1970). Algorithm for solution of a problem of maximum flow in networks with power
+estimation. Soviet Mathematics Doklady 11.
 """
 
 import numpy as np
@@ -55,16 +67,16 @@ def _arcs(nodes: int, children: Indices, parents: Indices) -> Arcs:
         starts[parents[edge]] += 1
     for node in range(nodes):
         starts[node + 1] += starts[node]
-    heads, twins = np.empty(starts[nodes], np.int64), np.empty(starts[nodes], np.int64)
+    heads, reverse = np.empty(starts[nodes], np.int64), np.empty(starts[nodes], np.int64)
     spare = np.empty(starts[nodes], np.float64)
     for edge in range(len(children)):
         child, parent = children[edge], parents[edge]
         starts[child] -= 1
         starts[parent] -= 1
         up, down = starts[child], starts[parent]
-        heads[up], twins[up], spare[up] = parent, down, np.inf
-        heads[down], twins[down], spare[down] = child, up, 0.0
-    return starts, heads, twins, spare
+        heads[up], reverse[up], spare[up] = parent, down, np.inf
+        heads[down], reverse[down], spare[down] = child, up, 0.0
+    return starts, heads, reverse, spare
 
 
 @kernel
@@ -109,7 +121,7 @@ def _push_flow(
     path: Indices,
 ) -> bool:
     """Send flow along rising levels until all such paths are blocked. False if it has no bound."""
-    starts, heads, twins, spare = arcs
+    starts, heads, reverse, spare = arcs
     for source in range(first, stop):
         node, depth = source, 0
         while excess[source] > 0:
@@ -124,9 +136,9 @@ def _push_flow(
                 for step in range(depth - 1, -1, -1):
                     arc = path[step]
                     spare[arc] -= amount
-                    spare[twins[arc]] += amount
+                    spare[reverse[arc]] += amount
                     if spare[arc] == 0:
-                        node, depth = heads[twins[arc]], step
+                        node, depth = heads[reverse[arc]], step
                 continue
             arc, end, ahead = current[node], starts[node + 1], level[node] + 1
             while arc < end and not (spare[arc] > 0 and level[heads[arc]] == ahead):
@@ -139,6 +151,6 @@ def _push_flow(
                 break
             else:
                 depth -= 1
-                node = heads[twins[path[depth]]]
+                node = heads[reverse[path[depth]]]
                 current[node] += 1
     return True

@@ -1,7 +1,15 @@
-"""Rules that form a forest, solved in one pass from the leaves up.
+"""Rules that form a forest, solved by dynamic programming from the leaves up.
 
 Besides its implications, a forest may let a parent have at most one child on, or at least one.
-The top labels count as the children of one more node, which is always on.
+The top labels count as the children of one more node, which is always on. The least cost of a
+subtree whose root v is off, or on, is::
+
+    off(v) = if_off[v] + Σ off(child)
+    on(v)  = if_on[v] + the least Σ (on or off)(child) with as many children on as v allows
+
+References
+----------
+Bertelè and Brioschi (1972). Nonserial Dynamic Programming. Academic Press.
 """
 
 from typing import NamedTuple

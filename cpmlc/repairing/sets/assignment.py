@@ -1,4 +1,18 @@
-"""An encoding as inequalities, indexed for the compiled search."""
+"""An assignment that keeps track of the inequalities that it breaks, and a bound on mending them.
+
+With x[j] = 1 for a change, mending is at least as dear as the covering LP::
+
+    minimise    Σ price[j] x[j]
+    subject to  Σ x[j] over the helpers of i ≥ the changes that i needs,  for each broken i
+                0 ≤ x ≤ 1
+
+The bound is a solution of its dual, found by one pass of dual ascent.
+
+References
+----------
+Bar-Yehuda and Even (1981). A linear-time approximation algorithm for the weighted vertex cover
+problem. Journal of Algorithms 2(2).
+"""
 
 from typing import NamedTuple
 
@@ -100,7 +114,7 @@ def _components(left: NDArray[np.int64], right: NDArray[np.int64], nodes: int) -
     return root
 
 
-class State(NamedTuple):
+class Assignment(NamedTuple):
     """Where the search of one row stands."""
 
     # Per variable:
@@ -121,10 +135,10 @@ class State(NamedTuple):
     best: NDArray[np.uint32]
 
 
-def new_state(rules: Inequalities) -> State:
+def new_assignment(rules: Inequalities) -> Assignment:
     """Room for one thread to search in."""
     variables, statements = len(rules.use_starts) - 1, len(rules.slack)
-    return State(
+    return Assignment(
         on=np.zeros(variables, np.bool_),
         decided=np.zeros(variables, np.bool_),
         price=np.zeros(variables, np.int64),
@@ -141,7 +155,7 @@ def new_state(rules: Inequalities) -> State:
 
 
 @lean_kernel
-def stand_on(rules: Inequalities, state: State, sets: NDArray[np.bool_], row: int) -> int:
+def stand_on(rules: Inequalities, state: Assignment, sets: NDArray[np.bool_], row: int) -> int:
     """Take on a row's set, and count the inequalities that it breaks."""
     count, labels = 0, sets.shape[1]
     for statement in range(len(rules.slack)):
@@ -157,7 +171,7 @@ def stand_on(rules: Inequalities, state: State, sets: NDArray[np.bool_], row: in
 
 
 @lean_kernel
-def flip(rules: Inequalities, state: State, variable: np.uint32, count: int) -> int:
+def flip(rules: Inequalities, state: Assignment, variable: np.uint32, count: int) -> int:
     """Change a variable, and return the new number of broken inequalities."""
     direction = -1 if state.on[variable] else 1
     state.on[variable] = direction > 0
@@ -179,7 +193,7 @@ def flip(rules: Inequalities, state: State, variable: np.uint32, count: int) -> 
 
 @lean_kernel
 def examine(
-    rules: Inequalities, state: State, count: int, component: int, allowance: int
+    rules: Inequalities, state: Assignment, count: int, component: int, allowance: int
 ) -> tuple[int, int, bool, int]:
     """Bound the cost of mending a component from below, and choose a variable to branch on.
 
@@ -229,7 +243,7 @@ def examine(
 
 
 @lean_kernel
-def _charge(state: State, first: int, end: int, needed: int) -> tuple[int, np.uint32]:
+def _charge(state: Assignment, first: int, end: int, needed: int) -> tuple[int, np.uint32]:
     """The sum of the ``needed`` least residuals among some helpers, and the cheapest helper.
 
     Every helper is charged as much as the last of those, or all it has.

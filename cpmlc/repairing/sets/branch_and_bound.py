@@ -1,8 +1,13 @@
-"""A compiled branch and bound for the cheapest valid set. It must equal `cpsat.solve`.
+"""A compiled depth-first branch and bound for weighted partial MaxSAT. It must equal `cpsat.solve`.
 
 The search stands on a full assignment, at first the row as it came. It picks a broken inequality
 and a variable that would help it, and tries that variable changed, then unchanged. Where nothing
-is broken it has a repair. Components of the rules are searched one after another.
+is broken it has a repair. `assignment.examine` gives the lower bounds. Connected components of the
+rules are searched one after another.
+
+References
+----------
+Li and Manyà (2009). MaxSAT, hard and soft constraints. In Handbook of Satisfiability.
 """
 
 from functools import partial
@@ -16,12 +21,12 @@ from cpmlc.parallel import checkpoint
 from cpmlc.repairing.batch import Answers, Batch, Status
 from cpmlc.repairing.sets.assignment import (
     NEVER,
+    Assignment,
     Inequalities,
-    State,
     examine,
     flip,
     inequalities_of,
-    new_state,
+    new_assignment,
     stand_on,
 )
 from cpmlc.repairing.sets.integer_costs import solve_in_units
@@ -36,7 +41,7 @@ def solve(encoding: Encoding, batch: Batch, budget: int) -> Answers:
 
 
 def _solve(rules: Inequalities, budget: int, batch: Batch, units: NDArray[np.int64]) -> Answers:
-    state = new_state(rules)
+    state = new_assignment(rules)
     # Fresh arrays of one layout, so that one compilation serves every caller.
     start, units = np.array(batch.start, order="C"), np.ascontiguousarray(units)
     fixed = np.zeros_like(start) if batch.fixed is None else np.array(batch.fixed, order="C")
@@ -53,7 +58,7 @@ def _solve(rules: Inequalities, budget: int, batch: Batch, units: NDArray[np.int
 @lean_kernel
 def _repair_rows(
     rules: Inequalities,
-    state: State,
+    state: Assignment,
     sets: NDArray[np.bool_],
     units: NDArray[np.int64],
     fixed: NDArray[np.bool_],
@@ -84,7 +89,9 @@ def _repair_rows(
 
 
 @lean_kernel
-def _search(rules: Inequalities, state: State, count: int, budget: int) -> tuple[int, int, int]:
+def _search(
+    rules: Inequalities, state: Assignment, count: int, budget: int
+) -> tuple[int, int, int]:
     """Search one broken component, and come back to the start.
 
     Returns the status, the number of changes that were left in ``state.best``, and the steps.

@@ -1,4 +1,4 @@
-"""The model of record for label sets: a boolean per label, the rules, and a price per change."""
+"""The reference model for label sets: weighted partial MaxSAT, solved by CP-SAT."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

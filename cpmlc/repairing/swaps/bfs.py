@@ -1,4 +1,10 @@
-"""The paper's breadth-first search: try one swap, then two, until some ranking is valid."""
+"""Breadth-first search: try one swap, then two, until some ranking is valid.
+
+References
+----------
+Park and Fürnkranz (2008). Multi-label classification with label constraints. ECML PKDD Workshop on
+Preference Learning.
+"""
 
 from collections.abc import Iterator
 from itertools import combinations, islice
@@ -11,8 +17,8 @@ from cpmlc.parallel import checkpoint, deadline_after, time_left
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.swaps.costs import completed, nearest_sets
-from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows, widened
-from cpmlc.repairing.swaps.ties import cascade_choice
+from cpmlc.repairing.swaps.rows import Mask, RankedRows, Repairs, widened
+from cpmlc.repairing.swaps.ties import break_ties
 
 NODE_LIMIT = 200_000  # Rankings or preference sets per row, unless the caller sets another.
 
@@ -23,24 +29,28 @@ Step = tuple[int, Mask, Mask]
 
 
 def solve(
-    bound: BoundRules, rows: Rows, objective: str, time_limit: float | None, node_limit: int | None
+    bound: BoundRules,
+    rows: RankedRows,
+    objective: str,
+    time_limit: float | None,
+    node_limit: int | None,
 ) -> Repairs:
     """Search each row within the limits. One that reaches a limit with nothing valid is unknown."""
     repairs = Repairs.unsolved(rows, len(bound.labels))
     # The search could learn that nothing is valid only by visiting everything.
     hopeless = nearest_sets(bound, rows, time_limit).status == Status.INFEASIBLE
     repairs.status[hopeless] = Status.INFEASIBLE
-    for position in np.flatnonzero(~hopeless):
+    for position in np.flatnonzero(~hopeless).tolist():
         row = rows.take([position])
         steps = _preference_steps(row) if objective == "ps" else _neighbour_steps(row)
         deadline = deadline_after(time_limit)
         if found := _first_valid(bound, row, steps, deadline, node_limit or NODE_LIMIT):
-            repairs.put([position], cascade_choice(row, found, objective))
+            repairs.put([position], break_ties(row, found, objective))
     return repairs
 
 
 def _first_valid(
-    bound: BoundRules, row: Rows, steps: Iterator[Step], deadline: float, nodes_left: int
+    bound: BoundRules, row: RankedRows, steps: Iterator[Step], deadline: float, nodes_left: int
 ) -> list[Repairs]:
     """The first valid nodes. All that take fewer swaps were seen, so they are optimal."""
     found: list[Repairs] = []
@@ -60,7 +70,7 @@ def _first_valid(
     return found
 
 
-def _neighbour_steps(row: Rows) -> Iterator[Step]:
+def _neighbour_steps(row: RankedRows) -> Iterator[Step]:
     """Every ranking once, as a sequence of old places."""
     split, ranked = int(row.split[0]), int(row.ranked[0])
     places = row.rankings.positions[0, :-1]
@@ -88,7 +98,7 @@ def _children(rankings: NDArray[np.integer]) -> NDArray[np.integer]:
     return children[np.argmax(children[:, :-1] > children[:, 1:], axis=1) == at]
 
 
-def _preference_steps(row: Rows) -> Iterator[Step]:
+def _preference_steps(row: RankedRows) -> Iterator[Step]:
     """Every set of swapped pairs once.
 
     The paper skips rankings that it has seen, but many swaps leave the ranking as it was and yet

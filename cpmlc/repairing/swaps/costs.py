@@ -1,4 +1,4 @@
-"""What a given repair costs in swaps."""
+"""Judging a given label set or ranking: its cost in swaps, and whether it can be made valid."""
 
 from itertools import takewhile
 
@@ -11,7 +11,7 @@ from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import auto
 from cpmlc.repairing.batch import Answers, Batch, Status
-from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows, widened
+from cpmlc.repairing.swaps.rows import Mask, RankedRows, Repairs, widened
 from cpmlc.repairing.swaps.searching import elect
 from cpmlc.validation import FloatArray
 
@@ -27,7 +27,7 @@ def swap_costs(
 
     Under ps that takes a search, and is NaN where the time limit ends it.
     """
-    rows = Rows.of(predictions, free=free)
+    rows = RankedRows.of(predictions, free=free)
     if objective == "ps":
         return _preference_swaps(rows, answers, time_limit)
     if isinstance(answers, np.ndarray):
@@ -36,14 +36,14 @@ def swap_costs(
     return _swaps_to_rankings(rows, rankings).astype(float)
 
 
-def cost_of(rows: Rows, repairs: Repairs, objective: str) -> NDArray[np.int64]:
+def cost_of(rows: RankedRows, repairs: Repairs, objective: str) -> NDArray[np.int64]:
     """The swaps of a solver's repairs, counted without the solver."""
     if objective == "ps":
         return np.count_nonzero(rows.wins != repairs.wins, axis=1)
     return _swaps_to_sets(rows, repairs.sets)
 
 
-def _swaps_to_sets(rows: Rows, sets: Mask) -> NDArray[np.int64]:
+def _swaps_to_sets(rows: RankedRows, sets: Mask) -> NDArray[np.int64]:
     """The neighbour swaps that bring each set to the front."""
     places = np.arange(rows.columns)
     has_rank = places < rows.ranked[:, None]
@@ -53,7 +53,7 @@ def _swaps_to_sets(rows: Rows, sets: Mask) -> NDArray[np.int64]:
     return np.einsum("ij,j->i", chosen, places) - size * (size - 1) // 2 + crossings
 
 
-def _swaps_to_rankings(rows: Rows, rankings: Rankings) -> NDArray[np.int64]:
+def _swaps_to_rankings(rows: RankedRows, rankings: Rankings) -> NDArray[np.int64]:
     """The pairs that change order, the calibration label's included."""
     before, after = rows.rankings.positions, rankings.positions
     has_rank = before <= rows.ranked[:, None]
@@ -66,7 +66,7 @@ def _swaps_to_rankings(rows: Rows, rankings: Rankings) -> NDArray[np.int64]:
 
 
 def _preference_swaps(
-    rows: Rows, answers: Mask | Rankings | Preferences, time_limit: float | None
+    rows: RankedRows, answers: Mask | Rankings | Preferences, time_limit: float | None
 ) -> FloatArray:
     if isinstance(answers, Preferences):
         return np.count_nonzero(rows.wins != answers.wins, axis=1).astype(float)
@@ -82,7 +82,7 @@ def _preference_swaps(
 
 
 def completed(
-    bound: BoundRules, rows: Rows, sets: Mask, time_limit: float | None = None
+    bound: BoundRules, rows: RankedRows, sets: Mask, time_limit: float | None = None
 ) -> Answers:
     """Each set with the fewest free labels that make it valid; infeasible if none do.
 
@@ -105,7 +105,7 @@ def completed(
     return Answers(sets, status)
 
 
-def nearest_sets(bound: BoundRules, rows: Rows, time_limit: float | None) -> Answers:
+def nearest_sets(bound: BoundRules, rows: RankedRows, time_limit: float | None) -> Answers:
     """A valid set for each row, whatever it costs in swaps, or the proof that there is none."""
     labels = len(bound.labels)
     return _fewest_flips(bound, rows.sets(labels), widened(rows.fixed, labels), time_limit)

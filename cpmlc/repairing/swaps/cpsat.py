@@ -1,22 +1,42 @@
-"""The models of record: one row's repair by neighbour swaps or by preference swaps, in CP-SAT."""
+"""The reference models: one row's repair by neighbour swaps or by preference swaps, in CP-SAT.
+
+Both have a boolean y[j] for each label, under the rules and the fixed cells. With n = Σ y[j]::
+
+    nls  minimise    Σ place[j] y[j] − n(n − 1)/2 + the labels that change side
+    ps   minimise    Σ swapped[a, b]
+         subject to  y[j] ⇔ votes[j] > votes[calibration label]
+
+A second solve, at that cost, lists the nearest rankings for the tie-breaking.
+
+References
+----------
+Park and Fürnkranz (2008). Multi-label classification with label constraints. ECML PKDD Workshop on
+Preference Learning.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from itertools import combinations, islice, pairwise
 from math import inf, nan
 from time import monotonic
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from ortools.sat.python.cp_model import CpModel, CpSolver, IntVar, LinearExpr
+from ortools.sat.python.cp_model import (
+    BoundedLinearExpression,
+    CpModel,
+    CpSolver,
+    IntVar,
+    LinearExpr,
+    LiteralT,
+)
 
 from cpmlc.logic import sat
 from cpmlc.logic.encoding import Encoding
 from cpmlc.parallel import deadline_after, time_left
 from cpmlc.repairing.batch import Status
-from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows
-from cpmlc.repairing.swaps.ties import cascade_choice
+from cpmlc.repairing.swaps.rows import Mask, RankedRows, Repairs
+from cpmlc.repairing.swaps.ties import break_ties
 
 # Once the cost is proved, ties get this much of CP-SAT's deterministic time, which is roughly
 # seconds, and at most this many equally near rankings are compared.
@@ -27,7 +47,7 @@ MAX_TIES = 100
 class SwapModel(ABC):
     """A boolean per label under the rules and the fixed cells, and the swaps to minimise."""
 
-    def __init__(self, encoding: Encoding, row: Rows) -> None:
+    def __init__(self, encoding: Encoding, row: RankedRows) -> None:
         self.row = row
         self.model = CpModel()
         self.chosen = sat.add_rules(self.model, encoding)
@@ -38,14 +58,14 @@ class SwapModel(ABC):
         self.model.minimize(self.swaps)
 
     @abstractmethod
-    def add_swaps(self) -> Any:
+    def add_swaps(self) -> LinearExpr:
         """Tie the labels to the swaps that they take, and return the number of those."""
 
     @abstractmethod
-    def add_ranking(self) -> tuple[list[IntVar], Any]:
+    def add_ranking(self) -> tuple[list[IntVar], LinearExpr]:
         """Booleans that tell the repaired rankings apart, and their squared rank distance."""
 
-    def turn_to_ties(self, solver: CpSolver) -> Any:
+    def turn_to_ties(self, solver: CpSolver) -> LinearExpr:
         """Keep the cost of a solution, and minimise the distance instead, which is returned."""
         self.model.add(self.swaps == solver.value(self.swaps))
         self._marks, distance = self.add_ranking()
@@ -68,7 +88,7 @@ class NeighbourModel(SwapModel):
     and one swap more for each label that crosses the split.
     """
 
-    def add_swaps(self) -> Any:
+    def add_swaps(self) -> LinearExpr:
         split = int(self.row.split[0])
         self.by_place = [self.chosen[label] for label in self.row.order[0, : self.row.ranked[0]]]
         count = len(self.by_place)
@@ -77,10 +97,10 @@ class NeighbourModel(SwapModel):
             self.model.add_implication(lower, higher)
         self.model.add(LinearExpr.sum(in_front) == LinearExpr.sum(self.by_place))
 
-        def places(chosen: list[IntVar]) -> Any:
+        def places(chosen: list[IntVar]) -> LinearExpr:
             return LinearExpr.weighted_sum(chosen, range(count))
 
-        def changes(chosen: list[IntVar]) -> Any:
+        def changes(chosen: list[IntVar]) -> LinearExpr:
             return split - LinearExpr.sum(chosen[:split]) + LinearExpr.sum(chosen[split:])
 
         passes = self.model.new_int_var(0, count**2, "swaps of two labels")
@@ -90,12 +110,12 @@ class NeighbourModel(SwapModel):
         self.model.add(crossings >= changes(in_front))  # Implied, but it tightens the LP bound.
         return passes + crossings
 
-    def add_ranking(self) -> tuple[list[IntVar], Any]:
+    def add_ranking(self) -> tuple[list[IntVar], LinearExpr]:
         count, split = len(self.by_place), int(self.row.split[0])
         moves = [self.model.new_int_var(-count, count, "") for _ in range(count + 1)]
         size = self.model.new_int_var(0, count, "size")
         self.model.add(moves[count] == size - split)
-        above: Any = 0  # The relevant labels that stood higher.
+        above: LinearExpr | int = 0  # The relevant labels that stood higher.
         for place, on in enumerate(self.by_place):
             lands = place + (place >= split) + moves[place]
             self.model.add(lands == above).only_enforce_if(on)
@@ -113,7 +133,7 @@ class NeighbourModel(SwapModel):
 class PreferenceModel(SwapModel):
     """A boolean per pair, votes as their sums, and a label relevant if it outvotes the split."""
 
-    def add_swaps(self) -> Any:
+    def add_swaps(self) -> LinearExpr:
         self.swapped, self.votes = add_votes(self.model, self.row.wins[0], self.row.columns + 1)
         *of_labels, of_split = self.votes
         for on, votes in zip(self.chosen, of_labels, strict=False):
@@ -121,7 +141,7 @@ class PreferenceModel(SwapModel):
             self.model.add(votes <= of_split).only_enforce_if(~on)
         return LinearExpr.sum(self.swapped)
 
-    def add_ranking(self) -> tuple[list[IntVar], Any]:
+    def add_ranking(self) -> tuple[list[IntVar], LinearExpr]:
         """The distance is twice the sum, over the pairs that change order, of their gap."""
         places = self.row.rankings.positions[0].tolist()
         reversals, gaps = [], []
@@ -136,7 +156,7 @@ class PreferenceModel(SwapModel):
         return self.row.wins[0] ^ np.array([solver.boolean_value(pair) for pair in self.swapped])
 
 
-MODELS: dict[str, Callable[[Encoding, Rows], SwapModel]] = {
+MODELS: dict[str, Callable[[Encoding, RankedRows], SwapModel]] = {
     "nls": NeighbourModel,
     "ps": PreferenceModel,
 }
@@ -145,7 +165,7 @@ MODELS: dict[str, Callable[[Encoding, Rows], SwapModel]] = {
 def add_votes(model: CpModel, wins: Mask, nodes: int) -> tuple[list[IntVar], list[IntVar]]:
     """For each pair whether it is swapped, and for each label the votes that it then gets."""
     swapped = []
-    ballots: list[list[Any]] = [[] for _ in range(nodes)]
+    ballots: list[list[LiteralT]] = [[] for _ in range(nodes)]
     for (a, b), a_wins in zip(combinations(range(nodes), 2), wins.tolist(), strict=True):
         swapped.append(swap := model.new_bool_var(f"swap {a} {b}"))
         ballots[a if a_wins else b].append(~swap)
@@ -156,14 +176,16 @@ def add_votes(model: CpModel, wins: Mask, nodes: int) -> tuple[list[IntVar], lis
     return swapped, votes
 
 
-def stands_above(votes: list[IntVar], upper: int, lower: int) -> Any:
+def stands_above(votes: list[IntVar], upper: int, lower: int) -> BoundedLinearExpression | bool:
     """Equal votes put the calibration label first, and then keep column order."""
     calibration = len(votes) - 1
     wins_ties = upper == calibration or upper < lower < calibration
     return votes[upper] >= votes[lower] if wins_ties else votes[upper] > votes[lower]
 
 
-def solve(encoding: Encoding, rows: Rows, objective: str, time_limit: float | None) -> Repairs:
+def solve(
+    encoding: Encoding, rows: RankedRows, objective: str, time_limit: float | None
+) -> Repairs:
     """Repair each row with a model of its own. Ties get the time that the proof leaves over."""
     repairs = Repairs.unsolved(rows, len(encoding.labels))
     for position in range(len(rows.split)):
@@ -176,11 +198,11 @@ def solve(encoding: Encoding, rows: Rows, objective: str, time_limit: float | No
             found = [_answer(model, solver, status)]
             if status == Status.OPTIMAL and monotonic() < deadline:
                 found += islice(_nearest(model, solver, deadline), MAX_TIES)
-            repairs.put([position], cascade_choice(row, found, objective))
+            repairs.put([position], break_ties(row, found, objective))
     return repairs
 
 
-def optima(encoding: Encoding, row: Rows, objective: str) -> Iterator[Repairs]:
+def optima(encoding: Encoding, row: RankedRows, objective: str) -> Iterator[Repairs]:
     """A repair for each optimal ranking of one row, the nearest first."""
     model = MODELS[objective](encoding, row)
     status, solver = _solve(model.model)

@@ -1,7 +1,17 @@
 """The fewest preference swaps that put every label's votes in a range: a minimum-cost flow.
 
-Swapping a preference moves a vote from its winner to its loser. Votes are moved one at a time
-along shortest paths, so the swaps are always the fewest that meet the ranges as far as they do.
+Swapping a preference moves a vote from its winner to its loser, so each is an arc of capacity 1 and
+cost 1::
+
+    minimise    Σ swapped[a, b]
+    subject to  low[v] ≤ votes[v] − outflow(v) + inflow(v) ≤ high[v]
+
+It is solved by successive shortest paths, so the swaps are always the fewest that meet the ranges
+as far as they do.
+
+References
+----------
+Ahuja, Magnanti and Orlin (1993). Network Flows, chapter 9. Prentice Hall.
 """
 
 from typing import NamedTuple

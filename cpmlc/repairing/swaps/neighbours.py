@@ -1,14 +1,19 @@
-"""A compiled search for the fewest neighbour swaps. It must equal `models.NeighbourModel`.
+"""A branch and bound for the fewest neighbour swaps. It must equal `cpsat.NeighbourModel`.
 
 A set y of n labels costs Σ place[j] y[j] − n(n − 1)/2 + the labels that change side. The middle
 term is concave, so it is the least of the lines k(k + 1)/2 − kn, and line k meets it at n = k and
 n = k + 1. Under one line each label has a price of its own; the search takes every second line.
+
+References
+----------
+Park and Fürnkranz (2008). Multi-label classification with label constraints. ECML PKDD Workshop on
+Preference Learning.
 """
 
 from cpmlc.kernels import lean_kernel
 from cpmlc.repairing.batch import Status
-from cpmlc.repairing.swaps.rows import Repairs, Rows
-from cpmlc.repairing.swaps.ties import WORST, Ties, note_places, tie_key
+from cpmlc.repairing.swaps.rows import RankedRows, Repairs
+from cpmlc.repairing.swaps.ties import WORST, TieBreaker, note_places, tie_key
 from cpmlc.repairing.swaps.walk import (
     BROKEN,
     BUDGET,
@@ -24,7 +29,7 @@ _NEVER = 2**40
 
 
 @lean_kernel
-def repair_rows(walk: Walk, ties: Ties, rows: Rows, repairs: Repairs, row: int) -> int:
+def repair_rows(walk: Walk, ties: TieBreaker, rows: RankedRows, repairs: Repairs, row: int) -> int:
     """Repair rows from the given one on, until their steps reach one budget. Returns the next."""
     steps = 0
     while row < len(rows.split) and steps <= walk.tally[BUDGET]:
@@ -35,7 +40,7 @@ def repair_rows(walk: Walk, ties: Ties, rows: Rows, repairs: Repairs, row: int) 
 
 
 @lean_kernel
-def _repair_row(walk: Walk, ties: Ties, rows: Rows, repairs: Repairs, row: int) -> int:
+def _repair_row(walk: Walk, ties: TieBreaker, rows: RankedRows, repairs: Repairs, row: int) -> int:
     """Write the best set of a row that is found within the budget, and return its status."""
     note_places(ties, rows, row)
     split, ranked = rows.split[row], rows.ranked[row]
@@ -68,7 +73,7 @@ def _repair_row(walk: Walk, ties: Ties, rows: Rows, repairs: Repairs, row: int) 
 
 
 @lean_kernel
-def _price_by_line(walk: Walk, rows: Rows, row: int, line: int) -> None:
+def _price_by_line(walk: Walk, rows: RankedRows, row: int, line: int) -> None:
     """Start each label on its cheaper side."""
     walk.tally[SPENT] = 0
     for place in range(rows.order.shape[1]):
@@ -78,7 +83,7 @@ def _price_by_line(walk: Walk, rows: Rows, row: int, line: int) -> None:
 
 
 @lean_kernel
-def _partition(walk: Walk, ties: Ties, rows: Rows, row: int) -> int:
+def _partition(walk: Walk, ties: TieBreaker, rows: RankedRows, row: int) -> int:
     """Lay out the nearest ranking of the present set, and count its relevant labels."""
     size = 0
     for place in range(rows.ranked[row]):

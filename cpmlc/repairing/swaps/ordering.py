@@ -1,4 +1,4 @@
-"""The ranking that the tie cascade prefers, among all the cheapest flows of one label set.
+"""The ranking that the tie-breaking prefers, among all the cheapest flows of one label set.
 
 Those flows are far too many to list, but few rankings come of them. The squared rank distance is
 twice the sum, over the pairs that change order, of how far apart they stood. So the search
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from cpmlc.kernels import lean_kernel
 from cpmlc.repairing.swaps.flow import Flow, meet_ranges, store
-from cpmlc.repairing.swaps.rows import Repairs, Rows
-from cpmlc.repairing.swaps.ties import Key, Ties, tie_key
+from cpmlc.repairing.swaps.rows import RankedRows, Repairs
+from cpmlc.repairing.swaps.ties import Key, TieBreaker, tie_key
 from cpmlc.repairing.swaps.walk import BUDGET, STEPS
 
 _MOST_BRANCHES = 1024
@@ -46,8 +46,8 @@ class Ordering(NamedTuple):
 def improve(
     ordering: Ordering,
     flow: Flow,
-    ties: Ties,
-    rows: Rows,
+    ties: TieBreaker,
+    rows: RankedRows,
     repairs: Repairs,
     row: int,
     best: Key,
@@ -89,7 +89,7 @@ def improve(
 
 
 @lean_kernel
-def _list_pairs(ordering: Ordering, flow: Flow, ties: Ties) -> int:
+def _list_pairs(ordering: Ordering, flow: Flow, ties: TieBreaker) -> int:
     """List the pairs that the ranges let change order, the nearest first, and count them."""
     nodes, count = len(flow.votes), 0
     for node in range(nodes):
@@ -146,7 +146,9 @@ def _propagate(ordering: Ordering, flow: Flow, count: int, depth: int, most: int
 
 
 @lean_kernel
-def _key_of_pairs(ordering: Ordering, count: int, ties: Ties, rows: Rows, row: int) -> Key:
+def _key_of_pairs(
+    ordering: Ordering, count: int, ties: TieBreaker, rows: RankedRows, row: int
+) -> Key:
     """The key of the ranking that keeps every open pair. It means nothing if there is none."""
     places = ordering.places
     for node in range(len(places)):

@@ -1,7 +1,7 @@
 """The plain data that the solvers of nls and ps take and return."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -17,7 +17,7 @@ Mask = NDArray[np.bool_]
 _STIR = np.uint32(0x9E3779B1)
 
 
-class Rows(NamedTuple):
+class RankedRows(NamedTuple):
     """Rankings of m columns to repair. Where the calibration label needs an index, it has m.
 
     Attributes
@@ -31,7 +31,7 @@ class Rows(NamedTuple):
         The preferences that were voted into the order; no columns if there were none.
     relevant, fixed
         The label sets, and the cells of them that must not change.
-    lots
+    draws
         Rows × (m + 1): the seeded numbers that settle the last ties.
     """
 
@@ -41,7 +41,7 @@ class Rows(NamedTuple):
     wins: Mask
     relevant: Mask
     fixed: Mask
-    lots: NDArray[np.int32]
+    draws: NDArray[np.int32]
 
     @classmethod
     def of(
@@ -51,8 +51,8 @@ class Rows(NamedTuple):
         free: Mask | None = None,
         names: Sequence[str] = (),
         seed: int = 0,
-    ) -> "Rows":
-        """The rows of some predictions. The labels' names and the seed decide the lots."""
+    ) -> "RankedRows":
+        """The rows of some predictions. The labels' names and the seed decide the draws."""
         if isinstance(predictions, Preferences):
             rankings, wins = predictions.rankings, predictions.wins
         else:
@@ -62,14 +62,22 @@ class Rows(NamedTuple):
         if free is not None:
             order, ranked = partitioned(order, ~free).order, columns - free.sum(axis=1)
         fixed = np.zeros((rows, columns), bool) if fixed is None else fixed
-        lots = draw_lots(order, rankings.split, ranked, names[:columns], seed)
+        draws = random_draws(order, rankings.split, ranked, names[:columns], seed)
         # Fresh arrays of one layout, so that one compilation serves every caller.
-        fields: Any = order, rankings.split, ranked, wins, rankings.relevant, fixed, lots
-        return cls(*(np.require(field, requirements=["C", "W"]) for field in fields))
+        fields: tuple[np.ndarray, ...] = (
+            order,
+            rankings.split,
+            ranked,
+            wins,
+            rankings.relevant,
+            fixed,
+            draws,
+        )
+        return cls._make(np.require(field, requirements=["C", "W"]) for field in fields)
 
-    def take(self, rows: Any) -> "Rows":
+    def take(self, rows: Sequence[int] | NDArray[np.intp]) -> "RankedRows":
         """The rows at some positions."""
-        return Rows(*(np.take(field, rows, axis=0) for field in self))
+        return RankedRows._make(np.take(field, rows, axis=0) for field in self)
 
     @property
     def columns(self) -> int:
@@ -83,7 +91,7 @@ class Rows(NamedTuple):
         """A copy of the label sets, with derived labels to make up that many."""
         return widened(self.relevant, labels)
 
-    def held_to(self, sets: Mask) -> "Rows":
+    def held_to(self, sets: Mask) -> "RankedRows":
         """The same rankings, which must now be repaired to these very sets."""
         relevant = np.array(sets[:, : self.columns], order="C")
         return self._replace(relevant=relevant, fixed=np.ones_like(relevant))
@@ -101,7 +109,7 @@ class Repairs(NamedTuple):
     status: NDArray[np.int8]
 
     @classmethod
-    def unsolved(cls, rows: Rows, labels: int) -> "Repairs":
+    def unsolved(cls, rows: RankedRows, labels: int) -> "Repairs":
         """The rows as they came, for a solver to write into."""
         status = np.full(len(rows.split), Status.UNKNOWN, np.int8)
         return cls(rows.sets(labels), rows.wins.copy(), status)
@@ -111,16 +119,16 @@ class Repairs(NamedTuple):
         """The rows of several, one after another."""
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, rows: Any) -> "Repairs":
+    def take(self, rows: Sequence[int] | NDArray[np.intp]) -> "Repairs":
         """The rows at some positions."""
-        return Repairs(*(np.take(field, rows, axis=0) for field in self))
+        return Repairs._make(np.take(field, rows, axis=0) for field in self)
 
-    def put(self, rows: Any, others: "Repairs") -> None:
+    def put(self, rows: Sequence[int] | NDArray[np.intp], others: "Repairs") -> None:
         """Overwrite some rows."""
         for field, values in zip(self, others, strict=True):
             field[rows] = values
 
-    def rankings(self, rows: Rows, objective: str) -> Rankings:
+    def rankings(self, rows: RankedRows, objective: str) -> Rankings:
         """The ranking of each repair. A single row stands for all of them."""
         if objective == "ps":
             return Preferences(self.wins).rankings
@@ -144,14 +152,19 @@ def widened(cells: Mask, labels: int) -> Mask:
     return wide
 
 
-def draw_lots(
+def random_draws(
     order: NDArray[np.intp],
     split: NDArray[np.intp],
     ranked: NDArray[np.intp],
     names: Sequence[str],
     seed: int,
 ) -> NDArray[np.int32]:
-    """Rows × (columns + 1), the calibration label last. Without names, all lots are zero."""
+    """Rows × (columns + 1), the calibration label last. Without names, all are zero.
+
+    The last tie goes to the ranking with the least sum of draw × place, and any ranking can be
+    that one. Draws come from the seed, the labels' names and the row's own ranking, so they do
+    not depend on the batch, or on the order of the rows or the columns.
+    """
     rows, columns = order.shape
     if not names:
         return np.zeros((rows, columns + 1), np.int32)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 from math import inf
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,12 @@ from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.swaps import bfs
 from cpmlc.repairing.swaps.costs import completed, cost_of, nearest_sets
-from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows
-from cpmlc.repairing.swaps.searching import QUICK_STEPS, Search
-from cpmlc.repairing.swaps.ties import by_cascade
+from cpmlc.repairing.swaps.rows import Mask, RankedRows, Repairs
+from cpmlc.repairing.swaps.searching import QUICK_STEPS, SwapSearch
+from cpmlc.repairing.swaps.ties import tie_order
+
+if TYPE_CHECKING:
+    from ortools.sat.python.cp_model import CpModel, IntVar
 
 # For each literal of the rules and each pair of labels: about what CP-SAT needs for a hard row.
 _PATIENT_STEPS = {"nls": 40_000, "ps": 200_000}
@@ -52,7 +55,7 @@ def repair_rankings(
     node_limit: int | None = None,
 ) -> RepairedRankings:
     """Repair rows that break the rules. ``free`` cells have no rank, and turn on at no cost."""
-    rows = Rows.of(predictions, fixed, free, bound.labels, seed)
+    rows = RankedRows.of(predictions, fixed, free, bound.labels, seed)
     if solver == "cpsat":
         from cpmlc.repairing.swaps import cpsat
 
@@ -86,16 +89,16 @@ def optimal_rankings(
     limit: int,
     seed: int,
 ) -> Rankings:
-    """The nearest ``limit`` optimal rankings of one row, in the order of the tie cascade."""
+    """The nearest ``limit`` optimal rankings of one row, in the order of the tie-breaking."""
     from cpmlc.repairing.swaps import cpsat
 
-    row = Rows.of(prediction, fixed, free, bound.labels, seed)
+    row = RankedRows.of(prediction, fixed, free, bound.labels, seed)
     if not (found := list(islice(cpsat.optima(bound.encoding, row, objective), limit))):
         return row.rankings[:0].named(prediction.labels)
     repairs = Repairs.joined(found)
     repairs.sets[:] = completed(bound, row, repairs.sets).sets
     rankings = repairs.rankings(row, objective)
-    return rankings[by_cascade(row, rankings)].named(prediction.labels)
+    return rankings[tie_order(row, rankings)].named(prediction.labels)
 
 
 def open_model(
@@ -104,20 +107,23 @@ def open_model(
     objective: str,
     fixed: Mask | None,
     free: Mask | None,
-) -> tuple[Any, list[Any]]:
+) -> "tuple[CpModel, list[IntVar]]":
     """The ``CpModel`` of one row, and the variables of its labels."""
     from cpmlc.repairing.swaps.cpsat import MODELS
 
-    built = MODELS[objective](bound.encoding, Rows.of(prediction, fixed, free))
+    built = MODELS[objective](bound.encoding, RankedRows.of(prediction, fixed, free))
     return built.model, built.chosen
 
 
 def _search_first(
-    bound: BoundRules, rows: Rows, objective: str, time_limit: float | None
+    bound: BoundRules, rows: RankedRows, objective: str, time_limit: float | None
 ) -> Repairs:
-    """Search every row briefly, and then take more trouble over those that need it."""
+    """A brief compiled search of every row, then a long one and CP-SAT for those that need it.
+
+    Budgets count steps, not time, so without a time limit a row's answer is the same on every run.
+    """
     seconds = inf if time_limit is None else time_limit
-    search = Search(bound.encoding, rows.columns, objective)
+    search = SwapSearch(bound.encoding, rows.columns, objective)
     steps = int(min(QUICK_STEPS, _STEPS_IN_NO_TIME + seconds * _STEPS_PER_SECOND / 4))
     repairs, unfinished = search.quickly(rows, steps)
     for position in unfinished:
@@ -132,7 +138,12 @@ def _search_first(
 
 
 def _attempts(
-    bound: BoundRules, row: Rows, objective: str, search: Search, first: Repairs, deadline: float
+    bound: BoundRules,
+    row: RankedRows,
+    objective: str,
+    search: SwapSearch,
+    first: Repairs,
+    deadline: float,
 ) -> Iterator[Repairs]:
     """Ever dearer ways to repair a hard row, for as long as there is time."""
     if first.status[0] == Status.UNKNOWN:
@@ -153,7 +164,7 @@ def _attempts(
         yield cpsat.solve(encoding, row, objective, time_left(deadline))
 
 
-def _merit(row: Rows, repair: Repairs, objective: str) -> tuple[int, int]:
+def _merit(row: RankedRows, repair: Repairs, objective: str) -> tuple[int, int]:
     """Less is better: a proof of any kind, then the cheaper repair."""
     status = Status.OPTIMAL if repair.status[0] == Status.INFEASIBLE else repair.status[0]
     return status, cost_of(row, repair, objective)[0]

@@ -1,8 +1,13 @@
-"""A compiled search for the fewest preference swaps. It must equal `models.PreferenceModel`.
+"""Iterative deepening for the fewest preference swaps. It must equal `cpsat.PreferenceModel`.
 
 Once the label set and the calibration label's votes (its level) are chosen, the rest is a flow.
 A sweep walks over the valid sets of each level that a bound admits within some allowance of swaps.
 The allowance grows until a sweep finds the optimum, and one more sweep then settles the ties.
+
+References
+----------
+Korf (1985). Depth-first iterative-deepening: an optimal admissible tree search. Artificial
+Intelligence 27(1).
 """
 
 from typing import NamedTuple
@@ -14,8 +19,8 @@ from cpmlc.kernels import lean_kernel
 from cpmlc.repairing.batch import Status
 from cpmlc.repairing.swaps.flow import FAR, Flow, load, meet_ranges, narrow_ranges, store
 from cpmlc.repairing.swaps.ordering import Ordering, improve
-from cpmlc.repairing.swaps.rows import Mask, Repairs, Rows
-from cpmlc.repairing.swaps.ties import WORST, Ties, note_places
+from cpmlc.repairing.swaps.rows import Mask, RankedRows, Repairs
+from cpmlc.repairing.swaps.ties import WORST, TieBreaker, note_places
 from cpmlc.repairing.swaps.walk import (
     BROKEN,
     BUDGET,
@@ -51,7 +56,7 @@ class Tournament(NamedTuple):
 
 @lean_kernel
 def repair_rows(
-    room: Tournament, walk: Walk, ties: Ties, rows: Rows, repairs: Repairs, row: int
+    room: Tournament, walk: Walk, ties: TieBreaker, rows: RankedRows, repairs: Repairs, row: int
 ) -> int:
     """Repair rows from the given one on, until their steps reach one budget. Returns the next."""
     steps = 0
@@ -64,7 +69,7 @@ def repair_rows(
 
 @lean_kernel
 def _repair_row(
-    room: Tournament, walk: Walk, ties: Ties, rows: Rows, repairs: Repairs, row: int
+    room: Tournament, walk: Walk, ties: TieBreaker, rows: RankedRows, repairs: Repairs, row: int
 ) -> int:
     """Write the best repair of a row that is found within the budget, and return its status."""
     note_places(ties, rows, row)
@@ -90,8 +95,8 @@ def _repair_row(
 def _sweep(
     room: Tournament,
     walk: Walk,
-    ties: Ties,
-    rows: Rows,
+    ties: TieBreaker,
+    rows: RankedRows,
     repairs: Repairs,
     row: int,
     least: int,
@@ -135,7 +140,9 @@ def _sweep(
 
 
 @lean_kernel
-def _price_by_level(votes: NDArray[np.int64], walk: Walk, rows: Rows, row: int, level: int) -> None:
+def _price_by_level(
+    votes: NDArray[np.int64], walk: Walk, rows: RankedRows, row: int, level: int
+) -> None:
     """Start each label on the side where its votes put it; crossing costs the votes it takes."""
     walk.tally[SPENT] = 0
     for place in range(rows.order.shape[1]):

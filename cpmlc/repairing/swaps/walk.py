@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from cpmlc.kernels import lean_kernel
 from cpmlc.logic.encoding import Encoding
 from cpmlc.repairing.sets.assignment import (
+    Assignment,
     Inequalities,
-    State,
     examine,
     flip,
     inequalities_of,
-    new_state,
+    new_assignment,
     stand_on,
 )
-from cpmlc.repairing.swaps.rows import Rows
+from cpmlc.repairing.swaps.rows import RankedRows
 
 # Inequalities broken, price spent, decisions made, steps taken, and steps allowed.
 BROKEN, SPENT, DEPTH, STEPS, BUDGET = range(5)
@@ -30,7 +30,7 @@ class Walk(NamedTuple):
     """Where a walk stands: on the set ``state.on``."""
 
     rules: Inequalities
-    state: State
+    state: Assignment
     start: NDArray[np.bool_]  # One row: the set that the walk begins at.
     tally: NDArray[np.int64]
 
@@ -40,11 +40,11 @@ class Walk(NamedTuple):
         # Swaps couple all labels, so the rules' components cannot be searched apart.
         rules = rules._replace(component=np.zeros_like(rules.component))
         start = np.zeros((1, len(encoding.labels)), bool)
-        return cls(rules, new_state(rules), start, np.zeros(BUDGET + 1, np.int64))
+        return cls(rules, new_assignment(rules), start, np.zeros(BUDGET + 1, np.int64))
 
 
 @lean_kernel
-def place_label(walk: Walk, rows: Rows, row: int, place: int, on: bool, price: int) -> None:
+def place_label(walk: Walk, rows: RankedRows, row: int, place: int, on: bool, price: int) -> None:
     """Say how the label at some place starts, and what changing it costs.
 
     A fixed label that starts on the wrong side is changed at once.
@@ -71,7 +71,7 @@ def begin(walk: Walk, columns: int) -> None:
 
 
 @lean_kernel
-def advance(walk: Walk, rows: Rows, row: int, most: int, deeper: bool) -> bool:
+def advance(walk: Walk, rows: RankedRows, row: int, most: int, deeper: bool) -> bool:
     """Move to the next set that may lead to a valid one of price ``most`` or less, if any is left.
 
     Without ``deeper``, the sets that add changes to the present one are passed over.
@@ -99,7 +99,7 @@ def advance(walk: Walk, rows: Rows, row: int, most: int, deeper: bool) -> bool:
 
 
 @lean_kernel
-def _choose(walk: Walk, rows: Rows, row: int, room: int) -> int:
+def _choose(walk: Walk, rows: RankedRows, row: int, room: int) -> int:
     """The variable to change next with that much left to spend, or -1."""
     state = walk.state
     if walk.tally[BROKEN]:

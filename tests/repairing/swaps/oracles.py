@@ -64,7 +64,7 @@ def preference_swaps(wins, m):
     return dict(zip(sequences, fewest.tolist(), strict=True))
 
 
-def cascade(sequence, start, wins=None):
+def tie_key(sequence, start, wins=None):
     """The paper's three criteria for ties. Without preferences, the ranking stands for them."""
     m = len(start) - 1
     preferred = set(combinations(start, 2))

@@ -61,8 +61,8 @@ def test_solvers_equal_brute_force(objective, seed):
         assert result.status[row] in ("valid", "optimal")
         assert result.cost[row] == least
         assert answer in best
-        assert oracles.cascade(answer, start, wins) == min(
-            oracles.cascade(sequence, start, wins) for sequence in best
+        assert oracles.tie_key(answer, start, wins) == min(
+            oracles.tie_key(sequence, start, wins) for sequence in best
         )
         if row < 2:
             listed = result.optima(row, limit=1000)

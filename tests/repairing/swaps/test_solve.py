@@ -11,7 +11,7 @@ from benchmarks.rule_sets import names, random_clauses
 from cpmlc import Preferences, Rankings
 from cpmlc.ranking import make_preferences
 from cpmlc.repairing.swaps import searching, solve
-from cpmlc.repairing.swaps.rows import Rows
+from cpmlc.repairing.swaps.rows import RankedRows
 from tests.repairing.swaps import oracles
 
 FIGURE_1 = Rankings.parse("AB|CD")
@@ -153,10 +153,10 @@ def test_an_interrupt_ends_a_search_that_would_not_end(objective, monkeypatch):
         raise KeyboardInterrupt
 
     given, rules = noisy(1, 300, 4.2)
-    search = searching.Search(rules.bind(given.labels).encoding, 300, objective)
+    search = searching.SwapSearch(rules.bind(given.labels).encoding, 300, objective)
     monkeypatch.setattr("cpmlc.parallel.checkpoint", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        search.patiently(Rows.of(given))
+        search.patiently(RankedRows.of(given))
 
 
 @both_objectives
