@@ -43,6 +43,11 @@ def number(value: float | None, digits: int = 6) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
+def counted(number: int, noun: str) -> str:
+    """A number with its noun, as in "1 row" and "2 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def json_ready(value: object) -> Any:
     """Plain data that JSON can hold. It has no word for NaN or infinity, so those become null."""
     value = value.tolist() if hasattr(value, "tolist") else value

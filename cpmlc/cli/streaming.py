@@ -14,7 +14,7 @@ from cpmlc.cli.inputs import Ruled, notes_of
 from cpmlc.cli.report import MOST_LISTED, Report, progress
 from cpmlc.files.tables.joins import JoinedTable, blocks_with
 from cpmlc.files.tables.labelled import LabelTable
-from cpmlc.repairing.wording import counted
+from cpmlc.reporting import counted
 
 # A result of `Block.place`, and what a command says of that row.
 Place: TypeAlias = dict[str, Any]

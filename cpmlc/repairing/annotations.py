@@ -14,12 +14,11 @@ from cpmlc.logic.evaluation import Sets
 from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RulesLike
 from cpmlc.repairing.repair import task_for
-from cpmlc.repairing.result import RepairResult
+from cpmlc.repairing.result import RepairResult, rows_by_rule, rule_table
 from cpmlc.repairing.running import run
 from cpmlc.repairing.sparse import with_data
 from cpmlc.repairing.task import Task
-from cpmlc.repairing.wording import counted, rows_by_rule, rule_table
-from cpmlc.reporting import Page, Reported
+from cpmlc.reporting import Page, Reported, counted
 from cpmlc.validation import Matrix, is_sparse, position
 
 if TYPE_CHECKING:

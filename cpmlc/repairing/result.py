@@ -1,5 +1,6 @@
 """What `repair` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,22 +10,25 @@ from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, listing
 from cpmlc.logic.evaluation import Sets
+from cpmlc.logic.rule import Rule
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.batch import Status, row_counts
 from cpmlc.repairing.running import Outcome
 from cpmlc.repairing.swaps.rows import partitioned
 from cpmlc.repairing.task import Task
-from cpmlc.repairing.wording import counted, rows_by_rule, rule_table
-from cpmlc.reporting import Page, Reported, Table
+from cpmlc.reporting import Page, Reported, Table, counted
 from cpmlc.validation import count, dense, position
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
     from cpmlc.repairing.explanation import Explanation
     from cpmlc.repairing.open_model import RowModel
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status])
 _SHOWN_RULES = 5
+_LONGEST_NAME = 80
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -203,3 +207,21 @@ class RepairResult(Reported):
             if strangers := [label for label in self.labels if label not in known]:
                 page.append(f"Columns that are not in the hierarchy: {listing(strangers)}.")
         return page
+
+
+def rows_by_rule(rules: Sequence[Rule], violations: "csr_array") -> dict[str, int]:
+    """From a CSR array of rows × rules: how many rows break each broken rule, the most first."""
+    counts = np.bincount(violations.indices, minlength=len(rules))
+    order = np.argsort(-counts, stable=True)[: np.count_nonzero(counts)]
+    return {rules[rule].name: int(counts[rule]) for rule in order}
+
+
+def rule_table(by_rule: dict[str, int], most: int) -> Page:
+    """The rules that are broken most, if any are broken."""
+    rows = [
+        (name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "...", f"{count:,}")
+        for name, count in list(by_rule.items())[:most]
+    ]
+    if len(by_rule) > most:
+        rows.append((f"and {counted(len(by_rule) - most, 'more rule')}", ""))
+    return [Table(("Broken rule", "Rows"), rows)] if rows else []

@@ -21,8 +21,7 @@ from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import Outcome, run
 from cpmlc.repairing.sets.integer_costs import equal_costs
 from cpmlc.repairing.task import Predictions, Task
-from cpmlc.repairing.wording import counted
-from cpmlc.reporting import Page, Reported, Table, number
+from cpmlc.reporting import Page, Reported, Table, counted, number
 from cpmlc.validation import BoolArray, FloatArray, LabelMatrix, dense, is_frame, read_sets
 
 if TYPE_CHECKING:

@@ -32,7 +32,7 @@ from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet
 from cpmlc.repairing.annotations import LabelReport, check_labels
 from cpmlc.repairing.result import RepairResult
-from cpmlc.repairing.wording import counted
+from cpmlc.reporting import counted
 from cpmlc.validation import dense, is_sparse
 
 # Rows with many unknown labels are checked as dense arrays of at most this size.

@@ -15,7 +15,7 @@ from cpmlc.errors import InputError
 from cpmlc.files.tables.joins import rearranged
 from cpmlc.files.tables.labelled import Block
 from cpmlc.repairing.isotonic import consistent_scores
-from cpmlc.repairing.wording import counted
+from cpmlc.reporting import counted
 
 
 def run(command: ConsistentScores) -> Report:

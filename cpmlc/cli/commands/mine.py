@@ -11,7 +11,7 @@ from cpmlc.cli.report import MOST_LISTED, Report, progress
 from cpmlc.errors import InputError
 from cpmlc.logic.mining import mine
 from cpmlc.logic.rules import RuleSet
-from cpmlc.repairing.wording import counted
+from cpmlc.reporting import counted
 
 
 def run(command: Mine) -> Report:

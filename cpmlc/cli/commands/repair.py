@@ -31,7 +31,7 @@ from cpmlc.files.tables.writers import names_a_table, write_table
 from cpmlc.ranking.tables import RANKING
 from cpmlc.repairing.repair import repair
 from cpmlc.repairing.result import RepairResult
-from cpmlc.repairing.wording import counted
+from cpmlc.reporting import counted
 from cpmlc.validation import Matrix
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from cpmlc.files.tables.joins import JoinedSets, JoinedTable
 from cpmlc.files.tables.labelled import Block, LabelTable
 from cpmlc.files.tables.writers import write_table
 from cpmlc.repairing.verification import Verification, verify
-from cpmlc.repairing.wording import counted
+from cpmlc.reporting import counted
 from cpmlc.validation import Matrix
 
 
