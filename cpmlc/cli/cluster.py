@@ -98,9 +98,10 @@ def lazy_rows(scored: Scored) -> Rows:
             return da.concatenate([da.from_delayed(*part, dtype=like.dtype) for part in parts])
 
         fields: list[Any] = [
-            like if like is None else lazy(at, like) for at, like in enumerate(example)
+            lazy(at, like) if isinstance(like, np.ndarray) else None
+            for at, like in enumerate(example)
         ]
-        return type(example)(*fields)
+        return Rows(*fields)
     rows = scored.whole()[1]
     return rows._replace(scores=da.from_array(rows.scores, ("auto", -1)))
 

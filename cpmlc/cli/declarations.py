@@ -46,6 +46,10 @@ class Solve:
         Path | None, output_file("Draw the rule: .png, .svg or .pdf.", "--plot", metavar="PICTURE")
     ] = None
     options: SolveOptions
+    cv: Annotated[
+        int | None,
+        Option(help="With --truth: also report what new rows will show.", metavar="FOLDS", min=2),
+    ] = None
     solver: Annotated[
         Literal["auto", "lp", "decomposition"], Option(help="All are exact; auto is the fastest.")
     ] = "auto"
@@ -66,7 +70,10 @@ class Solve:
 
 @dataclass(frozen=True, kw_only=True)
 class Decide:
-    """Apply a saved rule to scores. With --truth, also report how it does."""
+    """Apply a saved rule to scores. With --truth, also report how it does.
+
+    With --check, exits with 1 if the rows show that a bound is broken for the population.
+    """
 
     rule: Annotated[Path, argument("A rule that solve wrote.", "RULE.json")]
     scores: Annotated[Path, argument("A classifier's scores.", "SCORES")]
@@ -75,6 +82,13 @@ class Decide:
         int | None,
         Option("--seed", help="Repeat the same random draws in each run.", metavar="N", min=0),
     ] = None
+    keys: Annotated[
+        str | None,
+        Option(help="Ids that alone settle each row's random draw.", metavar="COLUMN|FILE"),
+    ] = None
+    check: Annotated[
+        bool, Option("--check", help="With --truth: exit with 1 if a bound is shown broken.")
+    ] = False
     distribution: Annotated[
         bool, Option("--distribution", help="Write each option's probability, and draw nothing.")
     ] = False
@@ -85,6 +99,26 @@ class Decide:
     reading: TableOptions
     logits: Logits = False
     scheduler: Scheduler = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    """Print a saved rule as one SQL expression that gives the decision's name."""
+
+    rule: Annotated[Path, argument("A rule that draws nothing at random.", "RULE.json")]
+    output: Annotated[Path | None, output_file("Write the SQL.")] = None
+    columns: Annotated[
+        list[str] | None,
+        Option(help="The score columns in class order; by default the classes.", metavar="NAMES"),
+    ] = None
+    groups: Annotated[
+        list[str] | None,
+        Option("--groups", "--group", help="The groups' columns.", metavar="NAMES"),
+    ] = None
+    quantities: Annotated[
+        list[str] | None,
+        Option("--quantity", help="A quantity's column, if not its name.", metavar="NAME=COLUMN"),
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,6 +241,7 @@ class Demo:
 COMMANDS: dict[str, type] = {
     "solve": Solve,
     "decide": Decide,
+    "export": Export,
     "repair": Repair,
     "check": Check,
     "verify": Verify,

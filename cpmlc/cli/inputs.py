@@ -213,6 +213,22 @@ def names_in(given: Iterable[str] | None) -> list[str]:
     return names
 
 
+def split_names(given: Iterable[str] | None) -> list[str]:
+    """The names in a repeated option, each value of which lists some."""
+    return [name for value in given or () for name in _split(value)]
+
+
+def assignments(given: Iterable[str] | None) -> dict[str, str]:
+    """The values of a repeated ``NAME=VALUE``. A name alone is its own value."""
+    parts = (value.partition("=") for value in given or ())
+    return {name.strip(): value.strip() or name.strip() for name, _, value in parts}
+
+
+def has_column(path: Path, reading: TableOptions, name: str) -> bool:
+    """Whether a table that can be read twice has a column of this name."""
+    return path.is_file() and _open(path, reading, known_labels(())).find(name) is not None
+
+
 def _split(text: str) -> list[str]:
     cells = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
     return [cell.strip() for cell in cells if cell.strip()]
@@ -258,9 +274,9 @@ def _request(
         only_known,
         order=rules.column_order or (),
         labels=names_in(reading.labels),
-        columns=[name for value in reading.columns or () for name in _split(value)],
-        ignore=[*aside, *(name for value in reading.ignore or () for name in _split(value))],
-        ids=[name for value in reading.ids or () for name in _split(value)],
+        columns=split_names(reading.columns),
+        ignore=[*aside, *split_names(reading.ignore)],
+        ids=split_names(reading.ids),
         shape=reading.shape,
     )
 

@@ -150,8 +150,20 @@ class CaseOptions:
     """What else is known of the rows that a model is solved on, or a rule applied to."""
 
     truth: Annotated[str | None, _per_row("The true classes or label sets")] = None
-    groups: Annotated[str | None, _per_row("Each row's group", "--groups", "--group")] = None
+    groups: Annotated[
+        NameList, _per_row("Each row's group; several make joint groups", "--groups", "--group")
+    ] = None
     sample_weight: Annotated[str | None, _per_row("How much each row counts")] = None
+    clusters: Annotated[str | None, _per_row("With --truth, the id of each row's cluster")] = None
+    quantities: Annotated[
+        NameList,
+        option(
+            _CASES,
+            "Where a quantity of the model is, if not in the column of its name.",
+            "--quantity",
+            metavar="NAME=COLUMN|FILE",
+        ),
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
-"""A table of scores, with the truth, groups and weights that go with its rows."""
+"""A table of scores, with what else is known of its rows: the truth, groups, weights and more."""
 
 import os
-from collections.abc import Hashable, Sequence
-from dataclasses import astuple, dataclass
+import re
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +12,8 @@ import numpy as np
 
 from cpmlc.cli.inputs import (
     Values,
+    assignments,
+    has_column,
     notes_of,
     open_classes,
     open_column,
@@ -17,9 +21,10 @@ from cpmlc.cli.inputs import (
     open_labels,
     open_sets,
     require_labels,
+    split_names,
 )
 from cpmlc.cli.options import CaseOptions, TableOptions
-from cpmlc.errors import InputError
+from cpmlc.errors import InputError, suggestion
 from cpmlc.files.tables.columns import Choices, ReadColumn, by_text, read_groups, read_weights
 from cpmlc.files.tables.joins import (
     JoinedColumn,
@@ -29,26 +34,39 @@ from cpmlc.files.tables.joins import (
     rearranged,
 )
 from cpmlc.files.tables.labelled import Block, LabelTable
+from cpmlc.files.tables.table import Chunk
 from cpmlc.logic.rules import RuleSet
+from cpmlc.validation import JOINER
 
-# For the truth, the groups and the weights: what a file may call their column.
-_HEADINGS = (
-    ("truth", "true", "y_true", "actual", "label", "class", "y", "target"),
-    ("group", "groups"),
-    ("weight", "weights", "sample_weight"),
-)
+# For each field of `Rows`: what a file may call its column.
+_HEADINGS = {
+    "y": ("truth", "true", "y_true", "actual", "label", "class", "y", "target"),
+    "groups": ("group", "groups"),
+    "sample_weight": ("weight", "weights", "sample_weight"),
+    "clusters": ("cluster", "clusters"),
+    "keys": ("key", "keys", "id"),
+}
 _SUFFIXES = ("csv", "tsv", "gz", "bz2", "npy", "parquet", "json", "jsonl", "xlsx", "txt", "arff")
+_WHOLE = re.compile(r"^(\d+)[.,]0$")
 # Class scores whose sum is further than this from one are more than rounded.
 _SUM_NOISE = 0.05
 
 
 class Rows(NamedTuple):
-    """The arguments of `Cells.from_scores`, and of `MultilabelProblem.solve`."""
+    """The scores of some rows and what is known of them, under the library's names."""
 
     scores: np.ndarray
-    y: np.ndarray | None
-    groups: np.ndarray | None
-    sample_weight: np.ndarray | None
+    y: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    sample_weight: np.ndarray | None = None
+    clusters: np.ndarray | None = None
+    keys: np.ndarray | None = None
+    quantities: dict[str, np.ndarray] | None = None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those that are known, but for the keys, as `Cells.from_scores` and its like take them."""
+        return {name: x for name, x in self._replace(keys=None)._asdict().items() if x is not None}
 
 
 class Location(NamedTuple):
@@ -68,6 +86,14 @@ class Location(NamedTuple):
         return cls(Path(file), column) if file and _is_file(file) else cls(None, value)
 
 
+class RowColumn(NamedTuple):
+    """Where values for a ``field`` of `Rows` are. ``name`` tells quantities apart."""
+
+    field: str
+    place: Location
+    name: str = ""
+
+
 @dataclass(frozen=True)
 class RowReader:
     """Turns a block, with its values from other files, into `Rows`. It can be pickled.
@@ -76,21 +102,27 @@ class RowReader:
     ----------
     names
         The classes or labels, in the order in which scores are wanted.
-    columns
-        For the truth, the groups and the weights: the block's own column and its reader, if any.
+    wanted, columns
+        What else is read, and for each of those the block's own column and its reader, if any.
     """
 
     names: tuple[Hashable, ...]
     multilabel: bool
     logits: bool
+    wanted: tuple[RowColumn, ...]
     columns: tuple[tuple[int, ReadColumn] | None, ...]
 
-    def __call__(self, block: Block, *from_files: Any) -> Rows:
-        others = (
-            given if own is None else own[1](block.per_row(own[0]), own[0])
-            for own, given in zip(self.columns, from_files or [None] * 3, strict=True)
-        )
-        return Rows(self._scores(block), *others)
+    def __call__(self, block: Block, *from_files: np.ndarray | None) -> Rows:
+        found: dict[str, Any] = {}
+        given = from_files or [None] * len(self.wanted)
+        for (field, _, name), own, values in zip(self.wanted, self.columns, given, strict=True):
+            if own is not None:
+                values = own[1](block.per_row(own[0]), own[0])
+            if field == "quantities":
+                found.setdefault(field, {})[name] = values
+            else:
+                found[field] = found[field] + JOINER + values if field in found else values
+        return Rows(self._scores(block), **found)
 
     def _scores(self, block: Block) -> np.ndarray:
         source, names = block.source, list(map(str, self.names))
@@ -116,7 +148,7 @@ class RowReader:
 
 @dataclass(frozen=True)
 class Scored:
-    """An open table of scores. ``companions`` are the files of truth, groups and weights."""
+    """An open table of scores. ``companions`` are the other files that its rows need."""
 
     source: LabelTable
     read: RowReader
@@ -132,24 +164,31 @@ class Scored:
         block = self.source.whole()
         if not len(block):
             raise InputError(f"{self.source.table.name} has no rows.")
-        given = (other and other.all_values_for(block) for other in self.companions)
+        given = (other.all_values_for(block) if other else None for other in self.companions)
         return block, self.read(block, *given)
 
 
 @dataclass(frozen=True)
 class ScoreFile:
-    """A table of scores as a command line names it. The columns ``aside`` hold no scores."""
+    """A table of scores as a command line names it.
+
+    Attributes
+    ----------
+    aside
+        Further columns that hold no scores.
+    quantities
+        Those that the model or the rule needs.
+    keys
+        Where the keys of the rows are.
+    """
 
     path: Path
     cases: CaseOptions
     reading: TableOptions
     logits: bool
     aside: Sequence[str] = ()
-
-    @property
-    def files(self) -> list[Path]:
-        """All files that are read."""
-        return [self.path, *(place.file for place in self._locations if place.file)]
+    quantities: Collection[str] = ()
+    keys: str | None = None
 
     def of_classes(
         self, classes: Sequence[Hashable], groups: Sequence[Hashable] | None = None
@@ -178,34 +217,65 @@ class ScoreFile:
         groups: Sequence[Hashable] | None,
         multilabel: bool,
     ) -> Scored:
-        readers: list[ReadColumn] = [
-            Choices(by_text(names), "class"),
-            Choices(by_text(groups), "group", by_position=False) if groups else read_groups,
-            read_weights,
-        ]
-        columns: list[tuple[int, ReadColumn] | None] = [None] * 3
-        companions: list[JoinedTable | None] = [None] * 3
-        for at, (place, known) in enumerate(zip(self._locations, (names, groups, ()), strict=True)):
-            if multilabel and at == 0 and any(place):
+        if sum(each.field == "groups" for each in self._wanted) > 1:
+            groups = None  # No one column holds their names.
+        readers: dict[str, ReadColumn] = {
+            "y": Choices(by_text(names), "class"),
+            "groups": Choices(by_text(groups), "group", False) if groups else read_groups,
+            "sample_weight": read_weights,
+            "clusters": _read_ids,
+            "keys": _read_ids,
+            "quantities": _read_quantity,
+        }
+        columns: list[tuple[int, ReadColumn] | None] = [None] * len(self._wanted)
+        companions: list[JoinedTable | None] = [None] * len(self._wanted)
+        for at, (field, place, name) in enumerate(self._wanted):
+            if field == "y" and multilabel:
                 companions[at] = label_sets_at(place, source, names)
-            elif at == 0 and (one_hot := _one_hot(place, names)):
+            elif field == "y" and (one_hot := _one_hot(place, names)):
                 companions[at] = JoinedOneHot(one_hot, source, names)
             elif place.file:
-                other = open_column(place.file, place.column, source, _HEADINGS[at], known or ())
-                companions[at] = JoinedColumn(other, source, readers[at])
-            elif place.column is not None:
-                columns[at] = source.table.index(place.column), readers[at]
-        read = RowReader(tuple(names), multilabel, self.logits, tuple(columns))
+                known = {"y": names, "groups": groups}.get(field) or ()
+                headings = _HEADINGS.get(field, [name])
+                other = open_column(place.file, place.column, source, headings, known)
+                companions[at] = JoinedColumn(other, source, readers[field])
+            else:
+                columns[at] = source.table.index(str(place.column)), readers[field]
+        read = RowReader(tuple(names), multilabel, self.logits, self._wanted, tuple(columns))
         return Scored(source, read, tuple(companions))
 
-    @property
-    def _locations(self) -> list[Location]:
-        return [Location.of(value) for value in astuple(self.cases)]
+    @cached_property
+    def _wanted(self) -> tuple[RowColumn, ...]:
+        cases, stated = self.cases, assignments(self.cases.quantities)
+        for name in stated.keys() - self.quantities:
+            advice = suggestion(name, self.quantities)
+            raise InputError(f"--quantity: no term is multiplied by {name!r}.{advice}")
+        if cases.clusters is not None and cases.truth is None:
+            raise InputError("--clusters is for rows whose truth is known: give --truth.")
+        given = [
+            ("y", cases.truth, ""),
+            *(("groups", part, "") for value in cases.groups or () for part in self._parts(value)),
+            ("sample_weight", cases.sample_weight, ""),
+            ("clusters", cases.clusters, ""),
+            ("keys", self.keys, ""),
+            *(("quantities", stated.get(name, name), name) for name in self.quantities),
+        ]
+        return tuple(RowColumn(x, Location.of(at), name) for x, at, name in given if at is not None)
+
+    def _parts(self, value: str) -> list[str]:
+        """``a,b`` is two columns, unless it names one, or a file."""
+        if (
+            "," not in value
+            or Location.of(value).file
+            or has_column(self.path, self.reading, value)
+        ):
+            return [value]
+        return split_names([value])
 
     @property
     def _aside(self) -> list[str]:
-        own = (column for file, column in self._locations if column is not None and not file)
-        return [*self.aside, *own]
+        places = (each.place for each in self._wanted)
+        return [*self.aside, *(x for file, x in places if x is not None and not file)]
 
 
 def label_sets_at(place: Location, main: LabelTable, labels: Sequence[Hashable]) -> JoinedSets:
@@ -215,10 +285,25 @@ def label_sets_at(place: Location, main: LabelTable, labels: Sequence[Hashable])
     return JoinedSets(source, main, list(map(str, labels)))
 
 
+def _read_ids(rows: Chunk, column: int) -> np.ndarray:
+    """Names of rows or of clusters. A whole number that was saved as 1.0 is called 1."""
+    words = rows.words(column)
+    for row in np.flatnonzero(words == "")[:1]:
+        raise rows.error(row, column, "the id is blank.")
+    return np.fromiter((_WHOLE.sub(r"\1", word) for word in words), object, len(words))
+
+
+def _read_quantity(rows: Chunk, column: int) -> np.ndarray:
+    values = rows.try_numbers([column])[0][:, 0]
+    for row in np.flatnonzero(~((values >= 0) & (values < np.inf)))[:1]:
+        raise rows.error(row, column, f"{rows.words(column)[row]!r} is not a number from 0 up.")
+    return values
+
+
 def _one_hot(place: Location, classes: Sequence[Hashable]) -> LabelTable | None:
     if place.file is None or place.column is not None:
         return None
-    return open_column_each(place.file, classes, _HEADINGS[0])
+    return open_column_each(place.file, classes, _HEADINGS["y"])
 
 
 def _is_file(value: str) -> bool:

@@ -93,6 +93,7 @@ class BaseRule(Reported, ABC):
     groups: tuple[Hashable, ...] | None
     goals: Specification | None
     priors: tuple[float, ...] | None = None
+    quantities: Units | None = None
 
     @property
     def family(self) -> str:
@@ -350,8 +351,7 @@ class BaseRule(Reported, ABC):
 
     @property
     def _units(self) -> Units:
-        """The quantities that the rule needs."""
-        return {}
+        return self.quantities or {}
 
     def _answer(
         self, work: Callable[[ArrayLike, RowData], object], scores: ArrayLike, data: RowData

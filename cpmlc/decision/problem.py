@@ -16,9 +16,11 @@ from cpmlc.decision.solution import Solution, Verdict
 from cpmlc.decision.verify import audit
 from cpmlc.errors import InputError, listing, parameter, suggestion
 from cpmlc.reporting import Page, Reported, Table
-from cpmlc.validation import Seed, numbers, seed
+from cpmlc.validation import IntArray, Seed, numbers, seed
 
 if TYPE_CHECKING:
+    from cpmlc.decision.cross_validation import Folds
+    from cpmlc.decision.evaluation.held_out import Evaluation
     from cpmlc.decision.model import LinearModel
     from cpmlc.decision.tradeoff import TradeOff
 
@@ -129,6 +131,44 @@ class DecisionProblem(Reported):
         return self._solve(
             self.goals, cells, solver, confidence, randomize, tolerance, random_state
         )
+
+    def cross_validate(self, cells: Cells, cv: "Folds" = 5, **solve_arguments: Any) -> "Evaluation":
+        """What new rows will show: `DecisionRule.evaluate`, pooled over held-out folds.
+
+        Each fold is judged by the rule that `solve` gives on the other folds. The intervals take
+        those rules as given, so they leave out how the rule varies with its fitting rows.
+
+        Parameters
+        ----------
+        cells
+            Rows with their true classes.
+        cv
+            The number of folds, each with its share of every class and group, or with whole
+            clusters. Or a splitter of scikit-learn, or pairs of fitting and held-out rows.
+        **solve_arguments
+            As for `solve`. ``random_state`` also draws the folds.
+        """
+        from cpmlc.decision.cross_validation import cross_validated
+
+        arranged = self._arranged(cells)
+        rows, names = arranged.labelled_rows, np.array(cells.group_names, object)
+
+        def known(part: IntArray) -> dict[str, Any]:
+            columns = {
+                "scores": rows.scores,
+                "y": cells.y,
+                "groups": None if cells.groups is None else names[cells.groups],
+                "sample_weight": cells.weights,
+                "clusters": cells.clusters,
+            }
+            return {name: column[part] for name, column in columns.items() if column is not None}
+
+        def fit(part: IntArray) -> DecisionRule:
+            fitting = Cells.from_scores(**known(part), priors=arranged.priors)
+            return self.solve(fitting, **solve_arguments).rule
+
+        state = seed(solve_arguments.get("random_state", 0))
+        return cross_validated(rows, cv, state, fit, lambda rule, at: rule.outcomes(**known(at)))
 
     def verify(self, cells: Cells, decisions: Any = None, *, multipliers: Any = None) -> Verdict:
         """Judge anyone's decisions, or multipliers, against the optimum on the same cells.

@@ -324,10 +324,6 @@ class DecisionRule(BaseRule):
     ) -> ProblemData:
         return goals.compile(ClassVocabulary(self.options, marginals, groups))
 
-    @property
-    def _units(self) -> Units:
-        return self.quantities or {}
-
     def _amounts(self, data: RowData, rows: int) -> FloatArray | None:
         return in_units(columns_of(data.quantities, self._units), self._units, rows)
 

@@ -162,7 +162,8 @@ def packed_programme(programme: ProblemData) -> dict[str, Any]:
         return {"indices": indices, "values": values, "constant": linear.constant}
 
     def quantity(each: Quantity) -> dict[str, Any]:
-        return {"numerator": form(each.numerator), "denominator": form(each.denominator)}
+        ratios = {"ratios": list(map(quantity, each.ratios))} if each.ratios else {}
+        return {"numerator": form(each.numerator), "denominator": form(each.denominator), **ratios}
 
     def row(each: Row) -> dict[str, Any]:
         return {
@@ -193,7 +194,10 @@ def unpacked_programme(data: Mapping[str, Any], shape: tuple[int, int, int]) -> 
 
     def quantity(entry: Mapping[str, Any]) -> Quantity:
         below = entry["denominator"]
-        return Quantity(form(entry["numerator"]), None if below is None else form(below))
+        ratios = tuple(map(quantity, entry.get("ratios", ())))
+        return Quantity(
+            form(entry["numerator"]), None if below is None else form(below), ratios=ratios
+        )
 
     def row(entry: Mapping[str, Any]) -> Row:
         lower, upper = entry["lower"], entry["upper"]

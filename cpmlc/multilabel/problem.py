@@ -24,9 +24,11 @@ from cpmlc.multilabel.space import LabelSpace
 from cpmlc.multilabel.terms import LabelVocabulary, error_costs
 from cpmlc.multilabel.verify import SetVerdict, audit
 from cpmlc.reporting import Page, Reported, Table
-from cpmlc.validation import FloatArray, Seed, distinct_names, seed
+from cpmlc.validation import FloatArray, IntArray, Seed, distinct_names, seed
 
 if TYPE_CHECKING:
+    from cpmlc.decision.cross_validation import Folds
+    from cpmlc.decision.evaluation.held_out import Evaluation
     from cpmlc.decision.tradeoff import TradeOff
 
 
@@ -116,6 +118,38 @@ class MultilabelProblem(Reported):
         """
         goals, space, rows = self._posed(scores, y, groups, sample_weight)
         return self._solve(goals, space, rows, confidence, randomize, random_state)
+
+    def cross_validate(
+        self,
+        scores: ArrayLike,
+        y: ArrayLike,
+        cv: "Folds" = 5,
+        *,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **solve_arguments: Any,
+    ) -> "Evaluation":
+        """What new rows will show; see `DecisionProblem.cross_validate`.
+
+        Each fold gets its share of the rows of the rare labels.
+        """
+        from cpmlc.decision.cross_validation import cross_validated
+        from cpmlc.decision.evaluation.held_out import Outcomes
+
+        goals, space, rows = self._posed(scores, y, groups, sample_weight)
+        if (truth := rows.truth) is None:
+            raise InputError("Cross-validation needs the true labels of the rows: pass y.")
+
+        def fit(part: IntArray) -> MultilabelRule:
+            return self._solve(goals, space, rows.take(part), **solve_arguments).rule
+
+        def judge(rule: MultilabelRule, part: IntArray) -> Outcomes:
+            codes = None if rows.groups is None else rows.groups[part]
+            chances = absent_and_present(rule.chances(rows.scores[part], codes))
+            return Outcomes(chances, truth[part], codes, rows.shares[part])
+
+        state = seed(solve_arguments.get("random_state", 0))
+        return cross_validated(rows, cv, state, fit, judge)
 
     def verify(
         self,

@@ -193,3 +193,67 @@ def test_the_demo_runs_both_jobs(cli):
     assert "Optimal: minimize error + reject = 0.439" in run.out
     assert "Rows that break a rule: 0 of" in run.out
     assert Path("cpmlc-demo/gaussians.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_cross_validation_is_that_of_the_python_call(cli, problem):
+    expected = problem.cross_validate(cpmlc.Cells.from_scores(SCORES, TRUTH), 2)
+    facts = cli("solve", "m.toml", "s.csv", "--truth", "truth", "--cv", 2, "--json").facts
+    assert facts["cross_validation"]["objective"]["value"] == pytest.approx(
+        expected.objective.value
+    )
+    joint = cli("solve", "j.toml", "l.csv", "--truth", "y.csv", "--cv", 2)
+    assert "Cross-validated in 2 folds. On 300 labelled rows" in joint.out
+    assert "--cv needs rows whose truth is known" in cli("solve", "m.toml", "s.csv", "--cv", 2).err
+
+
+@pytest.mark.parametrize(
+    "flags", [["--groups", "site,w"], ["--group", "site", "--group", "s.csv:w"]]
+)
+def test_groups_from_several_columns(cli, problem, flags):
+    model = MODEL.replace("miss(dog) <= 0.1", "rate(dog)[*] <= 0.2")
+    cli("solve", "g.toml", "s.csv", *flags, "-o", "r.json", files={"g.toml": model})
+    cli("decide", "r.json", "s.csv", *flags, "--seed", 1, "-o", "d.csv")
+    rule, groups = cpmlc.DecisionRule.load("r.json"), pd.DataFrame({"site": GROUPS, "w": WEIGHTS})
+    assert rule.groups[:2] == ("n & 1", "n & 2")
+    assert pd.read_csv("d.csv").decision.tolist() == rule.decide(SCORES, groups, 1).tolist()
+
+
+def test_keys_give_each_row_its_draw_in_any_order(cli):
+    problem = cpmlc.DecisionProblem(["no", "yes"], subject_to="rate(yes) == 0.5")
+    (rule := problem.solve(cpmlc.Cells.from_scores([0.7])).rule).save("r.json")
+    table = pd.DataFrame({"yes": np.full(60, 0.7)})
+    cli(
+        "decide",
+        "r.json",
+        "t.csv",
+        "--keys",
+        "id",
+        "-o",
+        "d.csv",
+        files={"t.csv": csv(table[::-1])},
+    )
+    decided = pd.read_csv("d.csv", index_col="id").decision.sort_index()
+    assert decided.tolist() == rule.decide(table, keys=range(60)).tolist()
+    assert decided.nunique() == 2
+
+
+def test_check_fails_only_where_a_bound_is_shown_broken(cli, problem):
+    cli("solve", "m.toml", "s.csv", "--truth", "truth", "-o", "r.json")
+    assert cli("decide", "r.json", "s.csv", "--truth", "truth", "--check").status == 0
+    drifted = {"t.csv": csv(SCORES.assign(truth=TRUTH[::-1]))}
+    run = cli("decide", "r.json", "t.csv", "--truth", "truth", "--check", "--json", files=drifted)
+    assert (run.status, run.facts["broken"]) == (1, ["miss(dog) <= 0.1"])
+    assert cli("decide", "r.json", "t.csv", "--truth", "truth").status == 0
+    assert cli("decide", "r.json", "t.csv", "--check").status == 2
+
+
+def test_export_prints_the_rules_sql_and_nothing_else(cli, problem):
+    cli("solve", "m.toml", "s.csv", "--no-randomize", "-o", "r.json")
+    expected = cpmlc.DecisionRule.load("r.json").to_sql(["a", "b", "c"]) + "\n"
+    assert cli("export", "r.json", "--columns", "a,b,c").out == expected
+    assert cli("export", "r.json", "--columns", "a,b,c", "-o", "-").out == expected
+    assert "--columns must name a column for each" in cli("export", "r.json", "--columns", "a").err
+    cli("solve", "m.toml", "s.csv", "-o", "drawn.json")
+    assert "draws at random" in cli("export", "drawn.json").err
+    cli("solve", "j.toml", "l.csv", "-o", "sets.json")
+    assert cli("export", "sets.json").status == 2

@@ -40,7 +40,12 @@ def run(command: Decide) -> Report:
             "their column or file with --groups."
         )
     groups = rule.groups if rule.needs_groups else None
-    scores = ScoreFile(command.scores, command.cases, command.reading, command.logits)
+    if command.check and command.cases.truth is None:
+        raise InputError("--check needs rows whose truth is known: give --truth.")
+    table = (command.scores, command.cases, command.reading, command.logits)
+    scores = ScoreFile(*table, quantities=list(rule.quantities or ()), keys=command.keys)
+    # Keys alone settle the draws, so without a seed they must not get a fresh one.
+    seed = validation.seed(command.random_state or 0 if command.keys else command.random_state)
     writing: Callable[[Path], Sink]
     if isinstance(rule, DecisionRule):
         scored = scores.of_classes(rule.classes, groups)
@@ -55,7 +60,7 @@ def run(command: Decide) -> Report:
         evaluating = _evaluating(tally, evaluations.append)
     totals = stream(
         "Deciding",
-        _Decider(rule, scored.read, validation.seed(command.random_state), command.distribution),
+        _Decider(rule, scored.read, seed, command.distribution),
         scored.source,
         scored.companions,
         sinks=[to_file(command.output, writing), evaluating],
@@ -69,7 +74,11 @@ def run(command: Decide) -> Report:
         if len(rule.weights) > 1 and not command.distribution:
             lines.append("\nThese are means over the rule's random draws; one run may differ.")
         facts |= evaluation.to_dict()
-    return Report(lines, facts, notes=totals.notes)
+    if not command.check:
+        return Report(lines, facts, notes=totals.notes)
+    broken = [name for name, x in evaluations[0].constraints.items() if x.verdict == "broken"]
+    lines.append(f"\nShown broken: {listing(broken)}." if broken else "\nNo bound is shown broken.")
+    return Report(lines, facts | {"broken": broken}, int(bool(broken)), totals.notes)
 
 
 def load_rule(path: Path) -> "DecisionRule | MultilabelRule":
@@ -97,13 +106,16 @@ class _Decider:
 
     def __call__(self, block: Block, *from_files: np.ndarray | None) -> BlockResult:
         rows = self.read(block, *from_files)
+        known = {"scores": rows.scores, "groups": rows.groups, "quantities": rows.quantities}
         if self.distribution:
-            answers = self.rule.distribution(rows.scores, rows.groups)
+            answers = self.rule.distribution(**known)
         else:
-            answers = self.rule.decide(rows.scores, rows.groups, self.seed, first_row=block.start)
+            answers = self.rule.decide(
+                **known, random_state=self.seed, first_row=block.start, keys=rows.keys
+            )
         counts, table = (self._sets if self.read.multilabel else self._options)(block, answers)
         counted = rows.y is not None and (rows.sample_weight is None or rows.sample_weight.any())
-        outcomes = self.rule.outcomes(*rows) if counted else None
+        outcomes = self.rule.outcomes(**rows.arguments) if counted else None
         return BlockResult(len(block), [table, outcomes], counts=counts)
 
     def _options(self, block: Block, answers: np.ndarray) -> tuple[dict[str, float], pa.Table]:

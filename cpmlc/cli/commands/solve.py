@@ -17,6 +17,7 @@ from cpmlc.files.output import STANDARD_OUTPUT, whole_file
 from cpmlc.logic.rules import RuleSet
 
 if TYPE_CHECKING:
+    from cpmlc.decision.evaluation.held_out import Evaluation
     from cpmlc.multilabel.problem import MultilabelProblem
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -29,7 +30,7 @@ def run(command: Solve) -> Report:
     # The picture's file is opened first and closed last, so that a failure leaves neither file.
     with nullcontext() if plot is None else whole_file(plot, "wb") as picture:
         with connected(command.scheduler), progress("Solving"):
-            solution, notes = _solved(command, model)
+            solution, evaluation, notes = _solved(command, model)
         if plot and picture:
             from cpmlc.plots import plot_solution
 
@@ -37,7 +38,11 @@ def run(command: Solve) -> Report:
             figure.figure.savefig(picture, format=kind, dpi=150, bbox_inches="tight")
         if command.output:
             (solution.rule if model.multilabel else solution).save(command.output)
-    return Report([str(solution)], solution.to_dict(), notes=notes)
+    report = Report([str(solution)], solution.to_dict(), notes=notes)
+    if evaluation:
+        report.lines.append(f"\nCross-validated in {command.cv} folds. {evaluation}")
+        report.facts["cross_validation"] = evaluation.to_dict()
+    return report
 
 
 def open_multilabel(
@@ -53,8 +58,8 @@ def open_multilabel(
         return MultilabelProblem(rules, labels=labels, derive=derive, **model.arguments), scored
 
 
-def _solved(command: Solve, model: Model) -> tuple[Solution, list[str]]:
-    """The solution, and the notes on how the files were understood."""
+def _solved(command: Solve, model: Model) -> "tuple[Solution, Evaluation | None, list[str]]":
+    """The solution, its cross-validation, and the notes on how the files were understood."""
     options = asdict(command.options)
     if command.scores is None:
         cells, tolerance = model.cells(command.resolution), command.tolerance
@@ -62,15 +67,25 @@ def _solved(command: Solve, model: Model) -> tuple[Solution, list[str]]:
             tolerance = model.tolerance
         elif cells.discretisation is None:
             raise InputError("--resolution and --tolerance are for densities, not for masses.")
-        return model.problem().solve(cells, command.solver, tolerance=tolerance, **options), []
+        return (
+            model.problem().solve(cells, command.solver, tolerance=tolerance, **options),
+            None,
+            [],
+        )
     scores = ScoreFile(command.scores, command.cases, command.reading, command.logits)
     if model.multilabel:
         joint, scored = open_multilabel(model, scores, command.derive)
-        return joint.solve(*scored.whole()[1], **options), [*joint.rules.notes, *scored.notes]
+        arguments = scored.whole()[1].arguments | options
+        solution = joint.solve(**arguments)
+        evaluation = joint.cross_validate(cv=command.cv, **arguments) if command.cv else None
+        return solution, evaluation, [*joint.rules.notes, *scored.notes]
     problem = model.problem()
     scored = scores.of_classes(problem.classes)
-    cells = Cells.from_scores(*(lazy_rows(scored) if command.scheduler else scored.whole()[1]))
-    return problem.solve(cells, command.solver, **options), scored.notes
+    rows = lazy_rows(scored) if command.scheduler else scored.whole()[1]
+    cells, options = Cells.from_scores(**rows.arguments), options | {"solver": command.solver}
+    solution = problem.solve(cells, **options)
+    evaluation = problem.cross_validate(cells, command.cv, **options) if command.cv else None
+    return solution, evaluation, scored.notes
 
 
 def _check_usage(command: Solve, model: Model) -> None:
@@ -86,10 +101,13 @@ def _check_usage(command: Solve, model: Model) -> None:
             )
     elif (command.resolution, command.tolerance) != (None, None):
         raise InputError("--resolution and --tolerance are for densities, not for scores.")
-    if command.options.confidence is not None and not labelled:
-        raise InputError("--confidence needs rows whose truth is known: give SCORES and --truth.")
+    for flag, value in {"--confidence": command.options.confidence, "--cv": command.cv}.items():
+        if value is not None and not labelled:
+            raise InputError(f"{flag} needs rows whose truth is known: give SCORES and --truth.")
     if command.derive and not model.multilabel:
         raise InputError(f"--derive is for label rules, and {model.path} names none.")
+    if command.cases.clusters and model.multilabel:
+        raise InputError(f"--clusters is for classes, and {model.path} names label rules.")
     if model.multilabel and command.solver == "lp":
         raise InputError("A model with label rules is solved by decomposition; drop --solver.")
     if command.scheduler and (command.scores is None or labelled or model.multilabel):

@@ -56,7 +56,7 @@ def judge(command: Verify, path: Path) -> Report:
             given = label_sets_at(place, scored.source, scored.read.names)
             decisions, notes = given.all_values_for(block), notes_of(given.source)
         with progress("Solving"):
-            verdict = joint.verify(rows.scores, decisions, *rows[1:])
+            verdict = joint.verify(rows.scores, decisions, rows.y, rows.groups, rows.sample_weight)
     else:
         problem = model.problem()
         scored = scores.of_classes(problem.classes)
@@ -65,7 +65,7 @@ def judge(command: Verify, path: Path) -> Report:
             decisions, source = _decisions(place, problem.options, block)
             notes = notes_of(source)
         with progress("Solving"):
-            verdict = problem.verify(Cells.from_scores(*rows), decisions)
+            verdict = problem.verify(Cells.from_scores(**rows.arguments), decisions)
     notes = list(dict.fromkeys(scored.notes + notes))
     return Report([str(verdict)], verdict.to_dict(), int(not verdict.matches), notes)
 
