@@ -15,8 +15,8 @@ from sklearn.preprocessing import MaxAbsScaler
 import cpmlc
 from benchmarks.harness import markdown
 from benchmarks.mulan import load, pairwise_svms
-from cpmlc.estimators.held_out import fit_and_score
-from cpmlc.estimators.label_scores import label_scores
+from cpmlc.estimators.base import fit_and_score
+from cpmlc.estimators.multilabel import label_scores
 from cpmlc.logic import Label
 from cpmlc.repairing.soft import LOSSES
 

@@ -16,6 +16,7 @@ _MOVED: dict[str, tuple[str, dict[str, str]]] = {
     "decision.samples": ("decision.empirical", {}),
     "decision.samples.calibration": ("decision.calibration", {}),
     "decision.verdict": ("decision.solution", {}),
+    "estimators.targets": ("estimators.multilabel", {}),
 }
 
 

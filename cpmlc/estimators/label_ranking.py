@@ -1,21 +1,21 @@
 """Calibrated label ranking: one classifier per pair of labels, and a vote."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
+from sklearn.base import BaseEstimator
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import validate_data
 
 from cpmlc.errors import InputError, LimitError
-from cpmlc.estimators.held_out import fit_on_rows
-from cpmlc.estimators.targets import read_targets
-from cpmlc.estimators.wrapper import MultilabelWrapper
+from cpmlc.estimators.base import fit_on_rows
+from cpmlc.estimators.multilabel import MultilabelWrapper, read_targets
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
+from cpmlc.validation import BoolArray, FloatArray, Matrix
 
 MAX_LABELS = 2_000
 
@@ -25,7 +25,7 @@ class CalibratedLabelRanking(MultilabelWrapper):
 
     For each pair of labels, a copy of ``estimator`` learns from the rows that have just one of the
     two which one it is. The calibration label lies below each row's labels and above the others,
-    so its pairs learn from all rows (Fürnkranz, Hüllermeier, Loza Mencía and Brinker, 2008).
+    so its pairs learn from all rows.
 
     Parameters
     ----------
@@ -46,6 +46,11 @@ class CalibratedLabelRanking(MultilabelWrapper):
     classes_
         The labels: a DataFrame's column names, or else the columns' numbers.
 
+    References
+    ----------
+    Fürnkranz, Hüllermeier, Loza Mencía and Brinker (2008). Multilabel classification via
+    calibrated label ranking. Machine Learning 73.
+
     Examples
     --------
     >>> from sklearn.tree import DecisionTreeClassifier
@@ -55,13 +60,16 @@ class CalibratedLabelRanking(MultilabelWrapper):
     """
 
     def __init__(
-        self, estimator: Any, voting: Literal["hard", "soft"] = "hard", n_jobs: int | None = None
+        self,
+        estimator: BaseEstimator,
+        voting: Literal["hard", "soft"] = "hard",
+        n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.voting = voting
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+    def fit(self, X: Matrix, y: Matrix, **params: object) -> Self:
         """Fit every pair. ``y`` is rows × labels of zeros and ones, or a vector of classes.
 
         ``params``, such as ``sample_weight``, go to the ``fit`` of each pair's estimator.
@@ -83,25 +91,25 @@ class CalibratedLabelRanking(MultilabelWrapper):
         )
         return self
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Matrix) -> np.ndarray:
         """The labels with strictly more votes than the calibration label, in the form of ``y``."""
         votes = self._votes(X)
         if self._targets.single:
             return self.classes_[votes[:, :-1].argmax(axis=1)]
         return self._targets.like_y(votes[:, :-1] > votes[:, -1:])
 
-    def decision_function(self, X: Any) -> NDArray[np.float64]:
+    def decision_function(self, X: Matrix) -> FloatArray:
         """Rows × labels: each label's votes less the calibration label's."""
         votes = self._votes(X)
         if self._targets.single and len(self.classes_) == 2:
             return votes[:, 1] - votes[:, 0]
         return votes[:, :-1] - votes[:, -1:]
 
-    def predict_rankings(self, X: Any) -> Rankings:
+    def predict_rankings(self, X: Matrix) -> Rankings:
         """The calibrated rankings by votes, for `repair` by ``"nls"``."""
         return Rankings.from_votes(self._votes(X), self._targets.names)
 
-    def predict_preferences(self, X: Any) -> Preferences:
+    def predict_preferences(self, X: Matrix) -> Preferences:
         """The winner of every pair, for `repair` by ``"ps"``. These are always hard votes."""
         wins = [shares >= 0.5 for shares in self._shares(X, soft=False)]
         return Preferences(np.column_stack(wins), self._targets.names)
@@ -119,7 +127,7 @@ class CalibratedLabelRanking(MultilabelWrapper):
     def _pairs(self) -> Iterator[tuple[int, int]]:
         return zip(*np.triu_indices(len(self.classes_) + 1, 1), strict=True)
 
-    def _votes(self, X: Any) -> NDArray[np.float64]:
+    def _votes(self, X: Matrix) -> FloatArray:
         pairs = self._shares(X, soft=self.voting == "soft")
         votes = np.zeros((len(self.classes_) + 1, _row_count(X)))
         for (first, second), shares in zip(self._pairs(), pairs, strict=True):
@@ -127,15 +135,20 @@ class CalibratedLabelRanking(MultilabelWrapper):
             votes[second] += 1 - shares
         return votes.T
 
-    def _shares(self, X: Any, soft: bool) -> Iterator[NDArray[np.float64]]:
+    def _shares(self, X: Matrix, soft: bool) -> Iterator[FloatArray]:
         """For one pair after another, the first label's share of the vote in each row."""
         self._check_features(X)
         return (_first_share(model, X, soft) for model in self.estimators_)
 
 
 def _fit_pair(
-    estimator: Any, X: Any, sets: NDArray[np.bool_], first: int, second: int, params: dict[str, Any]
-) -> Any:
+    estimator: BaseEstimator,
+    X: Matrix,
+    sets: BoolArray,
+    first: int,
+    second: int,
+    params: dict[str, object],
+) -> BaseEstimator | float:
     # The calibration label is on the other side of every label, in every row.
     rival = ~sets[:, first] if second == sets.shape[1] else sets[:, second]
     rows = np.flatnonzero(sets[:, first] != rival)
@@ -147,7 +160,7 @@ def _fit_pair(
     return fit_on_rows(estimator, X, sets[:, first].astype(int), rows, params)
 
 
-def _first_share(model: Any, X: Any, soft: bool) -> NDArray[np.float64]:
+def _first_share(model: BaseEstimator | float, X: Matrix, soft: bool) -> FloatArray:
     if isinstance(model, float):
         return np.full(_row_count(X), model if soft else float(model >= 0.5))
     if not soft:
@@ -157,5 +170,5 @@ def _first_share(model: Any, X: Any, soft: bool) -> NDArray[np.float64]:
     return expit(model.decision_function(X))
 
 
-def _row_count(X: Any) -> int:
+def _row_count(X: Matrix) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(indexable(X)[0])

@@ -1,38 +1,44 @@
 """Any multi-label classifier, made to obey label rules."""
 
-from dataclasses import asdict
+from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import clone
-from sklearn.metrics import accuracy_score
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import validate_data
 
 from cpmlc.errors import InputError
-from cpmlc.estimators.held_out import HeldOut, fit_and_score
-from cpmlc.estimators.label_scores import (
-    as_probabilities,
+from cpmlc.estimators.base import Bounds, Folds, Goal, RuleWrapper, ScoreBy, gives_margins
+from cpmlc.estimators.multilabel import (
+    MultilabelWrapper,
     check_frozen_order,
-    gives_logits,
     label_scores,
     multilabel_advice,
+    read_targets,
 )
-from cpmlc.estimators.targets import read_targets
-from cpmlc.estimators.wrapper import MultilabelWrapper
 from cpmlc.logic.associations import Settings
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.formula import exactly
 from cpmlc.logic.mining import candidate_rules, mine
-from cpmlc.logic.rules import RuleSet, as_rule_set
+from cpmlc.logic.rules import RuleSet, RulesLike, as_rule_set
+from cpmlc.repairing.arguments import PerLabel, Weights
 from cpmlc.repairing.repair import repair
 from cpmlc.repairing.result import RepairResult
-from cpmlc.repairing.soft import SoftRepair, SoftRules
+from cpmlc.repairing.scores import CLIP
+from cpmlc.repairing.soft import RankingLoss, SoftRepair, SoftRules
+from cpmlc.validation import BoolArray, FloatArray, IntArray, Matrix, Seed
+
+if TYPE_CHECKING:
+    from cpmlc.decision.solution import Solution
+    from cpmlc.multilabel.problem import MultilabelProblem
+    from cpmlc.multilabel.rule import MultilabelRule
 
 
-class RepairedClassifier(MultilabelWrapper):
+class RepairedClassifier(RuleWrapper, MultilabelWrapper):
     """Make a multi-label classifier obey rules, given or mined.
 
     Parameters
@@ -59,9 +65,12 @@ class RepairedClassifier(MultilabelWrapper):
         As in `mine`. Of mined hard rules that rule a label out, the weakest are dropped.
     cv
         The folds for out-of-fold scores: their number, a splitter or a list of splits.
+    score_by
+        What `score` gives, and so what a grid search goes by: ``"accuracy"``, or the
+        targets' ``"objective"``, negated where it is minimised.
     random_state
-        Seeds the folds, and the lots that targets may need. Leave it None to serve rows one at a
-        time: with a seed, the first row of every call would draw the same lot.
+        Seeds the folds, and the random draws that targets may need. Leave it None to serve rows
+        one at a time: with a seed, the first row of every call would get the same draw.
     n_jobs
         How many folds to fit at once, and the threads of a repair.
 
@@ -82,35 +91,32 @@ class RepairedClassifier(MultilabelWrapper):
     [[1, 1]]
     """
 
-    __metadata_request__fit: ClassVar = {"groups": True}
-    __metadata_request__predict: ClassVar = {"groups": True}
-    __metadata_request__score: ClassVar = {"groups": True}
-
     def __init__(
         self,
-        estimator: Any,
-        rules: Any = None,
+        estimator: BaseEstimator,
+        rules: RulesLike | None = None,
         *,
-        soft_rules: Any = None,
-        loss: Any = "errors",
+        soft_rules: RulesLike | None = None,
+        loss: str | RankingLoss = "errors",
         evidence: float = 2.0,
-        subject_to: Any = None,
-        minimize: Any = None,
-        maximize: Any = None,
-        cost: Any = None,
+        subject_to: Bounds | None = None,
+        minimize: Goal | None = None,
+        maximize: Goal | None = None,
+        cost: ArrayLike | Mapping[Hashable, ArrayLike] | None = None,
         confidence: float | None = None,
         randomize: bool = True,
-        labels: Any = None,
+        labels: Iterable[Hashable] | None = None,
         objective: str | None = None,
-        threshold: Any = 0.5,
-        weights: Any = None,
+        threshold: PerLabel = 0.5,
+        weights: Weights = None,
         min_support: float = 0.1,
         min_confidence: float = 0.95,
         max_body: int | None = 2,
         negations: bool = True,
-        cv: Any = 5,
+        cv: Folds = 5,
         test_size: float = 0.5,
-        random_state: Any = None,
+        score_by: ScoreBy = "accuracy",
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
@@ -134,62 +140,118 @@ class RepairedClassifier(MultilabelWrapper):
         self.negations = negations
         self.cv = cv
         self.test_size = test_size
+        self.score_by = score_by
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, groups: Any = None, **params: Any) -> Self:
+    def fit(
+        self,
+        X: Matrix,
+        y: Matrix,
+        groups: ArrayLike | None = None,
+        *,
+        clusters: ArrayLike | None = None,
+        **params: object,
+    ) -> Self:
         """Fit the classifier, and mine, learn or solve what was asked for.
 
-        ``y`` is rows × labels of zeros and ones, or a vector of classes. ``groups`` gives each
-        row's group, for targets such as ``recall(a)[g]``. ``params`` go to the estimator's ``fit``.
+        Parameters
+        ----------
+        y
+            Rows × labels of zeros and ones, or a vector of classes.
+        groups
+            Each row's group, for targets such as ``recall(a)[g]``, or for a ``cv`` such as
+            ``GroupKFold``.
+        clusters
+            An id for each row, such as its patient. A cluster stays together in every split.
+        **params
+            For the estimator's ``fit``.
         """
-        self._check_combination(groups)
+        self._check_combination()
         validate_data(self, X, y, skip_check_array=True)
         hard, soft = (None if _mined(r) else _given(r) for r in (self.rules, self.soft_rules))
         self._targets, sets = read_targets(y, self._labels(y, hard or soft))
-        X, sets, groups = indexable(X, sets, groups)
+        X, sets, groups, clusters = indexable(X, sets, groups, clusters)
         self.classes_, names = self._targets.classes, self._targets.names
         for rules in filter(None, (hard, soft)):
             rules.bind(names)
         check_frozen_order(self.estimator, names)
-        params = self._fit_params(params)
+        # Made before the slow fit, the problem reports faulty targets at once.
+        goals = self._problem(hard).goals if self._has_targets() else None
+        groups, clusters = self._assign_groups(goals, groups, clusters)
+        params, truth = self._fit_params(params), sets.astype(int)
         self.soft_rules_: SoftRules | None = None
-        self.solution_: Any = None
+        self.solution_: Solution[MultilabelRule] | None = None
+        if goals is None:
+            _refuse({"groups": groups}, "without subject_to")
+            self.rules_ = self._hard_rules(hard, sets)
+        if goals is None and self.soft_rules is None:
+            with multilabel_advice():
+                self.estimator_ = clone(self.estimator).fit(X, truth, **params)
+            self._repair(_safe_indexing(X, [0]))  # Faulty options fail here, not in predict.
+            return self
+
+        if goals is None and soft is None:
+            soft = candidate_rules(sets, names, self._call(Settings))
+        scoring = partial(label_scores, labels=len(names))
         with multilabel_advice():
-            if self._goals():
-                self._meet_targets(X, sets, groups, hard, params)
-            elif self.soft_rules is not None:
-                self.rules_ = self._hard_rules(hard, sets)
-                self._learn_costs(X, sets, soft, params)
-            else:
-                self.rules_ = self._hard_rules(hard, sets)
-                self.estimator_ = clone(self.estimator).fit(X, sets.astype(int), **params)
-                self._repair(_safe_indexing(X, [0]))  # Faulty options fail here, not in predict.
+            held_out = self._held_out(self.estimator, X, truth, scoring, groups, clusters, params)
+        self.estimator_ = held_out.estimator
+        if goals is None:
+            scored = held_out.scores, sets[held_out.rows]
+            self.soft_rules_ = self._call(
+                SoftRules.learn, *scored, soft, self.rules_, **self._reading()
+            )
+            return self
+
+        self.rules_ = self._hard_rules(hard, self._untested(sets, held_out.rows))
+        if gives_margins(self.estimator_):
+            held_out = self._scale_margins(held_out, clusters)
+        self.solution_ = self._call(
+            self._problem(self.rules_).solve,
+            self._probabilities(held_out.scores),
+            sets[held_out.rows],
+            held_out.select(groups),
+            clusters=held_out.select(clusters),
+            random_state=self._seed(),
+        )
         return self
 
-    def predict(self, X: Any, groups: Any = None) -> NDArray[Any]:
+    def predict(self, X: Matrix, groups: ArrayLike | None = None) -> np.ndarray:
         """A valid label set for each row, in the form of ``y``."""
         self._check_features(X)
         if self.solution_ is None:
             return self._targets.like_y(self._repair(X).relevant)
-        scores = as_probabilities(self._scores(X), self.estimator_)
+        scores = self._probabilities(self._scores(X))
         return self._targets.like_y(self.solution_.rule.decide(scores, groups, self.random_state))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> float:
-        """The share of rows whose whole label set is right."""
-        return accuracy_score(y, self.predict(X, groups), sample_weight=sample_weight)
+    def score(
+        self,
+        X: Matrix,
+        y: Matrix,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> float:
+        """The share of rows whose whole label set is right, or else as ``score_by`` says."""
+        self._check_features(X)
+        if self.solution_ is None or not self._scores_by_objective():
+            return self._accuracy(self.predict(X, groups), y, sample_weight)
+        scores, sets = self._probabilities(self._scores(X)), self._targets.sets_of(y)
+        return self._objective_score(
+            self.solution_.rule.evaluate(scores, sets, groups, sample_weight)
+        )
 
-    def repair(self, X: Any) -> RepairResult | SoftRepair:
+    def repair(self, X: Matrix) -> RepairResult | SoftRepair:
         """The whole result behind `predict`, with its rankings and costs."""
         self._check_features(X)
         if self.solution_ is not None:
             raise InputError("Under targets, solution_.rule decides and no repair is made.")
         return self._repair(X)
 
-    def _repair(self, X: Any) -> RepairResult | SoftRepair:
+    def _repair(self, X: Matrix) -> RepairResult | SoftRepair:
         model, options = self.estimator_, {"n_jobs": self.n_jobs or 1, **self._reading()}
         if self.soft_rules_ is not None:
-            return self.soft_rules_.repair(self._scores(X), **options)
+            return self._call(self.soft_rules_.repair, self._scores(X), **options)
         if self.objective in (None, "nls", "ps") and hasattr(model, "predict_preferences"):
             _refuse(self._moved_threshold(), "where votes are repaired by swaps")
             predict = (
@@ -198,95 +260,67 @@ class RepairedClassifier(MultilabelWrapper):
             predictions, options["logits"] = predict(X), False
         else:
             predictions = self._scores(X)
-        return repair(predictions, self.rules_, self.objective, weights=self.weights, **options)
+            if options["logits"] and not self._moved_threshold():
+                predictions = _unclipped(predictions)
+        # A repair breaks ties in the same way each time, whatever seeds the folds.
+        return self._call(repair, predictions, self.rules_, random_state=0, **options)
 
-    def _scores(self, X: Any) -> NDArray[Any]:
+    def _scores(self, X: Matrix) -> np.ndarray:
         return label_scores(self.estimator_, X, len(self.classes_))
 
-    def _learn_costs(
-        self, X: Any, sets: NDArray[np.bool_], soft: RuleSet | None, params: Any
-    ) -> None:
-        if soft is None:
-            soft = candidate_rules(sets, self._targets.names, self._mining())
-        self.estimator_, rows, scores = self._fit_and_score(X, sets, params)
-        options = {"loss": self.loss, "evidence": self.evidence, **self._reading()}
-        self.soft_rules_ = SoftRules.learn(scores, sets[rows], soft, self.rules_, **options)
+    def _probabilities(self, scores: np.ndarray) -> FloatArray:
+        margins = gives_margins(self.estimator_)
+        return expit(scores / self._margin_scale) if margins else scores.astype(float)
 
-    def _meet_targets(
-        self, X: Any, sets: NDArray[np.bool_], groups: Any, hard: RuleSet | None, params: Any
-    ) -> None:
+    def _reading(self) -> dict[str, object]:
+        return {"labels": self._targets.names, "logits": gives_margins(self.estimator_)}
+
+    def _problem(self, rules: RuleSet | None) -> "MultilabelProblem":
         from cpmlc.multilabel.problem import MultilabelProblem
 
-        goals = {**self._goals(), "labels": self._targets.names}
-        MultilabelProblem(hard or (), **goals)  # Faulty targets are reported before the slow fit.
-        self.estimator_, rows, scores = self._fit_and_score(X, sets, params)
-        # The guarantee needs test rows that had no part in anything else.
-        others = sets if self.confidence is None else np.delete(sets, rows, axis=0)
-        if hard is None and not len(others):
+        return self._call(MultilabelProblem, _given(rules), labels=self._targets.names)
+
+    def _untested(self, sets: BoolArray, held_out: IntArray) -> BoolArray:
+        """The label sets that may be mined. A guarantee's rows have no part in anything else."""
+        others = sets if self.confidence is None else np.delete(sets, held_out, axis=0)
+        if _mined(self.rules) and not len(others):
             raise InputError(
                 "With confidence and a frozen estimator every row is a test row, and none is left "
                 "to mine. Mine the rules from the estimator's own rows, and pass them as rules."
             )
-        self.rules_ = self._hard_rules(hard, others)
-        self.solution_ = MultilabelProblem(self.rules_, **goals).solve(
-            as_probabilities(scores, self.estimator_),
-            y=sets[rows],
-            groups=None if groups is None else _safe_indexing(groups, rows),
-            confidence=self.confidence,
-            randomize=self.randomize,
-            random_state=0 if self.random_state is None else self.random_state,
-        )
+        return others
 
-    def _fit_and_score(self, X: Any, sets: NDArray[np.bool_], params: Any) -> HeldOut:
-        return fit_and_score(
-            self.estimator,
-            X,
-            sets.astype(int),
-            partial(label_scores, labels=sets.shape[1]),
-            cv=self.cv,
-            test_size=None if self.confidence is None else self.test_size,
-            random_state=0 if self.random_state is None else self.random_state,
-            n_jobs=self.n_jobs,
-            params=params,
-        )
-
-    def _hard_rules(self, given: RuleSet | None, sets: NDArray[np.bool_]) -> RuleSet:
+    def _hard_rules(self, given: RuleSet | None, sets: BoolArray) -> RuleSet:
         names, rules = self._targets.names, given
         if rules is None:
-            rules = mine(sets, labels=names, drop_weakest=True, **asdict(self._mining()))
+            rules = self._call(mine, sets, labels=names, drop_weakest=True)
         if self._targets.single:
             rules += RuleSet([exactly(1, names)])
         require_satisfiable(rules.bind(names))
         return rules
 
-    def _mining(self) -> Settings:
-        return Settings(self.min_support, self.min_confidence, self.max_body, self.negations)
-
-    def _reading(self) -> dict[str, Any]:
-        logits = gives_logits(self.estimator_)
-        return {"labels": self._targets.names, "threshold": self.threshold, "logits": logits}
-
-    def _labels(self, y: Any, rules: RuleSet | None) -> Any:
+    def _labels(self, y: Matrix, rules: RuleSet | None) -> Iterable[Hashable] | None:
         if self.labels is not None or hasattr(y, "columns") or rules is None:
             return self.labels
         return rules.column_order
 
-    def _goals(self) -> dict[str, Any]:
-        names = ("subject_to", "minimize", "maximize", "cost")
-        return {name: goal for name in names if (goal := getattr(self, name)) is not None}
+    def _has_targets(self) -> bool:
+        goals = (self.subject_to, self.minimize, self.maximize, self.cost)
+        return any(goal is not None for goal in goals)
 
-    def _moved_threshold(self) -> dict[str, Any]:
-        return {} if np.array_equal(self.threshold, 0.5) else {"threshold": self.threshold}
+    def _moved_threshold(self) -> dict[str, object]:
+        unmoved = isinstance(self.threshold, float) and self.threshold == 0.5
+        return {} if unmoved else {"threshold": self.threshold}
 
-    def _check_combination(self, groups: Any) -> None:
+    def _check_combination(self) -> None:
         """Refuse parameters that would be set in vain."""
         idle = {"objective": self.objective, "weights": self.weights}
-        if self._goals():
-            _refuse(
-                idle | self._moved_threshold() | {"soft_rules": self.soft_rules}, "under targets"
-            )
+        by_objective = self._scores_by_objective() or None
+        if self._has_targets():
+            unused = {**idle, **self._moved_threshold(), "soft_rules": self.soft_rules}
+            _refuse(unused, "under targets")
             return
-        _refuse({"confidence": self.confidence, "groups": groups}, "without subject_to")
+        _refuse({"confidence": self.confidence, "score_by": by_objective}, "without subject_to")
         if self.soft_rules is not None:
             _refuse(idle, "with soft rules")
         elif self.rules is None:
@@ -296,15 +330,22 @@ class RepairedClassifier(MultilabelWrapper):
             )
 
 
-def _refuse(parameters: dict[str, Any], case: str) -> None:
+def _unclipped(margins: FloatArray) -> FloatArray:
+    """Shrink the rows in which a repair would clip margins into ties. Their best sets stay."""
+    limit = logit(1 - CLIP)
+    largest = np.abs(margins).max(axis=1, keepdims=True, where=np.isfinite(margins), initial=limit)
+    return margins * (limit / largest)
+
+
+def _refuse(parameters: Mapping[str, object], case: str) -> None:
     for name, value in parameters.items():
         if value is not None:
             raise InputError(f"{name} has no meaning {case}; leave it out.")
 
 
-def _mined(rules: Any) -> bool:
+def _mined(rules: RulesLike | None) -> bool:
     return isinstance(rules, str) and rules == "mine"
 
 
-def _given(rules: Any) -> RuleSet:
+def _given(rules: RulesLike | None) -> RuleSet:
     return as_rule_set(() if rules is None else rules)

@@ -93,6 +93,7 @@ class MultilabelProblem(Reported):
         randomize: bool = True,
         *,
         random_state: Seed = 0,
+        clusters: ArrayLike | None = None,
     ) -> Solution:
         """The best rule for some rows. Its ``rule`` is a `MultilabelRule`.
 
@@ -108,6 +109,8 @@ class MultilabelProblem(Reported):
             Each row's group, and how much it counts.
         confidence, randomize, random_state
             As for `DecisionProblem.solve`.
+        clusters
+            As for `Cells.from_scores`.
 
         Raises
         ------
@@ -116,7 +119,7 @@ class MultilabelProblem(Reported):
         NoRuleFoundError
             None was found, though none is proved impossible.
         """
-        goals, space, rows = self._posed(scores, y, groups, sample_weight)
+        goals, space, rows = self._posed(scores, y, groups, sample_weight, clusters)
         return self._solve(goals, space, rows, confidence, randomize, random_state)
 
     def cross_validate(
@@ -214,6 +217,7 @@ class MultilabelProblem(Reported):
         confidence: float | None = None,
         randomize: bool = True,
         random_state: Seed = 0,
+        clusters: ArrayLike | None = None,
     ) -> Solution:
         if rows.truth is not None:
             from cpmlc.decision.fitting import fit

@@ -14,6 +14,7 @@ from cpmlc.validation import (
     FloatArray,
     LabelMatrix,
     are_positions,
+    coded_clusters,
     coded_groups,
     column_names,
     dense,
@@ -31,6 +32,7 @@ def read_rows(
     y: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    clusters: ArrayLike | None = None,
 ) -> tuple[tuple[str, ...], LabelledRows]:
     """The labels and the rows. Without ``labels``, the scores must name their columns."""
     table, matrix = read_scores(scores, labels)
@@ -38,9 +40,10 @@ def read_rows(
         raise InputError("scores has no rows.")
     names = distinct_names(labels or table.names or ())
     truth = None if y is None else label_sets(y, "y", names, len(matrix)).astype(np.intp)
-    warn_if_reordered(scores, y=y, groups=groups, sample_weight=sample_weight)
+    warn_if_reordered(scores, y=y, groups=groups, sample_weight=sample_weight, clusters=clusters)
     grouping, weights = coded_groups(groups, len(matrix)), row_weights(sample_weight, len(matrix))
-    return names, LabelledRows(matrix, truth, *grouping, weights)
+    codes = coded_clusters(clusters, len(matrix))
+    return names, LabelledRows(matrix, truth, *grouping, weights, clusters=codes)
 
 
 def label_table(rows: LabelledRows, chances: FloatArray | BoolArray) -> FloatArray:

@@ -8,7 +8,13 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    cross_val_predict,
+    cross_validate,
+)
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -188,6 +194,46 @@ def test_groups_are_routed_through_a_pipeline():
         dogs = pipeline.predict(X, groups=groups)[:, 0]
         assert pipeline.score(X, Y, groups=groups) > 0.3
     assert dogs[groups == "odd"].mean() < 0.02 < dogs[groups == "even"].mean()
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"soft_rules": STRICTER}, {"subject_to": ["recall(cat) >= 0.9"]}], ids=str
+)
+def test_splitters_get_their_groups(settings):
+    patients = np.arange(len(X)) % 20
+    model = RepairedClassifier(PER_LABEL, RULES, cv=GroupKFold(2), **settings)
+    assert obeys(model.fit(X, Y, groups=patients).predict(NEW_X)).all()
+    with config_context(enable_metadata_routing=True):
+        outer = {"cv": GroupKFold(2), "params": {"groups": patients}, "error_score": "raise"}
+        assert cross_validate(model.set_params(cv=2), X, Y, **outer)["test_score"].min() > 0.3
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        RepairedClassifier(PER_LABEL, RULES),
+        RepairedClassifier(PER_LABEL, RULES, subject_to=["size <= 1"], score_by="objective"),
+        CalibratedLabelRanking(GaussianNB()),
+    ],
+    ids=["repaired", "objective", "ranking"],
+)
+def test_a_score_matches_columns_by_name(model):
+    expected = model.fit(X, Y).score(X, Y.to_numpy())
+    assert model.score(X, Y[LABELS[::-1]]) == expected != model.score(X, Y.to_numpy()[:, ::-1])
+    with pytest.raises(InputError, match="cat"):
+        model.score(X, Y.rename(columns={"cat": "cow"}))
+
+
+@pytest.mark.parametrize("settings", [{}, {"subject_to": ["recall(cat) >= 0.9"]}], ids=str)
+@pytest.mark.parametrize("factor", [1e-9, 1e6])
+def test_the_scale_of_margins_does_not_matter(factor, settings):
+    class Scaled(Reader):
+        def decision_function(self, X):
+            return factor * super().decision_function(X)
+
+    models = (RepairedClassifier(each, RULES, **settings) for each in (Reader(), Scaled()))
+    plain, scaled = (model.fit(X, Y).score(NEW_X, NEW_Y) for model in models)
+    assert scaled == pytest.approx(plain, abs=0.02)
 
 
 def test_a_grid_search_finds_that_rules_help():

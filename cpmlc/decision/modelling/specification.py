@@ -89,16 +89,25 @@ class Specification:
     @property
     def groups(self) -> tuple[str, ...]:
         """The groups that are mentioned by name."""
+        return tuple(sorted({name for name in self._group_indices() if isinstance(name, str)}))
+
+    @property
+    def grouped(self) -> bool:
+        """Whether some term is within a group, or within each."""
+        return bool(self._group_indices())
+
+    def _group_indices(self) -> list[tree.Name]:
+        """What stands in square brackets, anywhere."""
         texts = [each for each in self.constraints.values() if isinstance(each, ParsedConstraint)]
         pending = [part for parsed in texts for part in parsed.constraint.parts]
         pending += [] if self.objective is None else [self.objective]
-        names = set()
+        indices = []
         while pending:
             node = pending.pop()
             pending += node.parts
-            if isinstance(node, tree.InGroup) and isinstance(node.group, str):
-                names.add(node.group)
-        return tuple(sorted(names))
+            if isinstance(node, tree.InGroup):
+                indices.append(node.group)
+        return indices
 
     def check(self, vocabulary: Vocabulary) -> None:
         """Raise an error for an unknown name, or for anything that is not linear."""
