@@ -17,6 +17,7 @@ from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.quantities import Quantities, Units, columns_of
 from cpmlc.errors import InputError, listing, parameter
+from cpmlc.files import documents
 from cpmlc.files.text import FilePath
 from cpmlc.parallel import Partitions, is_lazy
 from cpmlc.reporting import MOST_LINES, Page, Reported, Table, number
@@ -239,12 +240,12 @@ class BaseRule(Reported, ABC):
 
     def save(self, path: FilePath) -> None:
         """Write the rule as JSON, with all that it needs to decide."""
-        serialization.save_document(path, self.FORMAT, self.to_json())
+        documents.save_document(path, self.FORMAT, serialization.VERSION, self.to_json())
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
         """Read a file that `save` or `Solution.save` wrote."""
-        return serialization.load_document(path, cls.FORMAT, cls.from_json)
+        return documents.load_document(path, cls.FORMAT, serialization.VERSION, cls.from_json)
 
     @abstractmethod
     def to_json(self) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from cpmlc.decision.serving import SingleRow, by_costs, by_thresholds, is_plain
 from cpmlc.decision.sql import SqlExpression
 from cpmlc.decision.thresholds import ThresholdChooser
 from cpmlc.errors import CpmlcWarning, InputError, listing, parameter
+from cpmlc.files import documents
 from cpmlc.reporting import MOST_LINES, Page, Table, number
 from cpmlc.validation import BoolArray, FloatArray, IntArray, Names, Seed
 
@@ -258,7 +259,7 @@ class DecisionRule(BaseRule):
         goals = None if data["problem"] is None else Specification.from_json(data["problem"])
         weights, priors = serialization.unpacked_weights(data), data.get("priors")
         if priors is not None:
-            priors = tuple(serialization.finite(priors, "priors", (classes,)).tolist())
+            priors = tuple(documents.finite(priors, "priors", (classes,)).tolist())
         if (cuts := serialization.unpacked_cuts(data)) is not None:
             return replace(
                 cls.from_thresholds(options, cuts, weights, groups, goals), priors=priors
@@ -266,7 +267,7 @@ class DecisionRule(BaseRule):
         units = serialization.unpacked_units(data)
         shape = (len(weights), blocks, len(options), classes * (1 + len(units)))
         costs = serialization.unpacked_costs(data, shape)
-        calibrated = serialization.finite(data["calibrated"], "flags", weights.shape) != 0
+        calibrated = documents.finite(data["calibrated"], "flags", weights.shape) != 0
         calibration = densities = None
         if calibrated.any():
             calibration = Calibration.from_json(data["calibration"], classes, blocks)
@@ -274,7 +275,7 @@ class DecisionRule(BaseRule):
             from cpmlc.decision.densities.classes import ClassDensities
 
             densities = ClassDensities.from_json(data["densities"])
-            serialization.finite(densities.priors, "priors", (classes,))
+            documents.finite(densities.priors, "priors", (classes,))
         parts = (options, costs, weights, groups, calibration, calibrated, densities, goals)
         return cls(*parts, priors=priors, quantities=units or None)
 

@@ -25,6 +25,7 @@ from cpmlc.decision.modelling.mixture import Mixture
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData, forms_of
 from cpmlc.decision.rule import MOST_COLUMNS, DecisionRule
 from cpmlc.errors import InfeasibleError, InputError, NoRuleFoundError, SolverError, listing
+from cpmlc.files import documents
 from cpmlc.files.text import FilePath
 from cpmlc.reporting import MOST_LINES, Page, Reported, Table, json_ready, number
 from cpmlc.validation import FloatArray
@@ -240,12 +241,14 @@ class Solution(Reported, Generic[RuleType]):
             "programme": serialization.packed_programme(self.programme),
         }
         document = rule.to_json() | {"solution": json_ready(record) | proof}
-        serialization.save_document(path, rule.FORMAT, document)
+        documents.save_document(path, rule.FORMAT, serialization.VERSION, document)
 
     @classmethod
     def load(cls, path: FilePath) -> "Solution[DecisionRule]":
         """Read a file that `save` wrote. Its claims stand as written until you `check` them."""
-        solution = serialization.load_document(path, DecisionRule.FORMAT, cls._from_json)
+        solution = documents.load_document(
+            path, DecisionRule.FORMAT, serialization.VERSION, cls._from_json
+        )
         if solution is None:
             raise InputError(
                 f"{path}: this file holds only a rule. Read it with DecisionRule.load, or write it "
@@ -261,7 +264,7 @@ class Solution(Reported, Generic[RuleType]):
 
         def figure(name: str) -> float | None:
             value = record[name]
-            return None if value is None else float(serialization.finite(value, name, ()))
+            return None if value is None else float(documents.finite(value, name, ()))
 
         axes = Axes.of(rule.options, rule.groups)
         shape = (len(rule.groups or [None]), len(axes.options), len(axes.classes))
@@ -272,8 +275,8 @@ class Solution(Reported, Generic[RuleType]):
         return Solution(
             programme,
             axes,
-            serialization.finite(record["table"], "table", shape),
-            serialization.finite(record["prices"], "prices", (len(forms_of(programme)),)),
+            documents.finite(record["table"], "table", shape),
+            documents.finite(record["prices"], "prices", (len(forms_of(programme)),)),
             rule,
             figure("bound"),
             figure("randomized_share"),

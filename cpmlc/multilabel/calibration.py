@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from cpmlc.decision import serialization as storage
 from cpmlc.decision.calibration import Calibration
 from cpmlc.decision.cells import LabelledRows
+from cpmlc.files import documents
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.formula import labels_in
 from cpmlc.multilabel.rows import absent_and_present
@@ -84,10 +84,10 @@ class LabelCalibration:
         own, pooled = [], []
         for entry, _ in zip(data, range(labels), strict=True):
             own.append(Calibration.from_json(entry, 2, groups))
-            others = storage.positions(entry["labels"], "pooled labels", labels).ravel()
-            weights = storage.finite(entry["weights"], "pooled weights", others.shape)
+            others = documents.positions(entry["labels"], "pooled labels", labels).ravel()
+            weights = documents.finite(entry["weights"], "pooled weights", others.shape)
             pooled.append(
-                Pooling(others, weights, float(storage.finite(entry["bias"], "bias", ())))
+                Pooling(others, weights, float(documents.finite(entry["bias"], "bias", ())))
             )
         return cls(tuple(own), tuple(pooled))
 

@@ -16,9 +16,9 @@ from cpmlc.cli.declarations import Decide
 from cpmlc.cli.report import Report
 from cpmlc.cli.scored import RowReader, ScoreFile
 from cpmlc.cli.streaming import BlockResult, Sink, stream, to_file
-from cpmlc.decision import serialization
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.errors import InputError, listing
+from cpmlc.files import documents
 from cpmlc.files.tables.joins import rearranged
 from cpmlc.files.tables.labelled import Block
 from cpmlc.files.tables.writers import write_table
@@ -83,7 +83,7 @@ def run(command: Decide) -> Report:
 
 def load_rule(path: Path) -> "DecisionRule | MultilabelRule":
     """A saved rule of either kind."""
-    if serialization.kind_of(path) != "multilabel rule":
+    if documents.kind_of(path) != "multilabel rule":
         return DecisionRule.load(path)
     from cpmlc.multilabel.rule import MultilabelRule
 

@@ -12,13 +12,13 @@ from cpmlc.cli.inputs import notes_of, open_column, open_column_each
 from cpmlc.cli.options import RepairOptions, RuleOptions
 from cpmlc.cli.report import Report, progress
 from cpmlc.cli.scored import Location, ScoreFile, label_sets_at
-from cpmlc.decision import serialization
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.model_file import read_model
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solution import Verdict
 from cpmlc.errors import InputError
+from cpmlc.files import documents
 from cpmlc.files.tables.columns import Choices
 from cpmlc.files.tables.joins import JoinedColumn, JoinedTable
 from cpmlc.files.tables.labelled import Block, LabelTable
@@ -42,7 +42,7 @@ def judge(command: Verify, path: Path) -> Report:
     model, place = read_model(path), Location.of(str(candidate))
     aside = [place.column] if place.file is None and place.column is not None else []
     scores = ScoreFile(command.scores, command.cases, command.reading, logits, aside)
-    saved = candidate.suffix.lower() == ".json" and serialization.kind_of(candidate) is not None
+    saved = candidate.suffix.lower() == ".json" and documents.kind_of(candidate) is not None
     decisions: Any = load_rule(candidate) if saved else None
     if decisions is not None and isinstance(decisions, DecisionRule) == model.multilabel:
         kinds = ["classes", "label sets"][:: 1 if model.multilabel else -1]
