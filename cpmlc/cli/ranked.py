@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from cpmlc.errors import InputError
-from cpmlc.files.tables.labelled import Block, LabelTable, Request
+from cpmlc.files.tables.labelled import Block, LabelTable, WideTable
+from cpmlc.files.tables.schema import Request, Schema
 from cpmlc.files.tables.table import Chunk, TableFile
-from cpmlc.files.tables.wide import WideTable
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.ranking.tables import PairColumns, ranking_column
@@ -21,10 +21,8 @@ RANKED = ("rankings", "preferences")
 class RankingTable(LabelTable):
     """A column of text such as ``AB|CD``. Its values and its answers are `Rankings`."""
 
-    shape = "rankings"
-
     def __init__(self, table: TableFile, request: Request, column: int) -> None:
-        super().__init__(table, request, [column])
+        super().__init__(table, request, Schema.of(table, request, "rankings", [column]))
         self._typed: Sequence[str] | None = request.labels or None
         self._typed = self._parsed(table.head.take(slice(1))).labels or ()
         self.labels = [request.known.spelling(name) for name in self._typed]
@@ -53,12 +51,11 @@ class RankingTable(LabelTable):
 class PreferenceTable(LabelTable):
     """Columns such as ``A>B``, of 0 and 1. Its values and its answers are `Preferences`."""
 
-    shape = "preferences"
-
     def __init__(self, table: TableFile, request: Request, pairs: PairColumns) -> None:
-        super().__init__(table, request, pairs.places)
+        super().__init__(table, request, Schema.of(table, request, "preferences", pairs.places))
         self._pairs, headings = pairs, [table.names[column] for column in pairs.places]
-        self._cells = WideTable(table, replace(request, values="numbers"), pairs.places, headings)
+        wide = Schema.of(table, request, "wide", pairs.places, headings)
+        self._cells = WideTable(table, replace(request, values="numbers"), wide)
         self.labels = [request.known.spelling(name) for name in pairs.labels]
         self.binary = False
 

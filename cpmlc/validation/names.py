@@ -53,6 +53,7 @@ class Names:
         own = {text: at for at, text in reversed(list(enumerate(self.texts)))}
         others = {alias: own[name] for alias, name in (aliases or {}).items() if name in own}
         self._by_text = others | own
+        self.aliases = {alias: self.texts[at] for alias, at in others.items()}
 
     def __contains__(self, name: object) -> bool:
         """Whether this is a name or an alias, letter for letter."""
@@ -88,7 +89,11 @@ class Names:
 
     @cached_property
     def _by_folded(self) -> dict[Hashable, int]:
-        return self._unambiguous(_loosely)
+        meanings: dict[Hashable, set[int]] = {}
+        for alias in self.aliases:
+            meanings.setdefault(_loosely(alias), set()).add(self._by_text[alias])
+        aliased = {text: found.pop() for text, found in meanings.items() if len(found) == 1}
+        return aliased | self._unambiguous(_loosely)
 
     def _unambiguous(self, key: Callable[[str], Hashable]) -> dict[Hashable, int]:
         keys = list(map(key, self.texts))

@@ -63,7 +63,7 @@ def repaired(cli, name, text, *options, rules=RULES):
         (
             "s.csv",
             "prob,class,image,by\n.9,Dog,a,me\n.2,cat,a,me\n",
-            "prob,class,image,by\n1,Dog,a,me\n0,cat,a,me\n1,animal,a,\n",
+            "prob,class,image,by\n1,Dog,a,me\n0,cat,a,me\n1,animal,a,me\n",
         ),
         ("s.csv", "1,dog,.9\n1,animal,.4\n2,cat,.3\n", "1,dog,1\n1,animal,1\n2,cat,0\n"),
         ("s.txt", "a  dog\t.2\na dog .9\na cat .6\n", "a dog 1\na cat 0\na animal 1\n"),
@@ -186,7 +186,7 @@ def test_long_tables_in_any_order_equal_the_wide_one(cli, small_chunks, shuffled
         len(wide),
         pytest.approx(expected.total_cost),
     )
-    assert written["n"].dropna().tolist() == list(range(len(long)))
+    assert written["n"].dropna().unique().tolist() == list(range(len(long)))
     found = written.pivot(index="id", columns="label", values="score").fillna(0)
     assert (found[wide.columns] == expected.relevant).all(axis=None)
 

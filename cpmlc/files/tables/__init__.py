@@ -1,5 +1,6 @@
 """One chunked reader and writer for every table.
 
-`formats.open_table` gives the cells of a file, `shapes.read_shape` reads them as rows by labels,
-and `writing.write_table` puts cells back in any format.
+`readers.open_table` gives the cells of a file as a `table.TableFile`. `inference` settles what its
+columns mean, in a `schema.Schema`, by which a `labelled.LabelTable` reads it as rows by labels.
+`joins` matches the rows of a second table, and `writers` puts cells back in any format.
 """

@@ -1,14 +1,13 @@
 """Read Parquet files and folders of them, NumPy arrays and xlsx workbooks."""
 
 import re
-import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -22,6 +21,7 @@ from cpmlc.files.tables.records import column_of, field_for, type_of
 from cpmlc.files.tables.table import (
     MAX_COLUMNS,
     Chunk,
+    Chunks,
     Dialect,
     LoadedTable,
     TableFile,
@@ -29,6 +29,10 @@ from cpmlc.files.tables.table import (
 )
 from cpmlc.files.text import MAX_TEXT_BYTES, open_file
 
+if TYPE_CHECKING:
+    from pyarrow.parquet import FileMetaData
+
+_UNNAMED_INDEX = "__index_level_0__"
 # A cluster's worker takes the row groups of a Parquet file in runs of about this many cells.
 _CELLS_PER_PIECE = 20_000_000
 
@@ -42,6 +46,20 @@ class Piece(NamedTuple):
     rows: int
 
 
+class _RangeIndex(NamedTuple):
+    """An evenly spaced index, which pandas keeps in the metadata of a part alone."""
+
+    name: str
+    start: int
+    step: int
+    first_row: int
+
+    @property
+    def counts(self) -> bool:
+        """Whether it is unnamed, and only counts the rows of its part or of the table."""
+        return self.name == _UNNAMED_INDEX and self.step == 1 and self.start in (0, self.first_row)
+
+
 class ParquetTable(TableFile):
     """A Parquet file, or several with the same columns, one after the other.
 
@@ -53,20 +71,29 @@ class ParquetTable(TableFile):
 
         self.name, self._folder, self._home, self.rows = name, folder, Path.cwd(), 0
         self.pieces: list[Piece] = []
-        schemas: list[pa.Schema] = []
+        self._indexes: dict[Path, list[_RangeIndex]] = {}
+        schemas: dict[Path, pa.Schema] = {}
         for part in parts:
             refuse_if_output(part)
             with self._reading(part), parquet.ParquetFile(part) as file:
+                schemas[part] = file.schema_arrow
+                self._indexes[part] = _range_indexes(file.schema_arrow, self.rows, file.metadata)
                 self._add_pieces(part, file.metadata)
-                schema = self._with_keys(file.schema_arrow.empty_table(), part).schema
-                schemas.append(schema.remove_metadata())
-                if sorted(schema.names) != sorted(schemas[0].names):
+        stored = any(_UNNAMED_INDEX in schema.names for schema in schemas.values())
+        if not stored and all(each.counts for found in self._indexes.values() for each in found):
+            self._indexes = {}  # The index that a DataFrame has by default says nothing.
+        united = None
+        for part, schema in schemas.items():
+            with self._reading(part):
+                schema = self._completed(schema.empty_table(), part, 0).schema.remove_metadata()
+                united = united or schema
+                if sorted(schema.names) != sorted(united.names):
                     raise InputError(f"{part}: its columns are not those of {parts[0]}.")
-                if len(schemas) > 1:  # A column that is blank in one part has no type there.
-                    schemas = [pa.unify_schemas(schemas, promote_options="permissive")]
-        super().__init__(name, schemas[0], Dialect("parquet"))
+                if schema != united:  # A column that is blank in one part has no type there.
+                    united = pa.unify_schemas([united, schema], promote_options="permissive")
+        super().__init__(name, united, Dialect("parquet"))
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self) -> Chunks:
         for piece in self.pieces:
             yield from self.chunks_of(piece)
 
@@ -80,7 +107,7 @@ class ParquetTable(TableFile):
             parquet.ParquetFile(self._home / part, buffer_size=1 << 16, pre_buffer=False) as file,
         ):
             for batch in file.iter_batches(self.chunk_rows, piece.groups, use_threads=False):
-                data = self._with_keys(pa.Table.from_batches([batch]), part)
+                data = self._completed(pa.Table.from_batches([batch]), part, done)
                 if data.column_names != self.schema.names:
                     data = data.select(self.schema.names)
                 data = data.cast(self.schema)
@@ -90,7 +117,7 @@ class ParquetTable(TableFile):
                 if len(data):
                     yield Chunk(self, data, lines, done / max(self.rows, done))
 
-    def _add_pieces(self, part: Path, metadata: Any) -> None:
+    def _add_pieces(self, part: Path, metadata: "FileMetaData") -> None:
         sizes = np.array([metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)])
         runs = (sizes.cumsum() - sizes) * metadata.num_columns // _CELLS_PER_PIECE
         for run in np.unique(runs[sizes > 0]):
@@ -98,7 +125,11 @@ class ParquetTable(TableFile):
             self.pieces.append(Piece(part, groups.tolist(), self.rows, int(sizes[groups].sum())))
             self.rows += self.pieces[-1].rows
 
-    def _with_keys(self, data: pa.Table, part: Path) -> pa.Table:
+    def _completed(self, data: pa.Table, part: Path, start: int) -> pa.Table:
+        """Rows from ``start`` on, with the columns that a part's metadata and folders hold."""
+        for index in self._indexes.get(part, ()):
+            places = np.arange(start, start + len(data)) - index.first_row
+            data = data.add_column(0, index.name, pa.array(index.start + index.step * places))
         for step in part.parent.relative_to(self._folder).parts if self._folder else ():
             key, sign, value = map(unquote, step.partition("="))
             if sign and key not in data.column_names:
@@ -107,6 +138,18 @@ class ParquetTable(TableFile):
 
     def _reading(self, part: Path) -> AbstractContextManager[None]:
         return _reading(str(part) if self._folder else self.name, "Parquet file")
+
+
+def _range_indexes(schema: pa.Schema, first_row: int, file: "FileMetaData") -> list[_RangeIndex]:
+    found = []
+    for index in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index.get("kind") == "range":
+            name = _UNNAMED_INDEX if index["name"] is None else str(index["name"])
+            values = range(index["start"], index["stop"], index["step"])
+            # Other programs carry the metadata along when they filter rows.
+            if len(values) == file.num_rows and name not in schema.names:
+                found.append(_RangeIndex(name, values.start, values.step, first_row))
+    return found
 
 
 class ArrayTable(TableFile):
@@ -126,7 +169,7 @@ class ArrayTable(TableFile):
         schema = pa.schema([(n, column.type) for n, column in zip(names, columns, strict=True)])
         super().__init__(name, schema, Dialect("npy", header=bool(array.dtype.names)))
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self) -> Chunks:
         for start in range(0, self._rows, self.chunk_rows):
             # Mapping the file afresh lets go of the pages that were read.
             with _reading(self.name, ".npy file"):
@@ -136,7 +179,7 @@ class ArrayTable(TableFile):
             yield Chunk(self, data, np.arange(start + 1, stop + 1), stop / self._rows)
 
     def _mapped(self) -> np.ndarray:
-        with _reading(self.name, ".npy file"), warnings.catch_warnings(action="ignore"):
+        with _reading(self.name, ".npy file"):
             try:
                 return np.load(self._path, mmap_mode="r", allow_pickle=False)
             except ValueError as error:
@@ -164,12 +207,12 @@ def _storable(dtype: np.dtype) -> np.dtype:
 
 @contextmanager
 def _reading(name: str, kind: str) -> Iterator[None]:
-    faults = (OSError, EOFError, ValueError, TypeError, OverflowError, SyntaxError, TokenError)
+    faults = (OSError, EOFError, ValueError, TypeError, KeyError, OverflowError, SyntaxError)
     try:
         yield
     except CpmlcError:
         raise
-    except (pa.ArrowException, *faults) as error:
+    except (pa.ArrowException, TokenError, *faults) as error:
         raise InputError(f"{name}: this is not a {kind} that can be read: {error}") from None
 
 
@@ -217,7 +260,7 @@ def _load(path: Path, name: str, wanted: str | None) -> tuple[Rows, str, list[st
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > 2 * MAX_TEXT_BYTES:
                 raise LimitError(f"{name}: the workbook is too large. Save it as CSV or Parquet.")
-        with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
+        with ExitStack() as stack:
 
             def book(saved_values: bool) -> Any:
                 file = stack.enter_context(open_file(path))

@@ -4,11 +4,12 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from cpmlc.validation import ROUNDING_NOISE
 
 # A column of mixed or nested values holds each as JSON text, and its field carries this mark.
 JSON_MARK = {b"cpmlc": b"json"}
@@ -30,9 +31,9 @@ _GROUPED = r"^\s*-?[1-9][0-9]?[0-9]?[{}][0-9][0-9][0-9]\s*$"
 _PERCENT = "([0-9.])[ \xa0\u202f]?%$"
 
 
-def number(cell: Any) -> float | None:
+def number(cell: object) -> float | None:
     """One cell as a float, NaN if blank, or else None. `numbers` reads whole columns."""
-    if type(cell) in (float, bool):
+    if isinstance(cell, float | bool):
         return float(cell)
     text = as_text(cell).strip(_PADDING).lower().replace(",", ".").replace("−", "-")
     text = _WORDS.get(text) or re.sub(_PERCENT, r"\1e-2", text)
@@ -42,6 +43,21 @@ def number(cell: Any) -> float | None:
 def is_value(cell: str) -> bool:
     """Whether one cell is a number, a truth value or a blank."""
     return number(cell) is not None
+
+
+def is_blank(cell: object) -> bool:
+    """Whether one cell is empty, or spells that."""
+    return as_text(cell).strip(_PADDING).lower() in _BLANK
+
+
+def is_binary(values: np.ndarray) -> np.ndarray:
+    """Which values are 0, 1 or blank."""
+    return (values == 0) | (values == 1) | np.isnan(values)
+
+
+def is_probability(values: np.ndarray) -> np.ndarray:
+    """Which values are probabilities or blank."""
+    return ~((values < -ROUNDING_NOISE) | (values > 1 + ROUNDING_NOISE))
 
 
 def has_decimal_commas(sample: Iterable[str]) -> bool:
@@ -93,7 +109,7 @@ def texts(cells: pa.ChunkedArray, holds_json: bool = False) -> pa.Array:
         return pa.array([as_text(value) for value in cells.to_pylist()], pa.string())
 
 
-def objects(cells: pa.ChunkedArray, holds_json: bool = False) -> list[Any]:
+def objects(cells: pa.ChunkedArray, holds_json: bool = False) -> list[object]:
     """Cells as Python values."""
     values = cells.to_pylist()
     if holds_json:
@@ -103,19 +119,19 @@ def objects(cells: pa.ChunkedArray, holds_json: bool = False) -> list[Any]:
     return values
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """One Python value as a text table shows it."""
     if isinstance(value, list | dict | bool):
         return as_json(value)
     return "" if value is None else str(value)
 
 
-def as_json(value: Any) -> str:
+def as_json(value: object) -> str:
     """One Python value as JSON; dates and the like become text."""
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     """A JSON object. The decoder on its own would silently keep the last of two equal keys."""
     record = dict(pairs)
     if len(record) < len(pairs):
@@ -132,6 +148,11 @@ def holds_json(field: pa.Field) -> bool:
 def is_nested(kind: pa.DataType) -> bool:
     """Whether a column's cells are Arrow's own lists or objects."""
     return bool(pa.types.is_nested(kind))
+
+
+def json_type(kind: pa.DataType) -> pa.DataType:
+    """The type of a value that has been through `as_json`."""
+    return kind if _is_plain(kind) or is_nested(kind) else pa.string()
 
 
 def _is_plain(kind: pa.DataType) -> bool:

@@ -2,58 +2,18 @@
 
 import math
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping
 
 import numpy as np
-import pyarrow as pa
 
-from cpmlc.errors import InputError, listing, suggestion
+from cpmlc.errors import listing, suggestion
 from cpmlc.files.tables import cells
-from cpmlc.files.tables.headings import is_identifier, is_index, known_labels
-from cpmlc.files.tables.labelled import ANSWER_PREFIX, Block, LabelTable, Request
-from cpmlc.files.tables.table import Chunk, TableFile
-from cpmlc.validation import Names, folded
+from cpmlc.files.tables.headings import known_labels
+from cpmlc.files.tables.table import Chunk
+from cpmlc.validation import folded
 
 # Gives the values of a column, or an error that names the first faulty cell. It can be pickled.
 ReadColumn = Callable[[Chunk, int], np.ndarray]
-
-
-class ColumnTable(LabelTable):
-    """A second table of which one column is wanted.
-
-    That is the one that the request names, the first of ``headings`` that the table has, or the
-    only one that is no identifier, that the ``main`` table lacks, or that holds known names.
-    """
-
-    shape = "column"
-
-    def __init__(
-        self, table: TableFile, request: Request, main: TableFile, headings: Sequence[str]
-    ) -> None:
-        names, columns = table.names, [table.index(name) for name in request.columns]
-        # Our own answer stands under another name where the input had one already.
-        called = map(table.find, [ANSWER_PREFIX + headings[0], *headings])
-        columns = columns or [at for at in called if at is not None][:1]
-        columns = columns or [
-            at for at, name in enumerate(names) if not (is_identifier(name) or is_index(name))
-        ]
-        if len(columns) > 1:
-            columns = _narrowed(table, columns, request.known, main)
-        if len(columns) != 1:
-            raise InputError(
-                f"{table.name}: it is unclear which column is meant, as none is called "
-                f"{headings[0]!r}. Name one of {table.listed()} as in {table.name}:{names[-1]}."
-            )
-        if len(names) > 2 and not request.columns and folded(names[columns[0]]) != headings[0]:
-            table.note(f"Took {table.title(columns[0])} as the {headings[0]}.")
-        super().__init__(table, request, columns)
-
-    def block(self, chunk: Chunk, start: int) -> Block:
-        return Block(self, start, chunk.words(self.columns[0]), chunk, chunk)
-
-    def answered(self, block: Block, answers: Any, labels: Sequence[str]) -> pa.Table:
-        return block.beside({self.table.names[self.columns[0]]: answers})
 
 
 class Choices:
@@ -125,15 +85,3 @@ def read_weights(rows: Chunk, column: int) -> np.ndarray:
 def _number(text: str) -> float | None:
     value = cells.number(text)
     return None if value is None or math.isnan(value) else value
-
-
-def _narrowed(table: TableFile, columns: list[int], known: Names, main: TableFile) -> list[int]:
-    if not table.dialect.header:
-        return columns[1:] if len(columns) == 2 else columns
-    shared = set(map(folded, main.names))
-    columns = [at for at in columns if folded(table.names[at]) not in shared] or columns
-    sample = table.head.take(slice(1000))
-    columns = [at for at in columns if all(map(known.get, set(sample.words(at))))] or columns
-    names = set(sample.words(columns[0]))
-    keyed = len(names) == len(sample) and not any(map(cells.is_value, names))
-    return columns[1:] if len(columns) == 2 and keyed else columns

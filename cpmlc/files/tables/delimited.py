@@ -19,7 +19,14 @@ from pyarrow import csv as arrow_csv
 from cpmlc.errors import InputError
 from cpmlc.files.tables.cells import has_decimal_commas, is_value
 from cpmlc.files.tables.headings import SAMPLE_ROWS, Judge, find_start, is_identifier
-from cpmlc.files.tables.table import MOST_CHUNK_ROWS, Chunk, Dialect, TableFile, positional_names
+from cpmlc.files.tables.table import (
+    MOST_CHUNK_ROWS,
+    Chunk,
+    Chunks,
+    Dialect,
+    TableFile,
+    positional_names,
+)
 from cpmlc.files.text import MAX_LINE_CHARACTERS, TextStream, open_text
 
 _BLOCK_CHARACTERS = 2_000_000
@@ -65,7 +72,7 @@ class DelimitedTable(TableFile):
         if start:
             self.notes.append(f"The table starts at line {first_line}; the title was skipped.")
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self) -> Chunks:
         with open_text(self._path, None, self.name) as stream:
             for _ in range(self._skipped):
                 stream.readline()
@@ -219,6 +226,25 @@ class DelimitedTable(TableFile):
             return False
         row_names = {row[0] for row in body if row[-1] and not re.fullmatch(r"\d+\.\d+", row[0])}
         return len(row_names) == len(body) > 0
+
+
+class LineTable(TableFile):
+    """A text file whose every line is one cell, as fastText writes. A blank line is a row too."""
+
+    unit = "line"
+
+    def __init__(self, path: Path, name: str) -> None:
+        self._path = path
+        dialect = Dialect("csv", header=False, delimiter="\t", quoting=False)
+        super().__init__(name, pa.schema([("labels", pa.string())]), dialect)
+
+    def chunks(self) -> Chunks:
+        with open_text(self._path, None, self.name) as stream:
+            done = 0
+            while block := stream.read(_BLOCK_CHARACTERS) + stream.line():
+                lines = block.removesuffix("\n").split("\n")
+                numbers = np.arange(done + 1, (done := done + len(lines)) + 1)
+                yield Chunk(self, pa.table([lines], self.schema.names), numbers, stream.progress)
 
 
 def _stripped(rows: list[list[str]]) -> list[list[str]]:

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from statistics import median_high
 
-from cpmlc.files.tables.cells import is_value
+from cpmlc.files.tables.cells import is_blank, is_value, number
 from cpmlc.validation import Names, folded
 
-_INDEX = re.compile(r"|unnamed:?_?\d+|__index_level_\d+__|level_\d+|index|idx|#|\.\.\.1")
+_INDEX = re.compile(
+    r"|unnamed:?_?\d+|__index_level_\d+__|__null_dask_index__|level_\d+|index|idx|#|\.\.\.1"
+)
 _IDENTIFIER = re.compile(r"(.*[_.])?(id|uuid|guid)|id_.*|identifier|key|row|row_?(no|num|number)")
 _BOOKKEEPING = re.compile(r"(sample_)?weights?|(.*_)?fold")
 _LABEL = re.compile(r"(.*_)?(label|term|class|category|tag)(_name|_id)?|go_id")
@@ -68,14 +71,26 @@ class LabelIndex:
             if label not in self._places:
                 self._places[label] = len(self.labels)
                 self.labels.append(label)
-                if folded(name) == folded(label):
-                    self._typed[label] = name.strip()
+                self._typed[label] = name.strip()
             self._places[name] = self._places[label]
         return self._places[name]
 
-    def typed(self, label: str) -> str:
-        """A label in the case in which the table writes it."""
-        return self._typed.get(label, label)
+    def typed(self, labels: Sequence[str]) -> list[str]:
+        """Labels as the table writes them, once all of it has been read."""
+        return [self._spellings.get(label, label) for label in labels]
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        """A table keeps its case. If it names labels by their titles, so do those that it gets."""
+        titles = {label: alias for alias, label in self._known.aliases.items()}
+        typed = [(label, name) for label, name in self._typed.items() if label in self._known]
+        if not (
+            typed and all(folded(titles.get(label, "")) == folded(name) for label, name in typed)
+        ):
+            titles = {}
+        return titles | {
+            label: name for label, name in typed if folded(name) == folded(titles.get(label, label))
+        }
 
 
 def distinct(names: list[str]) -> list[str]:
@@ -121,14 +136,20 @@ def find_start(rows: Sequence[Row]) -> int:
     return len(rows) - 1
 
 
-def is_header(first: Row, body: Sequence[Row], known: Names) -> bool:
-    """Whether the first row names the columns, judged by how it differs from those below."""
+def is_header(first: Row, body: Sequence[Row], known: Names) -> bool | None:
+    """Whether the first row names the columns, judged by how it differs from those below.
+
+    None where it may as well be either.
+    """
     names = [(at, cell) for at, cell in enumerate(first[:_SAMPLE_COLUMNS]) if known.get(cell)]
     words = [at for at, cell in names if not is_value(cell)]
     if any(known.get(cell) and not is_value(cell) for at in words for cell in _column(body, at)):
         return False  # A label above other labels.
     # Several labels side by side are a header. Two numbers may be a row's 0 and 1, or a long line.
     if len({cell for _, cell in names}) == len(names) > (1 if words else 2):
+        return True
+    spelled = {cell.lower() for _, cell in names if cell.isalpha()}  # Such as no and yes.
+    if len(spelled) > 1 and spelled.isdisjoint(cell.lower() for row in body for cell in row):
         return True
     if not body:
         return not all(map(is_value, first[2:] or first[1:] or first))
@@ -141,8 +162,13 @@ def is_header(first: Row, body: Sequence[Row], known: Names) -> bool:
         return True
     if any(map(_is_heading, first)) and not words:
         return True
+    if valued and _are_numbered_labels(first, body, valued):
+        return True
     if valued:
-        return _are_numbered_labels(first, body, valued)
+        # The classes 0.0 and 1.0 look like the scores of a sure row, though no other row is sure.
+        listed = len(names) > 1 and tuple(known.get(cell) for _, cell in names) == known.texts
+        sure = any(number(cell) in (0, 1) for at, _ in names for cell in _column(body, at))
+        return None if listed and len(names) == len(valued) and not sure else False
     recurs = any(_recurs(cell, _column(body, at)) for at, cell in enumerate(first) if cell)
     return not recurs and not words
 
@@ -150,7 +176,9 @@ def is_header(first: Row, body: Sequence[Row], known: Names) -> bool:
 def _are_numbered_labels(first: Row, body: Sequence[Row], valued: list[int]) -> bool:
     """Labels called 0, 1, 2 or 101, 205 are distinct whole numbers above scores or 0 and 1."""
     cells = [first[column] for column in valued]
-    if not all(re.fullmatch("[0-9]{1,18}", cell) for cell in cells) or len(set(cells)) < len(cells):
+    if not all(re.fullmatch("-?[0-9]{1,18}", cell) for cell in cells) or len(set(cells)) < len(
+        cells
+    ):
         return False
     whole = [all(map(str.isdecimal, _column(body, column))) for column in valued]
     binary = [set(_column(body, column)) <= {"0", "1"} for column in valued]
@@ -167,8 +195,12 @@ def _is_heading(cell: str) -> bool:
 
 
 def _is_word_above_numbers(cell: str, below: list[str]) -> bool:
-    """A column may be called y, n or none, which in a cell would be a truth value or a blank."""
-    return cell.lower() in ("y", "n", "t", "f", "none") and not any(map(str.isalpha, below))
+    """A column may be called yes, n or none, which in a cell would be a truth value or a blank."""
+    word = cell.isalpha() and (number(cell) in (0, 1) or cell.lower() == "none")
+    words = [
+        other for other in below if other.isalpha() and (is_blank(cell) or not is_blank(other))
+    ]
+    return word and not words
 
 
 def _valued_columns(rows: Sequence[Row]) -> list[int]:
@@ -189,7 +221,8 @@ def _has_values(row: Row, valued: list[int]) -> bool:
 def _recurs(cell: str, below: list[str]) -> bool:
     """Whether a cell is of a kind with those below: the same but for its digits, or a list."""
     pattern = re.sub("[0-9]+", "0", cell)
-    return "|" in cell or any(re.sub("[0-9]+", "0", other) == pattern for other in below)
+    listed = "|" in cell or cell.startswith(("[", "{"))
+    return listed or any(re.sub("[0-9]+", "0", other) == pattern for other in below)
 
 
 def _is_comment(row: Row, data: Row) -> bool:

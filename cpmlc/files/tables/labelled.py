@@ -1,58 +1,30 @@
-"""A table of any shape, seen as rows by labels."""
+"""A table of any shape, seen as rows by labels; and the shapes with a line for each row."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from cpmlc.errors import InputError
-from cpmlc.files.tables.headings import is_identifier, is_index, known_labels
-from cpmlc.files.tables.table import Chunk, TableFile, Write
+from cpmlc.files.tables.cells import is_binary, is_probability
+from cpmlc.files.tables.schema import Request, Schema
+from cpmlc.files.tables.table import ANSWER_PREFIX, Chunk, TableFile, Write
 from cpmlc.files.tables.writers import answer_field, write_table
 from cpmlc.files.text import FilePath
-from cpmlc.validation import ROUNDING_NOISE, Names
 
-# An answer whose name a column of the input has taken gets this in front.
-ANSWER_PREFIX = "cpmlc_"
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
+# Rows × labels, of booleans or of floats.
+Answers: TypeAlias = Union[np.ndarray, "csr_array"]
 
-@dataclass(frozen=True)
-class Request:
-    """What a command expects of a table, and what the user said about it.
-
-    Attributes
-    ----------
-    known
-        The names that the rules or the model use.
-    values
-        What the cells must be: ``"probabilities"``, ``"sets"`` (0 and 1) or any ``"numbers"``.
-    only_known
-        Whether the columns that are not known pass through, however much they look like labels.
-    order
-        The names to assume for columns without a header.
-    labels, columns, ignore, ids, shape
-        The command-line options of those names.
-    """
-
-    known: Names = field(default_factory=known_labels)
-    values: Literal["probabilities", "sets", "numbers"] = "probabilities"
-    only_known: bool = False
-    order: Sequence[str] = ()
-    labels: Sequence[str] = ()
-    columns: Sequence[str] = ()
-    ignore: Sequence[str] = ()
-    ids: Sequence[str] = ()
-    shape: str | None = None
-
-    def candidates(self, table: TableFile) -> list[int]:
-        """The columns that the user has not set aside."""
-        aside = {table.index(name) for name in (*self.ignore, *self.ids)}
-        return [column for column in range(len(table.names)) if column not in aside]
+_IGNORE = " If the column is no label, add --ignore for it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +87,7 @@ class Block:
         place: dict[str, Any] = {"row": self.start + int(row), "line": int(self.rows.lines[row])}
         return place if self.ids is None else place | {"id": self.ids[row].as_py()}
 
-    def beside(self, answers: Mapping[str, Any]) -> pa.Table:
+    def beside(self, answers: Mapping[str, ArrayLike | pa.Array]) -> pa.Table:
         """A line for each row: the columns that pass through, and then a column for each answer."""
         data = self.rows.data.select(self.source.passed_columns)
         for name, cells in answers.items():
@@ -133,8 +105,8 @@ class LabelTable(ABC):
     ----------
     labels
         The labels' names, spelled as the rules spell them.
-    columns, id_columns
-        The columns that hold labels or their values, and those that identify a row.
+    shape, columns, id_columns
+        As in the table's `Schema`.
     unlisted
         None where every row has a cell for every label. Otherwise what the table means by leaving
         a pair out: ``"zero"`` or ``"free"``.
@@ -142,21 +114,20 @@ class LabelTable(ABC):
         Whether the blocks keep the order in which the file first has the rows.
     """
 
-    shape: str
     unlisted: Literal["zero", "free"] | None = None
     in_order = True
 
-    def __init__(self, table: TableFile, request: Request, columns: Sequence[int]) -> None:
-        self.table, self.request, self.columns = table, request, list(columns)
-        self.labels: list[str] = []
-        self.id_columns = [table.index(name) for name in request.ids] or self._guess_ids()
+    def __init__(self, table: TableFile, request: Request, schema: Schema) -> None:
+        self.table, self.request, self.shape = table, request, schema.shape
+        self.columns, self.id_columns = list(schema.columns), list(schema.ids)
+        self.labels = list(schema.labels)
 
     @abstractmethod
     def block(self, chunk: Chunk, start: int) -> Block:
         """Read a chunk that holds whole rows."""
 
     @abstractmethod
-    def answered(self, block: Block, answers: Any, labels: Sequence[str]) -> pa.Table:
+    def answered(self, block: Block, answers: Answers, labels: Sequence[str]) -> pa.Table:
         """The block's lines with answers in place of its values.
 
         ``answers`` is rows × ``labels``, dense or sparse, of booleans or of floats. ``labels``
@@ -196,13 +167,6 @@ class LabelTable(ABC):
     def _chunks(self) -> Iterator[Chunk]:
         return self.table.chunks()
 
-    def _guess_ids(self) -> list[int]:
-        others = [(column, self.table.names[column]) for column in self.passed_columns]
-        if not self.table.dialect.header:
-            return [column for column, _ in others if column == 0]
-        named = [column for column, name in others if is_identifier(name)]
-        return (named or [column for column, name in others[:1] if is_index(name)])[:1]
-
     def _check_values(self, values: np.ndarray, error: Callable[..., InputError]) -> None:
         """Refuse what the command cannot take. ``error`` gets the cause and the cell's index."""
         match self.request.values:
@@ -219,14 +183,58 @@ class LabelTable(ABC):
             raise error(f"{values[at]:g} {cause}", *at)
 
 
-def is_binary(values: np.ndarray) -> np.ndarray:
-    """Which values are 0, 1 or blank."""
-    return (values == 0) | (values == 1) | np.isnan(values)
+class WideTable(LabelTable):
+    """A table with a column for each label."""
+
+    def __init__(self, table: TableFile, request: Request, schema: Schema) -> None:
+        super().__init__(table, request, schema)
+        first: dict[str, int] = {}
+        for column, label in zip(self.columns, self.labels, strict=True):
+            if first.setdefault(label, column) != column:
+                raise table.repeated(first[label], column)
+
+    def block(self, chunk: Chunk, start: int) -> Block:
+        def error(cause: str, row: int, place: int) -> InputError:
+            guessed = self.request.known.get(self.labels[place]) is None
+            return chunk.error(row, self.columns[place], cause + _IGNORE * guessed)
+
+        values = chunk.numbers(self.columns)
+        self._check_values(values, error)
+        return Block(self, start, values, chunk, chunk)
+
+    def whole(self) -> Block:
+        values, chunks = [], []
+        for block in self.blocks():
+            values.append(block.values)
+            chunks.append(block.rows.blanked(self.columns))  # Their text would fill the memory.
+        rows = Chunk.joined(chunks)
+        return Block(self, 0, np.vstack(values), rows, rows)
+
+    def answered(self, block: Block, answers: Answers, labels: Sequence[str]) -> pa.Table:
+        dense = answers if isinstance(answers, np.ndarray) else answers.toarray()
+        # One array for all columns, which are slices of it: there may be thousands.
+        cells, rows = pa.array(written_values(dense).ravel(order="F")), len(block)
+        fields, columns = list(self.table.schema), block.rows.data.columns
+        for place, label in enumerate(labels):
+            if place < len(self.columns):
+                at = self.columns[place]
+                name = fields[at].name if self.table.dialect.header else label
+                fields[at] = answer_field(name, cells.type)
+                columns[at] = cells.slice(place * rows, rows)
+            else:
+                fields.append(answer_field(label, cells.type))
+                columns.append(cells.slice(place * rows, rows))
+        return pa.table(columns, schema=pa.schema(fields))
 
 
-def is_probability(values: np.ndarray) -> np.ndarray:
-    """Which values are probabilities or blank."""
-    return ~((values < -ROUNDING_NOISE) | (values > 1 + ROUNDING_NOISE))
+class ColumnTable(LabelTable):
+    """A table of which one column is wanted. Its values are text."""
+
+    def block(self, chunk: Chunk, start: int) -> Block:
+        return Block(self, start, chunk.words(self.columns[0]), chunk, chunk)
+
+    def answered(self, block: Block, answers: Answers, labels: Sequence[str]) -> pa.Table:
+        return block.beside({self.table.names[self.columns[0]]: answers})
 
 
 def written_values(answers: np.ndarray) -> np.ndarray:

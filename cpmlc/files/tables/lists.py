@@ -1,11 +1,9 @@
-"""The lists shape: one cell holds the labels of a row, with or without their scores."""
+"""The lists shape: a cell, or a few, hold the labels of a row, with or without scores."""
 
 from bisect import bisect
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
-from itertools import pairwise
-from typing import Any
+from itertools import pairwise, zip_longest
 
 import numpy as np
 import pyarrow as pa
@@ -15,42 +13,46 @@ from scipy.sparse import csr_array
 from cpmlc.errors import InputError
 from cpmlc.files.tables import cells
 from cpmlc.files.tables.headings import LabelIndex
-from cpmlc.files.tables.labelled import Block, LabelTable, Request, is_binary, written_values
-from cpmlc.files.tables.list_cells import Pairs, Style
-from cpmlc.files.tables.table import Chunk, TableFile
+from cpmlc.files.tables.labelled import Answers, Block, LabelTable, written_values
+from cpmlc.files.tables.list_styles import ListStyle, Pairs, ScoreVector, TopK
+from cpmlc.files.tables.schema import Request, Schema
+from cpmlc.files.tables.table import ANSWER_PREFIX, Chunk, TableFile
+
+# Joins the cells of a row, so that equal rows are read once.
+_JOINT = "\x1f"
 
 
 class ListTable(LabelTable):
-    """A table with a column of lists or objects. A first pass finds the labels."""
+    """A table whose cells list labels in some `ListStyle`. A first pass finds the labels."""
 
-    shape = "lists"
-
-    def __init__(self, table: TableFile, request: Request, column: int, style: Style) -> None:
-        super().__init__(table, request, [column])
-        if style.kind == "vector":
-            style = replace(style, keys=self._vector_labels(style))
-        self._style, self._column = style, column
-        self.unlisted = "zero" if style.kind == "names" else "free"
-        self._index = LabelIndex(request.known, request.labels)
+    def __init__(
+        self, table: TableFile, request: Request, schema: Schema, style: ListStyle
+    ) -> None:
+        super().__init__(table, request, schema)
+        self._style = style
+        self._nested = cells.is_nested(table.schema.field(self.columns[0]).type)
+        self.unlisted = "free" if style.scored else "zero"
+        self._index = LabelIndex(request.known, schema.labels)
         self.labels = self._index.labels
         self.binary = True
         for chunk in table.chunks():
-            self.binary &= bool(is_binary(self.block(chunk, 0).values.data).all())
+            self.binary &= bool(cells.is_binary(self.block(chunk, 0).values.data).all())
 
     def block(self, chunk: Chunk, start: int) -> Block:
-        texts = chunk.texts(self._column)
+        texts = self._texts(chunk)
         codes = texts.dictionary_encode()
         distinct = codes.dictionary.to_pylist()
 
         def error(cause: str, cell: int) -> InputError:
-            return chunk.error(pc.index(texts, distinct[cell]).as_py(), self._column, cause)
+            column = self.columns[0] if len(self.columns) == 1 else None
+            return chunk.error(pc.index(texts, distinct[cell]).as_py(), column, cause)
 
         places: list[int] = []
         scores: list[float] = []
         bounds = [0]
         for cell, text in enumerate(distinct):
             try:
-                row = self._row(self._style.read(text))
+                row = self._row(self._style.read(self._parted(text)))
             except ValueError as fault:
                 raise error(str(fault), cell) from None
             places += row
@@ -63,72 +65,73 @@ class ListTable(LabelTable):
         values = values[codes.indices.to_numpy()][:, : len(self.labels)]
         return Block(self, start, values, chunk, chunk)
 
-    def answered(self, block: Block, answers: Any, labels: Sequence[str]) -> pa.Table:
-        found, field = csr_array(answers), self.table.schema.field(self._column)
+    def answered(self, block: Block, answers: Answers, labels: Sequence[str]) -> pa.Table:
+        found, style = csr_array(answers), self._style
         found.eliminate_zeros()
-        values = written_values(found.data)
-        zero, names = values.dtype.type(0).item(), [self._index.typed(label) for label in labels]
-        style, nested = self._style, cells.is_nested(field.type)
-        if nested and not all(map(cells.is_whole_number, labels)):
-            style = replace(style, numbered=False)
-        keys = style.keys if style.kind == "vector" else ()
+        values, names = written_values(found.data), self._index.typed(labels)
+        zero = values.dtype.type(0).item()
+        if self._nested and not all(map(cells.is_whole_number, labels)):
+            style = style.unnumbered()  # An Arrow list holds names or numbers, not both.
+        fields = self._written_fields(style, pa.from_numpy_dtype(values.dtype), names)
 
         @cache  # Label sets repeat.
-        def cell(text: str, places: tuple[int, ...], numbers: tuple[float, ...]) -> Any:
-            row = dict(zip(places, numbers, strict=True))
-            typed = keys or [name for name, _ in style.read(text)]
+        def row_cells(
+            text: str, places: tuple[int, ...], numbers: tuple[float, ...]
+        ) -> list[object]:
+            row, texts = dict(zip(places, numbers, strict=True)), self._parted(text)
+            typed = style.labels if isinstance(style, ScoreVector) else dict(style.read(texts))
             listed = {self._index.place(name): name for name in typed}
-            pairs = [(name, row.get(place, zero)) for place, name in listed.items()]
-            pairs += [(names[at], value) for at, value in row.items() if not (at in listed or keys)]
-            if nested:
-                return style.write(pairs)
-            if cells.holds_json(field):
-                return cells.as_json(style.write(pairs))
-            same = style.kind == "names" and row.keys() == listed.keys()
-            return text if same else cells.as_text(style.write(pairs))
+            pairs: Pairs = [(name, row.get(place, zero)) for place, name in listed.items()]
+            pairs += [(names[place], value) for place, value in row.items() if place not in listed]
+            same = not style.scored and row.keys() == listed.keys()
+            if same and fields[0].type == pa.string() and not cells.holds_json(fields[0]):
+                return [text]
+            return list(map(_stored, style.write(pairs, texts), fields))
 
-        texts = block.rows.texts(self._column).to_pylist()
+        texts = self._texts(block.rows).to_pylist()
         places, numbers = tuple(found.indices.tolist()), tuple(values.tolist())
-        written = [
-            cell(text, places[first:last], numbers[first:last])
+        rows = [
+            row_cells(text, places[first:last], numbers[first:last])
             for text, (first, last) in zip(texts, pairwise(found.indptr.tolist()), strict=True)
         ]
-        kind = _arrow_type(style, field, names, values.dtype) if nested else pa.string()
-        return block.rows.data.set_column(
-            self._column, field.with_type(kind), pa.array(written, kind)
-        )
+        data = block.rows.data
+        for at, field in enumerate(fields):
+            column = pa.array([row[at] for row in rows], field.type)
+            data = data.set_column(self.columns[at], field, column)
+        return data.select(sorted(self.passed_columns + self.columns[: len(fields)]))
+
+    def _texts(self, chunk: Chunk) -> pa.Array:
+        return pc.binary_join_element_wise(*map(chunk.texts, self.columns), _JOINT)
+
+    def _parted(self, text: str) -> list[str]:
+        return text.split(_JOINT, len(self.columns) - 1)
 
     def _row(self, pairs: Pairs) -> dict[int, float]:
         row: dict[int, float] = {}
         for name, value in pairs:
-            place, score = self._index.place(name), cells.number(value)
+            place, score = self._index.place(name), self.table.number(value)
             if score is None:
                 raise ValueError(f"the score of {name!r} is not a number: {str(value)[:40]!r}.")
             row[place] = score if place not in row else float(np.fmax(score, row[place]))
+        shares = self.request.classes and self.request.values == "probabilities"
+        if shares and self._style.ranked and len(row) == len(self.labels) - 1:
+            # The top k leave out one class, which has the rest of the probability.
+            (last,) = set(range(len(self.labels))) - row.keys()
+            row[last] = max(1 - sum(row.values()), 0)
         return row
 
-    def _vector_labels(self, style: Style) -> tuple[str, ...]:
-        known = self.request.known
-        numbered = not known.texts or any(map(known.get, style.keys))
-        names = self.request.labels or self.request.order or (style.keys if numbered else ())
-        if len(names) != len(style.keys):
-            raise InputError(
-                f"{self.table.name}: each cell of {self.table.title(self.columns[0])} lists "
-                f"{len(style.keys):,} values. Name as many labels, in order, with --labels."
-            )
-        return tuple(names)
+    def _written_fields(
+        self, style: ListStyle, value: pa.DataType, names: list[str]
+    ) -> list[pa.Field]:
+        if isinstance(style, TopK):
+            name = ANSWER_PREFIX * ("scores" in self.table.names) + "scores"
+            return [pa.field(name, pa.string(), metadata=cells.JSON_MARK)]
+        fields = [self.table.schema.field(column) for column in self.columns]
+        kinds = style.arrow_types(fields[0].type, value, names) if self._nested else []
+        return [field.with_type(kind or pa.string()) for field, kind in zip_longest(fields, kinds)]
 
 
-def _arrow_type(style: Style, field: pa.Field, names: list[str], values: np.dtype) -> pa.DataType:
-    """The type of written cells, which must be the same in every chunk."""
-    name, value = pa.int64() if style.numbered else pa.string(), pa.from_numpy_dtype(values)
-    match style.kind:
-        case "names":
-            return pa.list_(name)
-        case "vector":
-            return pa.list_(value)
-        case "records":
-            return pa.list_(pa.struct(zip(style.keys, (name, value), strict=True)))
-    if pa.types.is_struct(field.type):
-        return pa.struct((key, value) for key in dict.fromkeys([*field.type.names, *names]))
-    return pa.map_(pa.string(), value)
+def _stored(value: object, field: pa.Field) -> object:
+    if cells.is_nested(field.type):
+        return value
+    return cells.as_json(value) if cells.holds_json(field) else cells.as_text(value)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +13,9 @@ from scipy.sparse import csr_array
 
 from cpmlc.errors import InputError, listing
 from cpmlc.files.tables import cells
-from cpmlc.files.tables.headings import LabelIndex, is_identifier, is_index
-from cpmlc.files.tables.labelled import Block, LabelTable, Request, is_binary, written_values
+from cpmlc.files.tables.headings import LabelIndex, is_index
+from cpmlc.files.tables.labelled import Answers, Block, LabelTable, written_values
+from cpmlc.files.tables.schema import Request, Schema
 from cpmlc.files.tables.table import Chunk, TableFile, Write
 from cpmlc.files.tables.writers import write_table
 from cpmlc.files.text import FilePath
@@ -25,21 +25,16 @@ class LongTable(LabelTable):
     """Lines of identifier, label and score, in any order. Without scores, a listed label is on.
 
     A first pass finds the labels, and whether each identifier's lines stand together. If they do
-    not, they are grouped through temporary files, and the output is put back in their order.
+    not, they are grouped by hash partitioning on disk, and the output is put back in their order.
     """
 
-    shape = "long"
-
-    def __init__(self, table: TableFile, request: Request, label: int, score: int | None) -> None:
-        self._label, self._score = label, score
-        super().__init__(table, request, [label] if score is None else [label, score])
-        self.unlisted = "zero" if score is None else "free"
-        self._index = LabelIndex(request.known, request.labels)
+    def __init__(self, table: TableFile, request: Request, schema: Schema) -> None:
+        super().__init__(table, request, schema)
+        self._label, self._per_row = schema.columns[0], schema.per_row
+        self._score = schema.columns[1] if schema.columns[1:] else None
+        self.unlisted = "zero" if self._score is None else "free"
+        self._index = LabelIndex(request.known, schema.labels)
         self.labels = self._index.labels
-        roles = [f"{table.title(column)} identifies rows" for column in self.id_columns]
-        roles.append(f"{table.title(label)} has the labels")
-        roles.append("all of which are on" if score is None else f"{table.title(score)} the scores")
-        table.note(f"Read as a long table: {', '.join(roles)}.")
         self._survey()
 
     def block(self, chunk: Chunk, start: int) -> Block:
@@ -55,7 +50,7 @@ class LongTable(LabelTable):
         values = csr_array((scores, places[kept], bounds), (len(first_lines), len(self.labels)))
         return Block(self, start, values, chunk.take(first_lines), chunk)
 
-    def answered(self, block: Block, answers: Any, labels: Sequence[str]) -> pa.Table:
+    def answered(self, block: Block, answers: Answers, labels: Sequence[str]) -> pa.Table:
         """Also adds each line's number in the input as a last column, which `writing` removes."""
         chunk, found = block.lines, csr_array(answers)
         rows, places = self._pairs(chunk)
@@ -66,35 +61,33 @@ class LongTable(LabelTable):
         new = (found.data != 0) & ~np.isin(keys, listed_keys, assume_unique=True)
         last_lines = np.zeros(len(block), int)
         np.maximum.at(last_lines, rows, np.arange(len(rows)))
-        # A new pair goes after the last line of its row, and takes the identifier from that line.
+        # A new pair goes after the last line of its row.
         origin = np.concatenate([np.arange(len(rows)), last_lines[found.row[new]]])
-        added = chunk.take(origin[len(rows) :])
-        added = added.blanked([c for c in range(len(self.table.names)) if c not in self.id_columns])
-        data = pa.concat_tables([chunk.data, added.data])
+        data = pa.concat_tables([chunk.data, self._new_lines(chunk, rows, origin[len(rows) :])])
         data = data.set_column(self._label, *self._label_cells(chunk, labels, found.col[new]))
         values = written_values(np.concatenate([listed, found.data[new]]))
         kept = np.concatenate([firsts, np.arange(len(rows), len(origin))])  # A pair comes once.
         order = kept[np.argsort(origin[kept], kind="stable")]
-        if self._score is None:
+        if self._score is None or self._is_submission(values):
             order = order[values[order] != 0]
-        else:
+        if self._score is not None:
             data = data.set_column(self._score, data.field(self._score).name, pa.array(values))
         return _with_lines(data.rename_columns(self._headings()), chunk.lines[origin]).take(order)
 
     @contextmanager
     def writing(self, path: FilePath) -> Iterator[Write]:
         with write_table(path, self.table) as write:
-            if self._piles <= 1:
+            if self._partitions <= 1:
                 yield lambda data: write(_split_lines(data)[0])
                 return
-            with spilling() as spill:
+            with partitioned() as partitions:
                 size = self.table.chunk_rows
-                yield lambda data: spill.add(data, _split_lines(data)[1] // size)
-                for data, lines in map(_split_lines, spill):
+                yield lambda data: partitions.add(data, _split_lines(data)[1] // size)
+                for data, lines in map(_split_lines, partitions):
                     write(data.take(np.argsort(lines, kind="stable")))
 
     def _chunks(self) -> Iterator[Chunk]:
-        return self._regrouped() if self._piles else self._cut_between_rows()
+        return self._regrouped() if self._partitions else self._cut_between_rows()
 
     def _cut_between_rows(self) -> Iterator[Chunk]:
         """The file's chunks, each with its last row moved on to the next, where it may continue."""
@@ -108,29 +101,29 @@ class LongTable(LabelTable):
         yield waiting
 
     def _regrouped(self) -> Iterator[Chunk]:
-        if self._piles == 1:
+        if self._partitions == 1:
             yield Chunk.joined(list(self.table.chunks()))
             return
-        with spilling() as spill:
+        with partitioned() as partitions:
             for chunk in self.table.chunks():
-                piles = _hashes(self.ids_of(chunk)) % np.uint64(self._piles)
-                spill.add(_with_lines(chunk.data, chunk.lines), piles)
-            for done, pile in enumerate(spill, 1):
-                yield Chunk(self.table, *_split_lines(pile), done / len(spill))
+                numbers = _hashes(self.ids_of(chunk)) % np.uint64(self._partitions)
+                partitions.add(_with_lines(chunk.data, chunk.lines), numbers)
+            for done, data in enumerate(partitions, 1):
+                yield Chunk(self.table, *_split_lines(data), done / len(partitions))
 
     def _survey(self) -> None:
         runs, lines, self.binary = [np.zeros(0, np.uint64)], 0, True
         for chunk in self.table.chunks():
             self._pairs(chunk)
-            self.binary &= bool(is_binary(self._scores(chunk)).all())
+            self.binary &= bool(cells.is_binary(self._scores(chunk)).all())
             hashes = _hashes(pc.run_end_encode(self.ids_of(chunk)).values)
             if len(hashes := hashes[1:] if hashes[0] in runs[-1][-1:] else hashes):
                 runs.append(hashes)
             lines += len(chunk)
         (starts := np.concatenate(runs)).sort()
         scattered = (starts[1:] == starts[:-1]).any()
-        self._piles = -(-lines // self.table.chunk_rows) if scattered else 0
-        self.in_order = self._piles <= 1
+        self._partitions = -(-lines // self.table.chunk_rows) if scattered else 0
+        self.in_order = self._partitions <= 1
 
     def _pairs(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         """For each line, its row within the chunk and the position of its label."""
@@ -168,13 +161,33 @@ class LongTable(LabelTable):
             raise chunk.error(line, None, cause)
         self.table.note("A pair that is listed more than once takes its highest score.")
 
+    def _new_lines(self, chunk: Chunk, rows: np.ndarray, models: np.ndarray) -> pa.Table:
+        """Copies of some lines, with only the cells that describe their whole rows."""
+        kept = {*self.id_columns, *self._per_row}
+        data = chunk.take(models).blanked(sorted(set(range(len(self.table.names))) - kept)).data
+        for column in self._per_row:
+            codes = chunk.texts(column).dictionary_encode().indices.to_numpy()
+            some = np.zeros(len(rows), codes.dtype)
+            some[rows] = codes
+            varies = np.isin(rows[models], rows[codes != some[rows]])
+            agreed = data.column(column).take(pa.array(np.arange(len(data)), mask=varies))
+            data = data.set_column(column, data.field(column), agreed)
+        return data
+
+    def _is_submission(self, values: np.ndarray) -> bool:
+        """Whether this is CAFA's layout, with scores or with an ontology's terms. It bars a 0."""
+        dialect = self.table.dialect
+        terms = bool(dialect.opening) or any(":" in label for label in self.labels[:1])
+        spaced = dialect.delimiter.isspace() and not dialect.header
+        return spaced and (terms or values.dtype == float)
+
     def _label_cells(
         self, chunk: Chunk, labels: Sequence[str], added: np.ndarray
     ) -> tuple[str, pa.Array]:
         """The label column with the added labels at its end. Numbers stay numbers if they can."""
         field = self.table.schema.field(self._label)
         places, codes = np.unique(added, return_inverse=True)
-        names = pa.array([self._index.typed(labels[at]) for at in places], pa.string())
+        names = pa.array(self._index.typed([labels[at] for at in places]), pa.string())
         texts = pa.concat_arrays([chunk.texts(self._label), names.take(codes)])
         numbered = pa.types.is_integer(field.type) and all(map(cells.is_whole_number, labels))
         return field.name, texts.cast(pa.int64()) if numbered else texts
@@ -185,19 +198,6 @@ class LongTable(LabelTable):
             return self.table.schema.names
         roles = {self.id_columns[0]: "id", self._label: "label", self._score: "score"}
         return [roles.get(column, name) for column, name in enumerate(self.table.names)]
-
-    def _guess_ids(self) -> list[int]:
-        names = self.table.names
-        others = [at for at in self.request.candidates(self.table) if at not in self.columns]
-        named = [at for at in others if is_identifier(names[at])]
-        likely = named or [at for at in others if not is_index(names[at])][:1] or others[:1]
-        if len(likely) != 1:
-            choice = f"Choose among {listing(names[at] for at in named)}" if named else "Name one"
-            raise InputError(
-                f"{self.table.name}: a long table needs an identifier that says which lines make "
-                f"a row. {choice} with --id."
-            )
-        return likely
 
 
 def _hashes(ids: pa.Array) -> np.ndarray:
@@ -213,32 +213,32 @@ def _split_lines(data: pa.Table) -> tuple[pa.Table, np.ndarray]:
     return data.remove_column(last), data.column(last).to_numpy()
 
 
-class Spill:
-    """Numbered piles of rows. Each keeps its rows in the order in which they were added."""
+class HashPartitions:
+    """Numbered groups of rows in temporary files. Each keeps the order of its rows."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._piles: set[int] = set()
+        self._used: set[int] = set()
 
-    def add(self, data: pa.Table, piles: np.ndarray) -> None:
-        """Put each row on its pile."""
-        order = np.argsort(piles, kind="stable")
-        numbers, starts = np.unique(piles[order], return_index=True)
-        for pile, rows in zip(numbers.tolist(), np.split(order, starts[1:]), strict=False):
-            self._piles.add(pile)
+    def add(self, data: pa.Table, numbers: np.ndarray) -> None:
+        """Put each row into the partition of its number."""
+        order = np.argsort(numbers, kind="stable")
+        used, starts = np.unique(numbers[order], return_index=True)
+        for number, rows in zip(used.tolist(), np.split(order, starts[1:]), strict=False):
+            self._used.add(number)
             with (
                 _temporary_space(),
-                (self._folder / str(pile)).open("ab") as file,
+                (self._folder / str(number)).open("ab") as file,
                 pa.ipc.new_stream(file, data.schema) as stream,
             ):
                 stream.write_table(data.take(rows))
 
     def __len__(self) -> int:
-        return len(self._piles)
+        return len(self._used)
 
     def __iter__(self) -> Iterator[pa.Table]:
-        for pile in sorted(self._piles):
-            path, parts = self._folder / str(pile), []
+        for number in sorted(self._used):
+            path, parts = self._folder / str(number), []
             with path.open("rb") as file:
                 while file.peek(1):
                     parts.append(pa.ipc.open_stream(file).read_all())
@@ -247,12 +247,12 @@ class Spill:
 
 
 @contextmanager
-def spilling() -> Iterator[Spill]:
-    """Empty piles, whose files are removed at the end."""
+def partitioned() -> Iterator[HashPartitions]:
+    """Empty partitions, whose files are removed at the end."""
     with _temporary_space():
         folder = TemporaryDirectory(prefix="cpmlc-")
     with folder:
-        yield Spill(Path(folder.name))
+        yield HashPartitions(Path(folder.name))
 
 
 @contextmanager

@@ -14,7 +14,7 @@ import pyarrow as pa
 from cpmlc.errors import InputError, LimitError
 from cpmlc.files.tables.cells import JSON_MARK, as_json, holds_json, without_repeats
 from cpmlc.files.tables.headings import is_bookkeeping, is_identifier, is_index
-from cpmlc.files.tables.table import CHUNK_CELLS, Chunk, Dialect, TableFile
+from cpmlc.files.tables.table import CHUNK_CELLS, Chunk, Chunks, Dialect, TableFile
 from cpmlc.files.text import open_text, read_text
 from cpmlc.validation import Names
 
@@ -100,7 +100,7 @@ class JsonTable(TableFile):
             fields.append(field_for(WHOLE_LINE, {object}))
         super().__init__(name, pa.schema(fields), Dialect("jsonl"))
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self) -> Chunks:
         values = self._values()
         size = min(self.chunk_rows, max(CHUNK_CELLS // self._width, 50), 20_000)
         while block := list(islice(values, size)):

@@ -1,11 +1,10 @@
 """A table of any format, as chunks of cells that remember where they came from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +17,8 @@ from cpmlc.validation import folded
 CHUNK_CELLS = 500_000
 MOST_CHUNK_ROWS = 100_000
 MAX_COLUMNS = 200_000
+# An answer whose name a column of the input has taken gets this in front.
+ANSWER_PREFIX = "cpmlc_"
 
 # Appends a chunk of cells to a file.
 Write = Callable[[pa.Table], None]
@@ -33,6 +34,7 @@ class Dialect:
     decimal_comma: bool = False
     opening: tuple[str, ...] = ()
     ending: tuple[str, ...] = ()
+    quoting: bool = True
 
 
 class TableFile(ABC):
@@ -44,9 +46,12 @@ class TableFile(ABC):
         The columns, named as typed. Without a header they are named by position, from 0.
     notes
         Sentences on what was skipped or assumed, for a report.
+    unknown
+        Further spellings of a value that is not known, such as ``-1``.
     """
 
     unit = "row"
+    unknown: Sequence[str] = ()
 
     def __init__(self, name: str, schema: pa.Schema, dialect: Dialect) -> None:
         if len(schema) > MAX_COLUMNS:
@@ -61,13 +66,13 @@ class TableFile(ABC):
         self.notes: list[str] = []
 
     @abstractmethod
-    def chunks(self) -> Iterator["Chunk"]:
+    def chunks(self) -> "Chunks":
         """The rows, from the first on, in chunks of bounded size; none is empty."""
 
     @cached_property
     def head(self) -> "Chunk":
         """The first chunk, which has no rows if the table has none."""
-        with closing(cast(Any, self.chunks())) as chunks:
+        with closing(self.chunks()) as chunks:
             first = next(chunks, None)
         return first or Chunk(self, self.schema.empty_table(), np.zeros(0, int), 1.0)
 
@@ -95,6 +100,16 @@ class TableFile(ABC):
             raise InputError(f"{self.name}: there is no column {name!r}.{advice}")
         return column
 
+    def number(self, cell: object) -> float | None:
+        """`cells.number`, but NaN for a value that is `unknown`."""
+        value = cells.number(cell)
+        for word in self.unknown:
+            if value == cells.number(word) and (
+                value is not None or word.lower() == str(cell).lower()
+            ):
+                return np.nan
+        return value
+
     def listed(self) -> str:
         """The columns as messages list them."""
         return listing(name or "(unnamed)" for name in self.names)
@@ -111,7 +126,7 @@ class TableFile(ABC):
             f"{self.names[first]!r}. Rename or remove one."
         )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """Each chunk refers to its table, and must not carry other rows along."""
         return {name: value for name, value in vars(self).items() if name not in ("head", "_rows")}
 
@@ -131,7 +146,7 @@ class LoadedTable(TableFile):
         super().__init__(name, data.schema, dialect)
         self._rows = data, lines
 
-    def chunks(self) -> Iterator["Chunk"]:
+    def chunks(self) -> "Chunks":
         data, lines = self._rows
         for start in range(0, len(lines), self.chunk_rows):
             stop = min(start + self.chunk_rows, len(lines))
@@ -199,6 +214,11 @@ class Chunk:
             found, others = cells.numbers(pa.chunked_array(pieces, kind), comma)
             values[:, places] = found.reshape(len(places), len(self)).T
             unreadable[:, places] = others.reshape(len(places), len(self)).T
+        for word in self.table.unknown:
+            values[values == cells.number(word)] = np.nan
+            for place in np.flatnonzero(unreadable.any(axis=0)).tolist():
+                said = pc.utf8_lower(self.joined_texts([columns[place]]))
+                unreadable[:, place] &= np.asarray(pc.not_equal(said, word.lower()))
         return values, unreadable
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
@@ -217,6 +237,9 @@ class Chunk:
         if column is not None:
             place += f", {self.table.title(column)}"
         return InputError(f"{place}: {cause}")
+
+
+Chunks = Generator[Chunk, None, None]
 
 
 def positional_names(count: int) -> list[str]:

@@ -125,7 +125,9 @@ def write_delimited(file: IO[bytes], dialect: Dialect, path: FilePath) -> Iterat
     special = f'["\r\n{dialect.delimiter}]'
 
     def write_rows(columns: list[pa.Array]) -> None:
-        if len(columns) == 1:  # A lone blank cell must not look like a blank line.
+        if (
+            len(columns) == 1 and dialect.quoting
+        ):  # A lone blank cell must not look like a blank line.
             columns = [pc.if_else(pc.equal(columns[0], ""), '""', columns[0])]
         rows = pc.binary_join_element_wise(*columns, dialect.delimiter)
         text = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\n")[0]
@@ -134,7 +136,7 @@ def write_delimited(file: IO[bytes], dialect: Dialect, path: FilePath) -> Iterat
 
     def quoted(texts: pa.Array) -> pa.Array:
         needed = pc.match_substring_regex(texts, special)
-        if not needed.true_count:
+        if not (needed.true_count and dialect.quoting):
             return texts
         inner = pc.replace_substring(texts, '"', '""')
         return pc.if_else(needed, pc.binary_join_element_wise('"', inner, '"', ""), texts)
@@ -147,6 +149,9 @@ def write_delimited(file: IO[bytes], dialect: Dialect, path: FilePath) -> Iterat
         for (kind, holds_json), places in alike.items():  # All at once: there may be thousands.
             pieces = [piece for place in places for piece in columns[place].chunks]
             texts = cells.texts(pa.chunked_array(pieces, kind), holds_json)
+            if pa.types.is_floating(kind) and dialect.opening:  # Older CAFA checkers want 0.50.
+                texts = pc.replace_substring_regex(texts, r"^(\d)$", r"\1.0")
+                texts = pc.replace_substring_regex(texts, r"^(\d\.\d)$", r"\10")
             if pa.types.is_floating(kind) and dialect.decimal_comma:
                 texts = quoted(pc.replace_substring(texts, ".", ","))
             elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
@@ -252,7 +257,7 @@ def write_workbook(file: IO[bytes], dialect: Dialect, path: FilePath) -> Iterato
     book = Workbook(write_only=True)
     sheet, rows = book.create_sheet(), 0
 
-    def cell(value: Any) -> Any:
+    def cell(value: object) -> object:
         if isinstance(value, float) and not math.isfinite(value):
             value = None if math.isnan(value) else str(value)
         exact = isinstance(value, float) or (isinstance(value, int) and abs(value) < 10**15)

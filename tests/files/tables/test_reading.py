@@ -3,6 +3,8 @@
 import bz2
 import gzip
 import io
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import openpyxl
@@ -15,8 +17,8 @@ from hypothesis import strategies as st
 from cpmlc.errors import InputError, LimitError
 from cpmlc.files.tables import cells, delimited
 from cpmlc.files.tables.headings import known_labels
-from cpmlc.files.tables.labelled import Request
 from cpmlc.files.tables.readers import open_table, read_shape
+from cpmlc.files.tables.schema import Request
 
 CLEAN = "id,café,b\n007,0.25,1\n008,0.457,0\n009,,1\n"
 VALUES = [[0.25, 1], [0.457, 0], [np.nan, 1]]
@@ -205,3 +207,33 @@ def test_every_public_table_has_the_shape_that_pandas_or_numpy_finds(shared):
             expected = pd.read_csv(path, sep="\t" if ".tsv" in path.name else ",", header=header)
         table = open_table(path)
         assert (sum(map(len, table.chunks())), len(table.names)) == expected.shape, path
+
+
+def test_workbooks_read_in_threads_leave_the_warnings_alone(tmp_path, monkeypatch):
+    (tmp_path / "t.xlsx").write_bytes(SAVED["xlsx"])
+    filters, seen, load = list(warnings.filters), [], openpyxl.load_workbook
+
+    def watched(*arguments, **options):
+        seen.append(list(warnings.filters))
+        return load(*arguments, **options)
+
+    monkeypatch.setattr(openpyxl, "load_workbook", watched)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(open_table, [tmp_path / "t.xlsx"] * 8))
+    assert seen and all(each == filters for each in [*seen, warnings.filters])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "café,b\n-1.0,1\n0, U\n",
+        '{"café": -1, "b": 1}\n{"café": 0, "b": "u"}\n',
+        '{"y": {"café": -1, "b": 1}}\n{"y": {"café": 0, "b": "u"}}\n',
+        "id,label,value\n1,café,-1\n1,b,1\n2,café,0\n2,b,u\n",
+    ],
+)
+def test_any_value_may_be_said_to_mean_unknown(tmp_path, text):
+    (tmp_path / "t").write_text(text)
+    table = open_table(tmp_path / "t", known=KNOWN, unknown=["-1", "u"])
+    values = read_shape(table, Request(KNOWN, "sets")).whole().dense(0)
+    np.testing.assert_array_equal(values, [[np.nan, 1], [0, np.nan]])
