@@ -29,11 +29,13 @@ class ClassInference(Inference):
         request, found = self._request, None
         if request.shape in ("long", "lists"):
             return self.labels()
+        listed = None if request.shape else self._names_with_scores()
         if self._header and not (request.labels and request.columns):
-            found = self._named_after_classes()
-        # The 1 of score_1 may be a rank, though there is a class of that name.
-        listed = None if request.shape else self._names_with_scores
-        if listed and (not found or {column.at for column in found.values()} <= {*listed.columns}):
+            # The 1 of score_1 is a rank there, though a class may have that name.
+            taken = listed.columns if listed else ()
+            columns = self._chosen or self._candidates
+            found = self._named_after_classes([each for each in columns if each.at not in taken])
+        if listed and not found:
             return listed
         if not (found or request.shape) and self._lists_classes() and (listed := self._in_cells()):
             return listed
@@ -45,11 +47,11 @@ class ClassInference(Inference):
         present = [name for name in classes if name in found]
         return self._schema("wide", [found[name] for name in present], present)
 
-    def _named_after_classes(self) -> dict[str, ColumnProfile] | None:
+    def _named_after_classes(self, columns: Columns) -> dict[str, ColumnProfile] | None:
         """Of several families of such columns, one must be the likeliest."""
         merits = [
             ((not all(column.binary for _, column in family), len(family), not affix), family)
-            for affix, family in self._families()
+            for affix, family in self._families(columns)
         ]
         if not merits:
             return None
@@ -67,10 +69,10 @@ class ClassInference(Inference):
                 raise self._table.repeated(found[name].at, column.at)
         return found
 
-    def _families(self) -> Iterator[tuple[str, list[tuple[str, ColumnProfile]]]]:
+    def _families(self, columns: Columns) -> Iterator[tuple[str, list[tuple[str, ColumnProfile]]]]:
         """For each prefix and suffix, the columns that have a class's name between the two."""
         classes = self._known.texts
-        headings = {column: folded(column.name) for column in self._chosen or self._candidates}
+        headings = {column: folded(column.name) for column in columns}
         affixes = [("", "")] + [
             (before, after)
             for heading in headings.values()

@@ -145,6 +145,8 @@ def is_header(first: Row, body: Sequence[Row], known: Names) -> bool | None:
     words = [at for at, cell in names if not is_value(cell)]
     if any(known.get(cell) and not is_value(cell) for at in words for cell in _column(body, at)):
         return False  # A label above other labels.
+    if words and not body and any(re.fullmatch(r"0?[.,]\d+", cell) for cell in first):
+        return False  # Labels beside their scores.
     # Several labels side by side are a header. Two numbers may be a row's 0 and 1, or a long line.
     if len({cell for _, cell in names}) == len(names) > (1 if words else 2):
         return True

@@ -7,9 +7,9 @@ the flag which settles it.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
-from itertools import permutations
+from itertools import chain, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,7 @@ Columns = list[ColumnProfile]
 class _Merit(NamedTuple):
     """The signs that a column names labels, the strongest first."""
 
+    fractions: bool
     scored: bool
     headed: bool
     known: int
@@ -66,7 +67,7 @@ class Inference:
         """Scores or sets of labels: wide, long or in lists."""
         if self._request.shape == "wide" or (not self._request.shape and self._is_wide()):
             return self._wide()
-        return self._names_with_scores or self._in_cells() or self._wide()
+        return self._names_with_scores() or self._in_cells() or self._wide()
 
     def column(self, main: TableFile, headings: Sequence[str]) -> Schema:
         """One value for each row of the table ``main``, usually under one of ``headings``."""
@@ -219,7 +220,6 @@ class Inference:
 
     # Names beside their scores.
 
-    @cached_property
     def _names_with_scores(self) -> Schema | None:
         """Top-k columns, or a list of names beside a list of scores."""
         chosen, shape = self._chosen, self._request.shape
@@ -238,10 +238,10 @@ class Inference:
             raise self._error(
                 f"labels with their scores may be in {places}. Choose with --columns LABEL,SCORE."
             )
-        for columns, style in options:
-            self._table.note(f"Each row's labels and scores were read from {_listed(columns)}.")
-            return self._schema("lists", columns, self._first_labels(), style)
-        return None
+        if not options:
+            return None
+        columns, style = options[0]
+        return self._schema("lists", columns, self._first_labels(), style)
 
     def _top_k(self) -> Iterator[tuple[Columns, ListStyle]]:
         """Two series of columns whose headings differ only in their ranks; or else by content."""
@@ -263,52 +263,47 @@ class Inference:
             named = (self._header and names[0].texts) or (names[0].whole and not scores[0].whole)
             if not (alike and named and len(names) == len(scores) and scores[0].numeric):
                 continue
-            rows = zip(*(head.words(column.at) for column in names), strict=True)
-            if self._are_ranked(stem, rows, head.try_numbers([each.at for each in scores])[0]):
-                yield (
-                    [column for pair in zip(names, scores, strict=True) for column in pair],
-                    TopK(),
-                )
+            if not names[0].texts:  # Whole numbers may be features, or the flags of class 0 and 1.
+                flags = all(each.binary for each in names) and (_rank(names[0]) == [0] or names[2:])
+                values = head.try_numbers([column.at for column in scores])[0]
+                if flags or not (is_label_heading(stem) or _descend(values)):
+                    continue
+            if self._are_names(stem, zip(*(head.words(each.at) for each in names), strict=True)):
+                yield [*chain.from_iterable(zip(names, scores, strict=True))], TopK()
 
     def _parallel(self, columns: Columns) -> Iterator[tuple[Columns, ListStyle]]:
         """Two columns whose cells mostly list as many names as numbers."""
         head = self._table.head.take(slice(_SAMPLE_ROWS))
         for names, scores in permutations([column for column in columns if column.texts][:20], 2):
-            listing = self._style(names)
-            style = ParallelLists(
-                listing if isinstance(listing, NameList) else NameList(None, True)
-            )
+            own = self._style(names)
+            style = ParallelLists(own if isinstance(own, NameList) else NameList(numbered=True))
             rows, numbers = [], []
             for texts in zip(head.words(names.at), head.words(scores.at), strict=True):
-                try:
+                with suppress(ValueError):
                     pairs = style.read(texts)
-                except ValueError:
-                    continue
-                if None not in (values := [cells.number(score) for _, score in pairs]):
-                    rows.append([name for name, _ in pairs])
-                    numbers.append(np.array(values))
+                    if None not in (values := [cells.number(score) for _, score in pairs]):
+                        rows.append([name for name, _ in pairs])
+                        numbers.append(np.array(values))
             headed = is_score_heading(re.sub("(?i)ies$", "y", scores.name).rstrip("sS"))
             scored = headed or any((values % 1 != 0).any() for values in numbers)
-            listed = not listing.plain or any(row[1:] for row in rows)
-            usual = len(rows) > len(head) / 2
-            if scored and listed and usual and self._are_ranked(names.name, rows, numbers):
+            listed = len(rows) > len(head) / 2 and (not own.plain or any(row[1:] for row in rows))
+            if not (scored and listed and self._are_names(names.name, rows)):
+                continue
+            if not isinstance(own, ScoreVector) or self._chosen:
                 yield [names, scores], style
+            elif _descend(numbers):
+                raise self._error(
+                    f"{names.name!r} may hold flags, or the labels of {scores.name!r}. "
+                    f"Add --columns {scores.name} or --columns {names.name},{scores.name}."
+                )
 
-    def _are_ranked(
-        self, heading: str, rows: Iterable[Sequence[str]], scores: Iterable[np.ndarray]
-    ) -> bool:
-        """Whether rows of names are a classifier's best labels, and not flags or a truth."""
+    def _are_names(self, heading: str, rows: Iterable[Sequence[str]]) -> bool:
+        """Whether rows list labels, and mostly none twice, as a truth and a prediction would."""
         rows = [[name for name in row if not cells.is_blank(name)] for row in rows]
-        names = {folded(name) for row in rows for name in row}
-        known = sum(self._known.get(name) is not None for name in names)
-        headed = is_label_heading(heading) or is_list_heading(heading)
-        if known <= len(names) / 2 and not headed:
-            return False
-        # Numbers may be flags or features, so their scores must be in order.
-        doubtful = names <= {"0", "1"} or (not headed and all(map(cells.is_value, names)))
-        if doubtful and any((np.diff(row) > 0).any() for row in scores):
-            return False
-        return bool(names) and sum(len(set(row)) == len(row) for row in rows) > len(rows) / 2
+        names = {name for row in rows for name in row}
+        known = sum(self._known.get(name) is not None for name in names) > len(names) / 2
+        headed = bool(names) and (is_label_heading(heading) or is_list_heading(heading))
+        return (known or headed) and sum(len({*row}) == len(row) for row in rows) > len(rows) / 2
 
     # One column whose cells name labels.
 
@@ -336,7 +331,8 @@ class Inference:
             texts, style = self._sample(column), self._style(column)
             names = [name for text in texts for name in style.names(text)]
             known = len(set(map(self._known.get, names)) - {None})
-            merit = _Merit(style.scored, headed, known, len(names) > len(texts))
+            fractions = style.scored and self._request.values != "sets" and "." in "".join(texts)
+            merit = _Merit(fractions, style.scored, headed, known, len(names) > len(texts))
             # Without rules, text names labels only by its heading or its lists.
             unruled = column.texts and not self._known.texts and (any(merit) or not style.plain)
             if known or unruled or isinstance(style, ScoreVector) or not texts:
@@ -344,7 +340,7 @@ class Inference:
         if merits:
             best = max(merits, key=merits.__getitem__)
             rivals = [
-                c for c, merit in merits.items() if merit[:2] == merits[best][:2] and merit.known
+                c for c, merit in merits.items() if merit[:3] == merits[best][:3] and merit.known
             ]
             if len(rivals) > 1 and (self._header or merits[best].listed):
                 raise self._error(
@@ -383,7 +379,6 @@ class Inference:
                     "labels, in order, with --labels."
                 )
             style = ScoreVector(tuple(names))
-        self._table.note(f"Each row's labels were read from {title}.")
         return self._schema("lists", [column], self._first_labels(), style)
 
     def _score_column(self, label: ColumnProfile) -> Columns:
@@ -479,6 +474,10 @@ class Inference:
 
     def _error(self, cause: str) -> InputError:
         return InputError(f"{self._table.name}: {cause}")
+
+
+def _descend(rows: Iterable[np.ndarray]) -> bool:
+    return not any((np.diff(row) > 0).any() for row in rows)
 
 
 def _rank(column: ColumnProfile) -> list[int]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from cpmlc.errors import InputError
+from cpmlc.errors import InputError, listing
 from cpmlc.files.tables import cells
 from cpmlc.files.tables.headings import LabelIndex
 from cpmlc.files.tables.labelled import Answers, Block, LabelTable, written_values
@@ -34,6 +34,7 @@ class ListTable(LabelTable):
         self.unlisted = "free" if style.scored else "zero"
         self._index = LabelIndex(request.known, schema.labels)
         self.labels = self._index.labels
+        table.note(f"Each row's labels were read from {listing(map(table.title, self.columns))}.")
         self.binary = True
         for chunk in table.chunks():
             self.binary &= bool(cells.is_binary(self.block(chunk, 0).values.data).all())

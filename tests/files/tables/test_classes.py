@@ -48,6 +48,7 @@ def read(tmp_path, text, classes, **request):
         ("1,fish,dog,cat,.7,.2,.1\n", PETS),
         # True classes beside scores in class order.
         ('{"labels": ["fish"], "scores": [0.1, 0.2, 0.7]}\n', PETS),
+        ('{"labels": [0, 0, 1], "scores": [0.1, 0.2, 0.7]}\n', PETS),
         ("label_0,label_1,label_2,score_0,score_1,score_2\n0,0,1,.1,.2,.7\n", [0, 1, 2]),
     ],
 )
@@ -170,3 +171,10 @@ def test_an_index_in_parquet_identifies_rows(tmp_path, index, parts):
 def test_the_default_index_in_parquet_is_no_column(tmp_path):
     pd.DataFrame({"a": [0.1, 0.2]}).to_parquet(tmp_path / "s.parquet")
     assert open_table(tmp_path / "s.parquet").names == ["a"]
+
+
+def test_flags_of_two_classes_are_not_taken_for_their_names(tmp_path):
+    source = read(tmp_path, "label_0,label_1,score_0,score_1\n1,0,.9,.1\n", [0, 1])
+    assert source.whole().dense().tolist() == [[0.9, 0.1]]
+    with pytest.raises(InputError, match="may hold flags"):
+        read(tmp_path, '{"labels": [1, 0], "scores": [0.9, 0.1]}', [0, 1])
