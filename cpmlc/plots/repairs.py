@@ -1,9 +1,10 @@
 """Pictures of repairs: the rules that rows break, one ranking's changes, and a heuristic's gaps."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
@@ -14,13 +15,18 @@ from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.verification import Verification
 from cpmlc.validation import count
 
+if TYPE_CHECKING:
+    from cpmlc.repairing.annotations import LabelReport
+
 _BLUE, _ORANGE, _GREY = to_hex(tuple(colour(0))), to_hex(tuple(colour(1))), "#A6A6A6"
 _MOST_BINS = 30
 _MOST_LABELS = 40
 _PLACES_BELOW_SPLIT = 3
 
 
-def plot_violations(report: Any, most: int = 15, ax: Axes | None = None) -> Axes:
+def plot_violations(
+    report: "RepairResult | LabelReport", most: int = 15, ax: Axes | None = None
+) -> Axes:
     """Bars of the number of rows that break each rule, for the ``most`` that are broken most.
 
     ``report`` is the result of `repair`, for the rows as they came, or that of `check_labels`.
@@ -92,7 +98,7 @@ def plot_gaps(verification: Verification, ax: Axes | None = None) -> Axes:
     ax.set(xlabel=f"{verification.better.objective} cost above the optimum", ylabel="rows")
     ax.set_title(
         f"{gaps.size:,} costlier rows, beside {verification.optimal.sum():,} optimal and "
-        f"{(~verification.valid).sum():,} invalid"
+        f"{np.isinf(verification.gap).sum():,} invalid"
     )
     _count_along(ax, ax.yaxis)
     return ax
@@ -107,7 +113,7 @@ def _worth_showing(before: Rankings, after: Rankings) -> np.ndarray:
     return wanted
 
 
-def _count_along(ax: Axes, axis: Any) -> None:
+def _count_along(ax: Axes, axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator(6, integer=True))
     axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     ax.spines[["top", "right"]].set_visible(False)

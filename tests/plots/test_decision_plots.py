@@ -6,7 +6,7 @@ from matplotlib import pyplot as plt
 from scipy import stats
 
 from cpmlc import Cells, InputError, MultilabelProblem, RuleSet, classical, plots, read_model
-from cpmlc.plots.canvas import option_colours
+from cpmlc.plots.decisions import option_colours
 
 RANDOM = np.random.default_rng(0)
 
@@ -49,7 +49,7 @@ def test_a_partition_of_the_line(root):
     assert shown_options(ax, rule, points) == ["healthy", "reject", "reject", "ill"]
 
 
-def test_a_value_decided_by_lot_is_split_in_height():
+def test_a_value_decided_at_random_is_split_in_height():
     cells = Cells.from_densities([stats.poisson(3), stats.poisson(7)])
     rule = classical.neyman_pearson([0, 1], 0.05).solve(cells).rule
     ax = plots.plot_partition(rule)
