@@ -24,7 +24,7 @@ from cpmlc.multilabel.space import LabelSpace
 from cpmlc.multilabel.terms import LabelVocabulary, error_costs
 from cpmlc.multilabel.verify import SetVerdict, audit
 from cpmlc.reporting import Page, Reported, Table
-from cpmlc.validation import FloatArray, IntArray, Seed, distinct_names, seed
+from cpmlc.validation import FloatArray, IntArray, Seed, distinct_names, seed, warn_if_reordered
 
 if TYPE_CHECKING:
     from cpmlc.decision.cross_validation import Folds
@@ -168,6 +168,7 @@ class MultilabelProblem(Reported):
         the rules.
         """
         goals, space, rows = self._posed(scores, y, groups, sample_weight)
+        warn_if_reordered(scores, decisions=decisions)
         return audit(goals, space, rows, decisions, lambda: self._solve(goals, space, rows))
 
     def tradeoff(

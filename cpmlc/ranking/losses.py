@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cpmlc.errors import InputError, suggestion
 from cpmlc.ranking.rankings import Rankings
-from cpmlc.validation import Matrix, Names, boolean_matrix
+from cpmlc.validation import Matrix, Names, boolean_matrix, column_names, framed
 
 
 def ranking_error(truth: Rankings, rankings: Rankings) -> NDArray[np.float64]:
@@ -68,7 +68,8 @@ def _hits(truth: Matrix | Rankings, rankings: Rankings) -> NDArray[np.bool_]:
     if isinstance(truth, Rankings):
         sets, names = truth.relevant, truth.labels
     else:
-        sets, names = boolean_matrix(truth, "truth", "labels"), getattr(truth, "columns", None)
+        truth = framed(truth, "truth")
+        sets, names = boolean_matrix(truth, "truth", "labels"), column_names(truth)
     columns = _true_columns(sets.shape, names, rankings)
     return np.take_along_axis(sets[:, columns], rankings.order, axis=1)
 

@@ -21,9 +21,11 @@ from cpmlc.validation import (
     LabelMatrix,
     Matrix,
     as_label_matrix,
+    column_names,
     complete_array,
     complete_matrix,
     frame_columns,
+    framed,
     whole_numbers,
 )
 
@@ -111,8 +113,8 @@ class Rankings:
         one per label they are probabilities, and rank by logit(score) − logit(threshold).
         A DataFrame's columns name the labels, and a mapping or a Series of thresholds goes by name.
         """
-        values = complete_matrix(scores, "scores", "labels")
-        own = getattr(scores, "columns", None)
+        values = complete_matrix(scores := framed(scores), "scores", "labels")
+        own = column_names(scores)
         names = given_names(own if labels is None else labels, values.shape[1])
         cuts = _one_or_each(
             complete_array(_in_order(threshold, names), "threshold"), values.shape[1]
