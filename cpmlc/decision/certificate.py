@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpmlc.decision.choices import Chooser, chunks
+from cpmlc.decision.choices import CostTables, choosers, chunks
 from cpmlc.decision.modelling.lagrangian import functions_of, weighted
 from cpmlc.decision.modelling.problem_data import Linear, ProblemData, Quantity, uniform_table
 from cpmlc.validation import FloatArray, IntArray
@@ -48,16 +48,16 @@ class PassSums(NamedTuple):
 def cell_sums(
     masses: FloatArray,
     groups: IntArray | None,
-    costs: FloatArray,
+    costs: CostTables,
     weights: FloatArray,
     lagrangian_costs: FloatArray,
 ) -> PassSums:
     """Apply a rule's components to cells, and find each cell's cheapest option besides."""
-    choosers = [Chooser(own, weights) for own in costs.swapaxes(0, 1)]
+    by_group = choosers(costs, weights)
     table, randomized, least = np.zeros(costs.shape[1:]), 0.0, 0.0
     for group, part in chunks(len(masses), groups, costs.shape[2]):
         rows = masses[part]
-        shares, close = choosers[group].shares(rows)
+        shares, close = by_group[group].shares(rows)
         table[group] += shares @ rows
         randomized += rows[close][np.count_nonzero(shares[:, close], axis=0) > 1].sum()
         least += (lagrangian_costs[group] @ rows.T).min(axis=0).sum()

@@ -4,10 +4,23 @@ Rules decide with these functions and certificates measure with them. The solver
 """
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 
 from cpmlc.decision.modelling.mixture import distance, untied
+from cpmlc.decision.modelling.one_vs_rest import (
+    BONUS,
+    FEE,
+    WRONG,
+    OneVsRestCosts,
+    parts_distance,
+    surcharges,
+)
+from cpmlc.validation import BoolArray, FloatArray, IntArray
+
+CostTables: TypeAlias = FloatArray | OneVsRestCosts
+"""Components × groups × options × classes."""
 
 # Options × rows of this many numbers stay in the processor's cache.
 _CHUNK_ENTRIES = 1 << 16
@@ -15,8 +28,8 @@ _LEAST_CHUNK = 256
 
 
 def chunks(
-    count: int, groups: np.ndarray | None, width: int
-) -> Iterator[tuple[int, slice | np.ndarray]]:
+    count: int, groups: IntArray | None, width: int
+) -> Iterator[tuple[int, slice | IntArray]]:
     """Small sets of rows that share a group, each with that group."""
     step = max(_CHUNK_ENTRIES // width, _LEAST_CHUNK)
     if groups is None:
@@ -36,17 +49,17 @@ class Chooser:
     The components of a rule differ by a hair, so most rows are settled by the first alone.
     """
 
-    def __init__(self, costs: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, costs: FloatArray, weights: FloatArray) -> None:
         self._costs = untied(costs)
         self._weights = weights
         self._reach = np.full(costs.shape[2], 2 * distance(self._costs, self._costs[0]))
 
-    def shares(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def shares(self, rows: FloatArray) -> tuple[FloatArray, IntArray]:
         """Options × rows: the weight of the components that choose each; and the close rows.
 
         Only on the close rows can the components disagree.
         """
-        values = self._costs[0] @ rows.T
+        values = self._values(self._costs[0], rows)
         near = values <= values.min(axis=0) + rows @ self._reach
         close = np.flatnonzero(near.sum(axis=0, dtype=np.uint16 if len(near) < 2**16 else None) > 1)
         shares = np.multiply(near, self._weights.sum(), out=values)
@@ -54,5 +67,31 @@ class Chooser:
             shares[:, close] = 0
             doubtful = rows[close]
             for costs, weight in zip(self._costs, self._weights, strict=True):
-                shares[(doubtful @ costs.T).argmin(axis=1), close] += weight
+                shares[self._values(costs, doubtful).argmin(axis=0), close] += weight
         return shares, close
+
+    def _values(self, costs: FloatArray, rows: FloatArray) -> FloatArray:
+        """Options × rows."""
+        return costs @ rows.T
+
+
+class _OneVsRestChooser(Chooser):
+    def __init__(self, costs: OneVsRestCosts, weights: FloatArray) -> None:
+        self._costs = costs.shifted()
+        self._weights = weights
+        self._reach = np.full(costs.shape[2], 2 * parts_distance(self._costs, self._costs[0]))
+
+    def _values(self, costs: FloatArray, rows: FloatArray) -> FloatArray:
+        wrong, *actions = costs[WRONG:] @ rows.T
+        single = rows * costs[BONUS] + np.outer(rows.sum(axis=1), costs[FEE]) + wrong[:, None]
+        return (np.column_stack([single, *actions]) * surcharges(costs)).T
+
+
+def choosers(
+    costs: CostTables, weights: FloatArray, used: BoolArray | slice = np.s_[:]
+) -> list[Chooser]:
+    """For each group, the chooser of some components."""
+    if isinstance(costs, OneVsRestCosts):
+        by_group = map(OneVsRestCosts, costs.parts[used].swapaxes(0, 1))
+        return [_OneVsRestChooser(own, weights[used]) for own in by_group]
+    return [Chooser(own, weights[used]) for own in costs[used].swapaxes(0, 1)]

@@ -1,14 +1,20 @@
 """The plug-in optimum: solving on cells whose masses are taken as they stand, with a proof."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.certificate import PassSums, cell_sums, certify
+from cpmlc.decision.choices import CostTables
 from cpmlc.decision.modelling.constraint_results import gap_tolerance
+from cpmlc.decision.modelling.lagrangian import functions_of
 from cpmlc.decision.modelling.mixture import Mixture
+from cpmlc.decision.modelling.one_vs_rest import OneVsRestVocabulary, fits_one_vs_rest
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
@@ -16,16 +22,26 @@ from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solution import Solution
 from cpmlc.decision.solvers.boxstep import boxstep
 from cpmlc.decision.solvers.column_generation import ColumnGeneration
-from cpmlc.decision.solvers.layouts import FullLayout, Layout, shared_among_equivalents
+from cpmlc.decision.solvers.layouts import FullLayout, Layout, OneVsRestLayout
+from cpmlc.decision.solvers.linear import LinearProgramme
 from cpmlc.decision.solvers.optimise import optimise
 from cpmlc.decision.solvers.pricing import CellOracle, CellPricing, DistributedOracle
-from cpmlc.errors import InfeasibleError, SolverError, parameter
+from cpmlc.errors import InfeasibleError, InputError, SolverError, parameter
 from cpmlc.validation import FloatArray
 
 if TYPE_CHECKING:
     from cpmlc.decision.densities.discretisation import Discretisation
 
+_FEWEST_CLASSES_AGAINST_REST = 20
 _FALLBACK = "The whole LP did not give the optimum, so column generation took over from it."
+
+
+class _Posed(NamedTuple):
+    """A problem over the table that the solver works on."""
+
+    data: ProblemData
+    layout: Layout
+    marginals: FloatArray
 
 
 def solve(
@@ -33,21 +49,28 @@ def solve(
 ) -> Solution[DecisionRule]:
     """The optimum on arranged cells. What it reports is measured by the certificate."""
     data = specification.compile(cells.vocabulary(options))
+    posed = _Posed(data, FullLayout(), cells.marginals)
     if solver == "lp":
-        mixture, notes = _by_reference_model(data, cells, randomize)
+        mixture, notes = _by_reference_model(posed, cells, randomize)
     else:
-        mixture, notes = optimise(data, _column_generation(cells), randomize=randomize), ()
+        posed = _against_rest(specification, options, cells, data) or posed
+        mixture, notes = optimise(posed.data, _solver(posed, cells), randomize=randomize), ()
     grid = cells.discretisation
-    rule = DecisionRule(
-        options,
-        mixture.costs,
-        mixture.weights,
-        cells.group_names,
-        densities=None if grid is None else grid.densities,
-        goals=specification,
-    )
-    solution = _most_accurate(data, cells, mixture, rule) or _certified(data, cells, mixture, rule)
-    solution = replace(solution, notes=(*solution.notes, *notes))
+
+    def certified(costs: CostTables) -> Solution[DecisionRule]:
+        densities = None if grid is None else grid.densities
+        rule = DecisionRule(
+            options,
+            np.asarray(costs),
+            mixture.weights,
+            cells.group_names,
+            densities=densities,
+            goals=specification,
+        )
+        return _certified(data, cells, mixture, rule, notes)
+
+    solution = _most_accurate(posed, options, mixture, certified)
+    solution = solution or certified(posed.layout.for_rule(mixture.costs))
     return solution if grid is None else _with_error_estimate(solution, grid)
 
 
@@ -61,8 +84,35 @@ def refine(specification: Specification, options: Options, cells: Cells, toleran
     return cells if finer is cells.discretisation else Cells.from_discretisation(finer)
 
 
-def _column_generation(cells: Cells, layout: Layout | None = None) -> ColumnGeneration:
-    layout = layout or FullLayout()
+def _against_rest(
+    specification: Specification, options: Options, cells: Cells, data: ProblemData
+) -> _Posed | None:
+    """The same problem with a block for each class, where it has that form and many classes."""
+    classes = len(options.classes)
+    if (
+        classes < _FEWEST_CLASSES_AGAINST_REST
+        or data.shape[2] != classes
+        or not fits_one_vs_rest(options)
+    ):
+        return None
+    vocabulary = OneVsRestVocabulary(options, cells.marginals, cells.group_names)
+    try:
+        compact = specification.compile(vocabulary)
+    except InputError:
+        return None
+    # Only the full table shows that a sum over all options is constant, which can undo a ratio.
+    if _ratios_in(compact) != _ratios_in(data):
+        return None
+    return _Posed(compact, OneVsRestLayout(options), vocabulary.marginals)
+
+
+def _ratios_in(data: ProblemData) -> list[int]:
+    firsts = [data.objective.pieces[0], *(each.pieces[0] for each in data.constraints)]
+    return [len(first.ratios) + (first.denominator is not None) for first in firsts]
+
+
+def _solver(posed: _Posed, cells: Cells) -> ColumnGeneration:
+    layout = posed.layout
     oracle: CellPricing
     estimate = None
     if (chunks := cells.on_workers) is not None:
@@ -74,29 +124,29 @@ def _column_generation(cells: Cells, layout: Layout | None = None) -> ColumnGene
         oracle,
         guide=partial(boxstep, oracle),
         estimate=estimate,
-        marginals=cells.marginals,
+        marginals=posed.marginals,
         redundant=layout.later_equivalents,
     )
 
 
 def _by_reference_model(
-    data: ProblemData, cells: Cells, randomize: bool
+    posed: _Posed, cells: Cells, randomize: bool
 ) -> tuple[Mixture, tuple[str, ...]]:
     """The optimum with its duals from the whole LP in cvxpy, or a note that this failed."""
     from cpmlc.decision.solvers.reference import reference_guide
 
-    solver = _column_generation(cells.require_local(parameter("solver", "lp")))
+    solver = _solver(posed, cells.require_local(parameter("solver", "lp")))
     assert solver.guide is not None
     solver.guide = reference_guide(cells.masses, cells.groups, solver.guide)
     with suppress(InfeasibleError):
-        mixture = optimise(data, solver, explain=False, randomize=randomize)
+        mixture = optimise(posed.data, solver, explain=False, randomize=randomize)
         return mixture, (_FALLBACK,) if solver.unguided else ()
     # Explaining a conflict takes a solve for each of its members, too many for the whole LP.
-    return optimise(data, _column_generation(cells), randomize=randomize), (_FALLBACK,)
+    return optimise(posed.data, _solver(posed, cells), randomize=randomize), (_FALLBACK,)
 
 
 def _certified(
-    data: ProblemData, cells: Cells, mixture: Mixture, rule: DecisionRule
+    data: ProblemData, cells: Cells, mixture: Mixture, rule: DecisionRule, notes: tuple[str, ...]
 ) -> Solution[DecisionRule]:
     """Apply the rule to the cells, and sum the bound at the mixture's duals."""
 
@@ -109,21 +159,27 @@ def _certified(
         replace(mixture, table=proof.table, bound=proof.bound),
         rule,
         Axes.of(rule.options, rule.groups),
+        notes=notes,
         randomized_share=proof.randomized,
     )
 
 
 def _most_accurate(
-    data: ProblemData, cells: Cells, mixture: Mixture, rule: DecisionRule
+    posed: _Posed,
+    options: Options,
+    mixture: Mixture,
+    certified: Callable[[CostTables], Solution[DecisionRule]],
 ) -> Solution[DecisionRule] | None:
     """As good a rule that names the likeliest class among equivalent options, if there are any."""
-    costs = shared_among_equivalents(rule.costs, data, rule.options, mixture.table)
-    if costs is None:
+    data, table = posed.data, mixture.table
+    # At a level that no data has, neither half of a ratio can hide the other.
+    lp = LinearProgramme.of(functions_of(data.linearised(table), np.euler_gamma), table)
+    if (costs := posed.layout.most_accurate(mixture.costs, lp, options)) is None:
         return None
     with suppress(SolverError):
-        solution = _certified(data, cells, mixture, replace(rule, costs=costs))
-        loss = data.objective.sign * (solution.objective - data.objective(mixture.table))
-        if loss <= 0.01 * gap_tolerance(data, mixture.table):
+        solution = certified(costs)
+        loss = data.objective.sign * (solution.objective - data.objective(table))
+        if loss <= 0.01 * gap_tolerance(solution.programme, solution.table):
             return solution
     return None
 
@@ -143,5 +199,6 @@ def _with_error_estimate(
 
 
 def _optimum_on(data: ProblemData, discretisation: "Discretisation") -> float:
-    solver = _column_generation(Cells.from_discretisation(discretisation))
+    cells = Cells.from_discretisation(discretisation)
+    solver = _solver(_Posed(data, FullLayout(), cells.marginals), cells)
     return data.objective(optimise(data, solver, explain=False).table)

@@ -43,7 +43,7 @@ def merged(form: Linear) -> Linear:
     if (np.diff(form.indices) > 0).all():
         return form
     indices, places = np.unique(form.indices, return_inverse=True)
-    return Linear(indices, np.bincount(places, form.values), form.constant)
+    return Linear(indices, np.bincount(places, form.values).astype(float), form.constant)
 
 
 class Algebra:

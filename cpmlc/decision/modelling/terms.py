@@ -212,7 +212,7 @@ class ClassVocabulary(Vocabulary):
                 f"{word} needs {needed}, as in {Term(word, self.subjects[0], term.beta)}."
             )
         if word == "rate":
-            return Share(self.count(group, [self.options.option_index(subject)]))
+            return Share(self._of_option(self.options.option_index(subject), group))
         return one_vs_rest(term, partial(self._of_class, self.options.class_index(subject), group))
 
     def balanced_accuracy(self, term: Term) -> Expression:
@@ -267,6 +267,9 @@ class ClassVocabulary(Vocabulary):
             return Share(self._weighted(group, options.holds.sum(axis=1, keepdims=True)))
         accepted = None if word == "error" else self.count(group, np.flatnonzero(~options.rejects))
         return Share(self._weighted(group, ~options.holds), accepted)
+
+    def _of_option(self, option: int, group: int | None) -> Linear:
+        return self.count(group, option)
 
     def _of_class(self, target: int, group: int | None, fate: Fate, true: bool | None) -> Linear:
         alone, holds = self.options.alone[:, target], self.options.holds[:, target]

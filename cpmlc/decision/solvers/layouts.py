@@ -1,4 +1,4 @@
-"""How the cells' choices are laid out in a table. `one_vs_rest` has a second layout.
+"""How the cells' choices are laid out in a table: in full, or each class against the rest.
 
 A layout prices a cell's options, says where its masses then go, and knows which options no row of
 a programme can tell apart. To maximise ``recall(a)`` under ``fpr(a) <= 0.05``, it does not matter
@@ -11,10 +11,22 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from cpmlc import kernels
-from cpmlc.decision.modelling.lagrangian import functions_of
+from cpmlc.decision.choices import CostTables
 from cpmlc.decision.modelling.mixture import distance, untied
+from cpmlc.decision.modelling.one_vs_rest import (
+    ABSENT,
+    BONUS,
+    FEE,
+    FIRST_ACTION,
+    OTHER_CLASS,
+    PRESENT,
+    THIS_CLASS,
+    WRONG,
+    OneVsRestCosts,
+    parts_distance,
+    surcharges,
+)
 from cpmlc.decision.modelling.options import Options
-from cpmlc.decision.modelling.problem_data import ProblemData, uniform_table
 from cpmlc.decision.solvers.linear import LinearProgramme
 from cpmlc.kernels import kernel
 from cpmlc.validation import BoolArray, FloatArray, IntArray
@@ -27,6 +39,8 @@ _NUDGE = 1e-8
 _MANY_CLASSES = 24
 # Multiplications that numpy may do before it pays to load, or even compile, the kernel.
 _UNCOMPILED_WORK = 200_000_000
+# A rule's cost tables are spelled out in full up to this many entries.
+_MOST_FULL_COSTS = 2_000_000
 
 
 class Layout(ABC):
@@ -59,6 +73,20 @@ class Layout(ABC):
     @abstractmethod
     def later_equivalents(self, lp: LinearProgramme) -> BoolArray:
         """Blocks × options: whether an earlier option counts the same in every row."""
+
+    @abstractmethod
+    def most_accurate(
+        self, costs: FloatArray, lp: LinearProgramme, options: Options
+    ) -> CostTables | None:
+        """`for_rule`, with equivalent options costing the same but for a reward for accuracy.
+
+        The rule then gives each case its likeliest class where nothing else depends on it. That
+        can move a tied case, so it must be measured again. None if no options are equivalent.
+        """
+
+    def for_rule(self, costs: FloatArray) -> CostTables:
+        """The solver's tables of costs, one for each component, as a rule holds them."""
+        return costs
 
     def tally(
         self,
@@ -113,7 +141,16 @@ class FullLayout(Layout):
         return chosen[:, None] * masses.shape[1] + np.arange(masses.shape[1]), masses
 
     def later_equivalents(self, lp: LinearProgramme) -> BoolArray:
-        return _first_equivalents(lp) != np.arange(lp.shape[1])
+        return _first_equivalents(_blend(lp)) != np.arange(lp.shape[1])
+
+    def most_accurate(
+        self, costs: FloatArray, lp: LinearProgramme, options: Options
+    ) -> CostTables | None:
+        first = _first_equivalents(_blend(lp))
+        if not (rewards := _rewards(first, lp)).any():
+            return None
+        shared = np.take_along_axis(costs, first[None, :, :, None], axis=2)
+        return shared - rewards[:, :, None] * options.alone
 
     def tally(
         self,
@@ -130,33 +167,123 @@ class FullLayout(Layout):
         return _tally(scores, measured, prices, radii, tables.reshape(2, *prices.shape))
 
 
-def shared_among_equivalents(
-    costs: FloatArray, data: ProblemData, options: Options, table: FloatArray
-) -> FloatArray | None:
-    """Components in which equivalent options cost the same, but for a slight reward for accuracy.
+class OneVsRestLayout(Layout):
+    """The table of `OneVsRestVocabulary`. Work grows with the classes, not their square."""
 
-    The rule then gives each case its likeliest class where nothing else depends on it. That can
-    move a tied case, so the rule must be measured again. None if no options are equivalent.
-    """
-    lp = LinearProgramme.of(
-        functions_of(data.linearised(table), np.euler_gamma), uniform_table(table)
-    )
-    first = _first_equivalents(lp)
-    blocks, later = np.nonzero(first != np.arange(len(options)))
-    if not len(later):
-        return None
-    equivalent = np.zeros(first.shape, bool)
-    equivalent[blocks, later] = equivalent[blocks, first[blocks, later]] = True
-    reward = _NUDGE * lp.steepness[: lp.pieces].max()
-    shared = np.take_along_axis(costs, first[None, :, :, None], axis=2)
-    return shared - reward * (equivalent[:, :, None] & options.alone)
+    def __init__(self, options: Options) -> None:
+        self._classes = len(options.classes)
+        self._roles = FIRST_ACTION + len(options) - self._classes
+
+    def prices(self, costs: FloatArray) -> FloatArray:
+        return OneVsRestCosts.of(costs, self._classes).shifted()
+
+    def leeway(self, drifts: FloatArray) -> FloatArray:
+        # What all options have in common cannot change a choice, so it is taken off each.
+        blocks = drifts.reshape(-1, self._classes, self._roles, 2)
+        leeway = OneVsRestCosts.of(drifts, self._classes).parts
+        leeway[:, BONUS] = blocks[:, :, :FIRST_ACTION].sum(axis=(2, 3))
+        leeway[:, WRONG + 1 :] += leeway[:, WRONG, None]
+        leeway[:, WRONG] = 0
+        return leeway
+
+    def reach(self, leeway: FloatArray) -> FloatArray:
+        single = leeway[:, BONUS] + leeway[:, FEE].max(axis=1, keepdims=True)
+        return np.maximum(single, leeway[:, WRONG:].max(axis=1))
+
+    def distance(self, prices: FloatArray, other: FloatArray) -> float:
+        return parts_distance(prices, other)
+
+    def values(self, prices: FloatArray, scores: FloatArray) -> FloatArray:
+        common = scores @ prices[WRONG:].T
+        values = np.empty((len(scores), self._classes + self._roles - FIRST_ACTION))
+        single = np.multiply(scores, prices[BONUS], out=values[:, : self._classes])
+        single += common[:, :1]
+        if prices[FEE].any():
+            single += np.outer(scores.sum(axis=1), prices[FEE])
+        values[:, self._classes :] = common[:, 1:]
+        return np.multiply(values, surcharges(prices), out=values)
+
+    def entries(self, masses: FloatArray, chosen: IntArray) -> tuple[IntArray, FloatArray]:
+        classes, roles = np.arange(self._classes), self._roles_of(chosen)
+        own = chosen[:, None] == classes
+        present = 2 * (classes * self._roles + np.where(own, THIS_CLASS, roles[:, None])) + PRESENT
+        absent = 2 * (chosen % self._classes * self._roles + THIS_CLASS) + ABSENT
+        false_alarms = masses.sum(axis=1, where=~own) * (roles == OTHER_CLASS)
+        return np.column_stack([present, absent]), np.column_stack([masses, false_alarms])
+
+    def later_equivalents(self, lp: LinearProgramme) -> BoolArray:
+        first = self._first_equivalents(lp)
+        single, actions = np.split(first != np.arange(first.shape[1]), [self._classes], axis=1)
+        later = np.zeros((len(first), self._classes, self._roles), bool)
+        later[:, :, THIS_CLASS], later[:, :, FIRST_ACTION:] = single, actions[:, None]
+        return later.reshape(-1, self._roles)
+
+    def most_accurate(
+        self, costs: FloatArray, lp: LinearProgramme, options: Options
+    ) -> CostTables | None:
+        first = self._first_equivalents(lp)[:, : self._classes]
+        if not (rewards := _rewards(first, lp)).any():
+            return None
+        parts = OneVsRestCosts.of(costs, self._classes).parts
+        parts[:, :, :WRONG] = np.take_along_axis(parts[:, :, :WRONG], first[None, :, None], axis=3)
+        parts[:, :, BONUS] -= rewards
+        return _in_full_if_small(OneVsRestCosts(parts))
+
+    def for_rule(self, costs: FloatArray) -> CostTables:
+        return _in_full_if_small(OneVsRestCosts.of(costs, self._classes))
+
+    def _add(
+        self, masses: FloatArray, chosen: IntArray, close: BoolArray, tables: FloatArray
+    ) -> None:
+        """The same sums, without a place for each mass."""
+        blocks, roles = tables.reshape(2, self._classes, self._roles, 2), self._roles_of(chosen)
+        single = np.flatnonzero(roles == OTHER_CLASS)
+        others, own = masses.copy(), (single, chosen[single])
+        others[own] = 0
+        kinds = (close * self._roles + roles) == np.arange(2 * self._roles)[:, None]
+        blocks[..., PRESENT] += (kinds @ others).reshape(2, self._roles, -1).swapaxes(1, 2)
+        places = close[single] * self._classes + chosen[single]
+        false_alarms = (others @ np.ones(self._classes))[single]
+        for truth, amounts in ((PRESENT, masses[own]), (ABSENT, false_alarms)):
+            sums = np.bincount(places, amounts, 2 * self._classes)
+            blocks[:, :, THIS_CLASS, truth] += sums.reshape(2, -1)
+
+    def _roles_of(self, chosen: IntArray) -> IntArray:
+        """What each option is to the classes that it does not name alone."""
+        return np.where(chosen < self._classes, OTHER_CLASS, chosen - self._classes + FIRST_ACTION)
+
+    def _first_equivalents(self, lp: LinearProgramme) -> IntArray:
+        parts = OneVsRestCosts.of(_blend(lp), self._classes).parts
+        marks = _marks(self._classes)
+        single = parts[:, BONUS] * marks + parts[:, FEE] * marks.sum()
+        actions = (parts[:, WRONG + 1 :] - parts[:, WRONG, None]) @ marks
+        return _first_equals(np.hstack([single, actions]))
 
 
-def _first_equivalents(lp: LinearProgramme) -> IntArray:
-    """Blocks × options: the first option that counts the same in every row."""
-    numbers = (_blend(lp) * np.random.default_rng(1).uniform(1, 2, lp.shape[2])).sum(axis=2)
-    _, first, kinds, _ = np.unique_all(np.arange(lp.shape[0])[:, None] + 1j * numbers)
-    return first[kinds] % lp.shape[1]
+def _in_full_if_small(costs: OneVsRestCosts) -> CostTables:
+    return np.asarray(costs) if np.prod(costs.shape) <= _MOST_FULL_COSTS else costs
+
+
+def _rewards(first: IntArray, lp: LinearProgramme) -> FloatArray:
+    """Groups × options: the reward for accuracy, of the options that have an equivalent."""
+    groups, later = np.nonzero(first != np.arange(first.shape[1]))
+    rewards = np.zeros(first.shape)
+    rewards[groups, later] = rewards[groups, first[groups, later]] = _NUDGE
+    return rewards * lp.steepness[: lp.pieces].max()
+
+
+def _first_equivalents(blend: FloatArray) -> IntArray:
+    """Groups × options: the first option whose row of a full table is the same."""
+    return _first_equals((blend * _marks(blend.shape[2])).sum(axis=2))
+
+
+def _first_equals(numbers: FloatArray) -> IntArray:
+    _, first, kinds, _ = np.unique_all(np.arange(len(numbers))[:, None] + 1j * numbers)
+    return first[kinds] % numbers.shape[1]
+
+
+def _marks(classes: int) -> FloatArray:
+    return np.random.default_rng(1).uniform(1, 2, classes)
 
 
 def _blend(lp: LinearProgramme) -> FloatArray:
