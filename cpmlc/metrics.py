@@ -42,6 +42,7 @@ __all__ = [
     "minimum",
     "miss",
     "precision",
+    "quantity",
     "rate",
     "recall",
     "reject",
@@ -122,6 +123,15 @@ def fbeta(label: Hashable = None, beta: float | None = None) -> Term:
 def rate(option: object = None) -> Term:
     """The probability that this option is chosen; a tuple or set is the option of those classes."""
     return _term("rate", option)
+
+
+def quantity(name: str) -> Term:
+    """A number of each row, such as its amount, by which to multiply a term."""
+    if not isinstance(name, str) or not name.isidentifier():
+        raise InputError(
+            f"The name of a quantity must be one word, such as 'amount'; got {name!r}."
+        )
+    return Term(name)
 
 
 def maximum(*expressions: object) -> Extreme:

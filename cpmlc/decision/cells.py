@@ -1,6 +1,6 @@
 """The population that a problem is solved on, as a finite set of cells."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
@@ -11,7 +11,17 @@ from numpy.typing import ArrayLike
 
 from cpmlc import validation
 from cpmlc.decision.modelling.options import Options
-from cpmlc.decision.modelling.terms import ClassVocabulary
+from cpmlc.decision.modelling.terms import Vocabulary
+from cpmlc.decision.modelling.weighted import TERM_WORDS, class_vocabulary
+from cpmlc.decision.quantities import (
+    Quantities,
+    Units,
+    checked_values,
+    columns_of,
+    in_units,
+    unit_of,
+    widened,
+)
 from cpmlc.errors import InputError, listing, parameter
 from cpmlc.parallel import Answer, in_threads, is_lazy
 from cpmlc.validation import FloatArray, IntArray, Names, Priors
@@ -42,6 +52,8 @@ class LabelledRows:
         Each row's cluster, numbered from 0; None where every row was drawn by itself.
     priors
         The stated shares of the classes, which the weights give them.
+    amounts, quantities
+        Rows × quantities, each in its unit, and those units by name; None without quantities.
     """
 
     scores: FloatArray
@@ -51,6 +63,8 @@ class LabelledRows:
     weights: FloatArray | None
     clusters: IntArray | None = field(default=None, kw_only=True)
     priors: tuple[float, ...] | None = field(default=None, kw_only=True)
+    amounts: FloatArray | None = field(default=None, kw_only=True)
+    quantities: Units | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -91,6 +105,7 @@ class LabelledRows:
             groups=None if self.groups is None else self.groups[rows],
             weights=None if weights is None else weights / weights.sum(),
             clusters=None if self.clusters is None else _numbered(self.clusters[rows]),
+            amounts=None if self.amounts is None else self.amounts[rows],
         )
 
 
@@ -121,6 +136,10 @@ class Cells:
         Each row's cluster, numbered from 0; None where no two rows share one.
     priors
         The stated shares of the classes: a dict by class, once the cells are `arranged`.
+    quantities
+        For each name, a number for each row.
+    units
+        The quantities for which ``masses`` has more columns, once the cells are `weighted`.
     """
 
     masses: np.ndarray
@@ -134,6 +153,8 @@ class Cells:
     discretisation: "Discretisation | None" = None
     clusters: IntArray | None = field(default=None, kw_only=True)
     priors: Priors | None = field(default=None, kw_only=True)
+    quantities: Mapping[str, FloatArray] | None = field(default=None, kw_only=True)
+    units: Units | None = field(default=None, kw_only=True)
 
     @classmethod
     def from_masses(cls, masses: ArrayLike, groups: ArrayLike | None = None) -> "Cells":
@@ -166,6 +187,7 @@ class Cells:
         *,
         priors: Priors | None = None,
         clusters: ArrayLike | None = None,
+        quantities: Quantities | None = None,
     ) -> "Cells":
         """Cells from a classifier's scores, one for each row.
 
@@ -187,6 +209,9 @@ class Cells:
         clusters
             With ``y``: an id for each row, such as its patient. Rows of one cluster stay together
             in every split, and a guarantee counts clusters as the independent draws.
+        quantities
+            A dict or a DataFrame with a number for each row under each name, such as ``amount``.
+            The name may then multiply a term: ``amount * P(decide=fine, true=fraud)``.
         """
         for name, given in {"priors": priors, "clusters": clusters}.items():
             if y is None and given is not None:
@@ -197,8 +222,10 @@ class Cells:
                     + "."
                 )
         if is_lazy(scores):
-            if y is not None:
-                raise InputError("With y, the rows must be in memory. Compute them, or a sample.")
+            if y is not None or quantities is not None:
+                raise InputError(
+                    "With y or quantities, the rows must be in memory. Compute them, or a sample."
+                )
             return _distributed(scores, groups, sample_weight, scored=True)
         rows = score_rows(scores := validation.framed(scores))
         validation.warn_if_reordered(
@@ -217,6 +244,7 @@ class Cells:
             weights=weights,
             clusters=validation.coded_clusters(clusters, len(rows)),
             priors=priors,
+            quantities=_checked_quantities(quantities, scores, len(rows)),
         )
 
     @classmethod
@@ -325,6 +353,20 @@ class Cells:
         masses, named = cells.scores * weights[:, None], dict(zip(classes, priors, strict=True))
         return replace(cells, masses=masses, truth=truth, weights=weights, priors=named)
 
+    def weighted(self, names: Collection[str]) -> "Cells":
+        """Arranged cells whose masses have their columns again for each of these quantities."""
+        if not names or self.units:
+            return self
+        columns = columns_of(self.quantities, names)
+        units = {name: unit_of(np.asarray(values)) for name, values in columns.items()}
+        masses = widened(self.masses, in_units(columns, units, len(self)))
+        return replace(self, masses=masses, units=units)
+
+    @cached_property
+    def amounts(self) -> FloatArray | None:
+        """Rows × the quantities of `weighted` cells, each in its unit."""
+        return in_units(self.quantities or {}, self.units or {}, len(self)) if self.units else None
+
     @property
     def labelled_rows(self) -> LabelledRows:
         """The rows of arranged cells that have true classes."""
@@ -333,12 +375,19 @@ class Cells:
         known = (self.truth[:, None], self.groups, self.group_names, self.weights)
         classes = self.columns or ()
         priors = None if self.priors is None else validation.class_priors(self.priors, classes)
-        return LabelledRows(self.scores, *known, clusters=self.clusters, priors=priors)
+        return LabelledRows(
+            self.scores,
+            *known,
+            clusters=self.clusters,
+            priors=priors,
+            amounts=self.amounts,
+            quantities=self.units,
+        )
 
-    def vocabulary(self, options: Options) -> ClassVocabulary:
+    def vocabulary(self, options: Options) -> Vocabulary:
         """The metric language on these arranged cells: on their true classes, if they have any."""
         marginals = self.marginals if self.y is None else self.true_marginals
-        return ClassVocabulary(options, marginals, self.group_names)
+        return class_vocabulary(options, marginals, self.group_names, self.units)
 
     @cached_property
     def marginals(self) -> np.ndarray:
@@ -348,9 +397,10 @@ class Cells:
     @cached_property
     def true_masses(self) -> np.ndarray:
         """Rows × classes: each row's whole weight, on its true class."""
-        rows, masses = self.labelled_rows, np.zeros_like(self.masses)
+        rows = self.labelled_rows
+        masses = np.zeros_like(rows.scores)
         masses[np.arange(len(rows)), self.truth] = rows.shares
-        return masses
+        return widened(masses, self.amounts)
 
     @cached_property
     def true_marginals(self) -> np.ndarray:
@@ -395,6 +445,20 @@ def score_rows(scores: Any) -> np.ndarray:
             "class. Drop the row, or give it equal scores."
         )
     return validation.normalised(matrix)
+
+
+def _checked_quantities(
+    quantities: Quantities | None, scores: object, rows: int
+) -> dict[str, FloatArray] | None:
+    columns = columns_of(quantities)
+    for name in columns:
+        if not name.isidentifier() or name in TERM_WORDS | {"P", "max", "min", "mean", "abs"}:
+            raise InputError(
+                f"The quantity {name!r} needs another name: one word that the metric language does "
+                "not have, such as 'amount'."
+            )
+    validation.warn_if_reordered(scores, **columns)
+    return {name: checked_values(name, x, rows).copy() for name, x in columns.items()} or None
 
 
 def _under_priors(

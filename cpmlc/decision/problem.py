@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from cpmlc.decision.cells import Cells, require_cells
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.specification import MatrixConstraint, Specification
-from cpmlc.decision.modelling.terms import ClassVocabulary, cost_matrix
+from cpmlc.decision.modelling.terms import cost_matrix
+from cpmlc.decision.modelling.weighted import before_data
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solution import Solution, Verdict
 from cpmlc.decision.verify import audit
@@ -65,9 +66,15 @@ class DecisionProblem(Reported):
         subject_to: Any = (),
     ) -> None:
         self.options = Options.build(classes, options)
+        if getattr(cost, "ndim", 2) == 3:
+            raise InputError(
+                "cost is one matrix for all cases. For costs that differ by case, pass a number "
+                "for each row, as in Cells.from_scores(scores, quantities={'amount': amounts}), "
+                "and multiply a term by it: minimize='amount * P(decide=fine, true=fraud) + ...'."
+            )
         matrix = None if cost is None else cost_matrix(cost, self.options)
         self.goals = Specification.parse(minimize, maximize, matrix, subject_to)
-        self.goals.check(ClassVocabulary.before_data(self.options, self.goals.groups))
+        self.goals.check(before_data(self.options, self.goals.groups, self.goals.quantities))
 
     @classmethod
     def from_arrays(cls, cost: ArrayLike, alpha: ArrayLike, gamma: ArrayLike) -> "DecisionProblem":
@@ -161,7 +168,9 @@ class DecisionProblem(Reported):
                 "sample_weight": cells.weights,
                 "clusters": cells.clusters,
             }
-            return {name: column[part] for name, column in columns.items() if column is not None}
+            amounts = {name: column[part] for name, column in (cells.quantities or {}).items()}
+            given = {name: column[part] for name, column in columns.items() if column is not None}
+            return given | {"quantities": amounts}
 
         def fit(part: IntArray) -> DecisionRule:
             fitting = Cells.from_scores(**known(part), priors=arranged.priors)
@@ -261,7 +270,7 @@ class DecisionProblem(Reported):
         return trusted.solve(goals, self.options, cells, solver, randomize)
 
     def _arranged(self, cells: Cells) -> Cells:
-        return require_cells(cells).arranged(self.classes)
+        return require_cells(cells).arranged(self.classes).weighted(self.goals.quantities)
 
     def _page(self) -> Page:
         lines = [["options", listing(self.options.names, 20)], *self.goals.lines()]

@@ -33,15 +33,15 @@ def columns_of(quantities: Any, names: Iterable[str] | None = None) -> dict[str,
             parameter("quantities") + " must be a dict from each name to a number for each row, "
             f"or a DataFrame; got {type(quantities).__name__}."
         )
-    known = list(map(str, given or ()))
-    wanted = known if names is None else list(names)
+    known = {str(name): name for name in given or ()}
+    wanted = list(known if names is None else names)
     for name in wanted:
         if name not in known:
             raise InputError(
                 f"The problem multiplies a term by {name!r}. If that is a number of each row, pass "
                 "it in " + parameter("quantities") + f".{suggestion(name, known)}"
             )
-    return {name: quantities[name] for name in wanted}
+    return {name: quantities[known[name]] for name in wanted}
 
 
 def checked_values(name: str, column: ArrayLike, rows: int) -> FloatArray:

@@ -18,7 +18,7 @@ from cpmlc.decision.choices import Chooser, chunks
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
-from cpmlc.decision.modelling.terms import ClassVocabulary
+from cpmlc.decision.modelling.weighted import class_vocabulary
 from cpmlc.decision.quantities import Quantities, Units, columns_of, in_units, widened
 from cpmlc.decision.serving import SingleRow, by_costs, by_thresholds, is_plain
 from cpmlc.decision.sql import SqlExpression
@@ -318,12 +318,12 @@ class DecisionRule(BaseRule):
         return shares[:, None], truth[:, None]
 
     def _axes(self, groups: Sequence[Hashable] | None) -> Axes:
-        return Axes.of(self.options, groups)
+        return Axes.of(self.options, groups, self._units)
 
     def _programme(
         self, goals: Specification, groups: Sequence[Hashable] | None, marginals: FloatArray
     ) -> ProblemData:
-        return goals.compile(ClassVocabulary(self.options, marginals, groups))
+        return goals.compile(class_vocabulary(self.options, marginals, groups, self.quantities))
 
     def _amounts(self, data: RowData, rows: int) -> FloatArray | None:
         return in_units(columns_of(data.quantities, self._units), self._units, rows)
@@ -408,21 +408,22 @@ class DecisionRule(BaseRule):
         if (len(self.classes) == 2 and not self.quantities) or self.cuts is not None:
             return []
         costs = self.costs[self.weights.argmax()]
-        costs = costs - costs.min(axis=1, keepdims=True)
+        axes = self._axes(None)
+        costs = (costs - costs.min(axis=1, keepdims=True)) / axes.scales
         title = "Costs" + " of the table that is drawn most often" * (len(self.weights) > 1)
-        if len(self.classes) <= MOST_COLUMNS:
+        if len(axes.columns) <= MOST_COLUMNS:
             lines = [
                 [*name, option, *(number(cost, 4) for cost in row)]
                 for group, name in self._shown_groups()
                 for option, row in zip(self.options.names, costs[group], strict=True)
             ]
-            return self._table(["decide \\ true", *map(str, self.classes)], lines, title)
-        holds = self.options.holds
+            return self._table(["decide \\ true", *axes.columns], lines, title)
+        holds = np.tile(self.options.holds, 1 + len(self._units))
         neutral = np.flatnonzero(holds.all(axis=1))
         lines = [
-            [*name, str(label), _span(own[~held]), *(number(cost, 4) for cost in own[neutral])]
+            [*name, label, _span(own[~held]), *(number(cost, 4) for cost in own[neutral])]
             for group, name in self._shown_groups()
-            for label, own, held in zip(self.classes, costs[group].T, holds.T, strict=True)
+            for label, own, held in zip(axes.columns, costs[group].T, holds.T, strict=True)
         ]
         header = ["true class", "a miss", *(self.options.names[at] for at in neutral)]
         return self._table(header, lines, title)

@@ -164,12 +164,16 @@ class Solution(Reported, Generic[RuleType]):
     @property
     def confusion(self) -> FloatArray:
         """Options × classes: the joint probabilities. With groups, one table for each."""
-        return self.table.reshape(self.axes.shape).copy()
+        return self.table[..., : len(self.axes.classes)].reshape(self.axes.shape).copy()
 
     @property
     def equivalent_costs(self) -> FloatArray:
-        """c + Σ μ*α, shaped like `confusion`: costs that give this rule with no constraints."""
-        return equivalent_costs(self.programme, self.table, self.prices).reshape(self.axes.shape)
+        """c + Σ μ*α, shaped like `confusion`: costs that give this rule with no constraints.
+
+        For each quantity, the columns follow again with the costs for one unit of it.
+        """
+        costs = equivalent_costs(self.programme, self.table, self.prices) / self.axes.scales
+        return costs.reshape(*self.axes.shape[:-1], -1)
 
     @cached_property
     def discretisation_error(self) -> float | None:
@@ -207,6 +211,7 @@ class Solution(Reported, Generic[RuleType]):
         """Check the rule and its proof against the cells again, with numpy and no solver."""
         rule, programme = self._decision_rule(), self.programme
         cells = require_cells(cells).require_local("check").arranged(rule.classes)
+        cells = cells.weighted(rule.quantities or ())
         marginals, solved = cells.vocabulary(rule.options).marginals, self.table.sum(axis=1)
         if marginals.shape != solved.shape or not np.allclose(marginals, solved, 1e-7, 0):
             raise InputError(
@@ -266,8 +271,8 @@ class Solution(Reported, Generic[RuleType]):
             value = record[name]
             return None if value is None else float(documents.finite(value, name, ()))
 
-        axes = Axes.of(rule.options, rule.groups)
-        shape = (len(rule.groups or [None]), len(axes.options), len(axes.classes))
+        axes = Axes.of(rule.options, rule.groups, rule.quantities)
+        shape = (len(rule.groups or [None]), len(axes.options), len(axes.columns))
         programme = serialization.unpacked_programme(record["programme"], shape)
         names, bounds = [each.name for each in programme.constraints], record["confidence_bounds"]
         confidence: float | Literal["mean"] | None
@@ -298,8 +303,8 @@ class Solution(Reported, Generic[RuleType]):
     def _page(self) -> Page:
         page: Page = [self._outcome(), *constraint_page(self.constraints)]
         axes = self.axes
-        if prod(axes.shape[:-1]) <= MOST_LINES and len(axes.classes) <= MOST_COLUMNS:
-            page.append(_matrix("Joint probabilities", self.table, axes))
+        if prod(axes.shape[:-1]) <= MOST_LINES and len(axes.columns) <= MOST_COLUMNS:
+            page.append(_matrix("Joint probabilities", self.confusion, axes))
             page.append(_matrix("Equivalent costs", self.equivalent_costs, axes))
             page += self.rule._summary()
         else:
@@ -460,8 +465,8 @@ def best_found(solve: Callable[[], Solution]) -> Solution | None:
 def table_under(rule: DecisionRule, cells: Cells) -> FloatArray:
     """Groups × options × classes: the joint probabilities under a rule, on arranged cells."""
     groups = None if cells.groups is None else np.array(cells.group_names, object)[cells.groups]
-    scores = cells.masses if cells.scores is None else cells.scores
-    return table_of_shares(rule.distribution(scores, groups), cells)
+    scores = cells.masses[:, : len(rule.classes)] if cells.scores is None else cells.scores
+    return table_of_shares(rule.distribution(scores, groups, quantities=cells.quantities), cells)
 
 
 def table_of_shares(shares: FloatArray, cells: Cells) -> FloatArray:
@@ -474,12 +479,12 @@ def table_of_shares(shares: FloatArray, cells: Cells) -> FloatArray:
 
 
 def _matrix(title: str, table: FloatArray, axes: Axes) -> Table:
-    rows = table.reshape(-1, len(axes.classes))
+    rows = table.reshape(-1, table.shape[-1])
     rows = np.where(abs(rows) < 1e-14 * abs(rows).max(), 0, rows)
     names = product(*axes.blocks.values(), axes.options)
     lines = [
         [*map(str, name), *(number(value, 4) for value in row)]
         for name, row in zip(names, rows, strict=True)
     ]
-    header = [*axes.blocks, "decide \\ true", *map(str, axes.classes)]
+    header = [*axes.blocks, "decide \\ true", *axes.columns[: rows.shape[1]]]
     return Table(header, lines, title, left=len(axes.blocks) + 1)

@@ -66,6 +66,7 @@ def solve(
             cells.group_names,
             densities=densities,
             goals=specification,
+            quantities=cells.units,
         )
         return _certified(data, cells, mixture, rule, notes)
 
@@ -154,11 +155,15 @@ def _certified(
         return PassSums.total(cells.map_chunks(cell_sums, rule.costs, rule.weights, lagrangian))
 
     proof = certify(data, mixture.duals, mixture.bound, sums_under)
+    if cells.units:  # The pass has counted the columns of the quantities as cases too.
+        masses = cells.masses[:, : len(rule.classes)]
+        drawn = rule.shares(masses, cells.groups, cells.amounts).max(axis=1) < 1
+        proof = proof._replace(randomized=float(masses[drawn].sum()))
     return Solution.of(
         data,
         replace(mixture, table=proof.table, bound=proof.bound),
         rule,
-        Axes.of(rule.options, rule.groups),
+        Axes.of(rule.options, rule.groups, rule.quantities),
         notes=notes,
         randomized_share=proof.randomized,
     )

@@ -44,7 +44,7 @@ def audit(
     reference = blind if best is None else best.table
     prices = _prices(programme, given, reference, None if best is None else best.prices)
     costs = equivalent_costs(programme, reference, prices)
-    rule = DecisionRule(options, costs[None], np.ones(1), cells.group_names)
+    rule = DecisionRule(options, costs[None], np.ones(1), cells.group_names, quantities=cells.units)
     verdict = Verdict.of(programme, _table(cells, options, rule), best, labelled)
     if labelled:
         return verdict

@@ -1,9 +1,10 @@
 """Any classifier, made to meet performance constraints."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
-from typing import ClassVar, Self
+from numbers import Real
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,9 +19,11 @@ from cpmlc.decision.cells import Cells
 from cpmlc.decision.empirical.classes import ClassSpace
 from cpmlc.decision.empirical.sample import Sample
 from cpmlc.decision.evaluation.held_out import Evaluation, checked_confidence
+from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.problem import DecisionProblem
+from cpmlc.decision.quantities import Quantities, columns_of
 from cpmlc.decision.risk_control.hypotheses import claims_of
-from cpmlc.errors import CpmlcWarning, InputError, listing
+from cpmlc.errors import CpmlcWarning, InputError, listing, within
 from cpmlc.estimators.base import (
     Bounds,
     Folds,
@@ -30,7 +33,7 @@ from cpmlc.estimators.base import (
     gives_margins,
     is_routing,
 )
-from cpmlc.validation import FloatArray, Matrix, Priors, Seed, row_weights
+from cpmlc.validation import FloatArray, Matrix, Priors, Seed, column_names, row_weights
 
 
 class ConstrainedClassifier(RuleWrapper):
@@ -58,6 +61,9 @@ class ConstrainedClassifier(RuleWrapper):
     score_by
         What `score` gives, and so what a grid search goes by: ``"accuracy"``, or the
         ``"objective"``, negated where it is minimised.
+    option_labels
+        What `predict` gives in place of some options, as in ``{"reject": -1}``, or ``"text"`` for
+        the names of all. scikit-learn's reports need decisions of one type, that of ``y``.
     random_state
         Seeds the folds and the rule's random draws. Leave it None to serve rows one at a time:
         with a seed, the first row of every call would get the same draw.
@@ -103,6 +109,7 @@ class ConstrainedClassifier(RuleWrapper):
         cv: Folds = 5,
         test_size: float = 0.5,
         score_by: ScoreBy = "accuracy",
+        option_labels: Mapping[Hashable, Hashable] | Literal["text"] | None = None,
         random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -118,6 +125,7 @@ class ConstrainedClassifier(RuleWrapper):
         self.cv = cv
         self.test_size = test_size
         self.score_by = score_by
+        self.option_labels = option_labels
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -129,6 +137,7 @@ class ConstrainedClassifier(RuleWrapper):
         sample_weight: ArrayLike | None = None,
         *,
         clusters: ArrayLike | None = None,
+        quantities: Quantities | None = None,
         **params: object,
     ) -> Self:
         """Fit the classifier and the rule.
@@ -142,6 +151,9 @@ class ConstrainedClassifier(RuleWrapper):
             The weights count for both the rule and the classifier.
         clusters
             An id for each row, such as its patient. A cluster stays together in every split.
+        quantities
+            As in `Cells.from_scores`. Here and in the other methods, they are by default the
+            columns of ``X`` that have their names.
         **params
             For the classifier's ``fit``.
         """
@@ -162,7 +174,9 @@ class ConstrainedClassifier(RuleWrapper):
         problem = self._call(DecisionProblem, classes)
         groups, clusters = self._assign_groups(problem.goals, groups, clusters)
         unscored, known = np.ones((len(truth), len(classes))), (truth, groups, sample_weight)
-        self._check(problem, self._call(Cells.from_scores, unscored, *known, clusters=clusters))
+        amounts = _quantities(problem.goals.quantities, quantities, X)
+        given = {"clusters": clusters, "quantities": amounts}
+        self._check(problem, self._call(Cells.from_scores, unscored, *known, **given))
 
         params = {} if frozen else self._estimator_params(sample_weight, params)
         scoring = partial(_class_scores, classes=classes)
@@ -174,23 +188,42 @@ class ConstrainedClassifier(RuleWrapper):
             self._probabilities(held_out.scores, held_out.estimator),
             *map(held_out.select, known),
             clusters=held_out.select(clusters),
+            quantities={name: held_out.select(column) for name, column in amounts.items()},
         )
         self.solution_ = self._call(problem.solve, cells, random_state=self._seed())
         self.estimator_ = self.estimator if prefit else held_out.estimator
         self.classes_, self.rule_ = classes, self.solution_.rule
         return self
 
-    def predict(self, X: Matrix, groups: ArrayLike | None = None) -> np.ndarray:
-        """One option for each row: a class, a tuple of classes, ``"reject"`` or an action."""
-        scores = self._scores(X)
-        decisions = self.rule_.decide(scores, groups, self.random_state)
-        only_classes = self.rule_.options.alone.any(axis=1).all()
+    def predict(
+        self,
+        X: Matrix,
+        groups: ArrayLike | None = None,
+        *,
+        keys: ArrayLike | None = None,
+        quantities: Quantities | None = None,
+    ) -> np.ndarray:
+        """One option for each row: a class, a tuple of classes, ``"reject"`` or an action.
+
+        With ``keys``, a row's random draw depends only on its key and ``random_state``.
+        """
+        scores, rule = self._scores(X), self.rule_
+        amounts = _quantities(rule.quantities, quantities, X)
+        decisions = rule.decide(scores, groups, self.random_state, keys=keys, quantities=amounts)
+        if self.option_labels is not None:
+            positions = {label: at for at, label in enumerate(rule.options.labels)}
+            chosen = np.fromiter(map(positions.get, decisions.tolist()), np.intp)
+            return self._renamed(rule.options)[chosen]
+        only_classes = rule.options.alone.any(axis=1).all()
         return decisions.astype(self.classes_.dtype) if only_classes else decisions
 
-    def distribution(self, X: Matrix, groups: ArrayLike | None = None) -> FloatArray:
+    def distribution(
+        self, X: Matrix, groups: ArrayLike | None = None, *, quantities: Quantities | None = None
+    ) -> FloatArray:
         """Rows × options: the probability with which each row gets each option."""
         scores = self._scores(X)
-        return self.rule_.distribution(scores, groups)
+        amounts = _quantities(self.rule_.quantities, quantities, X)
+        return self.rule_.distribution(scores, groups, quantities=amounts)
 
     def evaluate(
         self,
@@ -201,10 +234,14 @@ class ConstrainedClassifier(RuleWrapper):
         confidence: float = 0.95,
         *,
         clusters: ArrayLike | None = None,
+        quantities: Quantities | None = None,
     ) -> Evaluation:
         """The objective and each constraint on held-out rows, with confidence intervals."""
         scores = self._scores(X)
-        return self.rule_.evaluate(scores, y, groups, sample_weight, confidence, clusters=clusters)
+        amounts = _quantities(self.rule_.quantities, quantities, X)
+        return self.rule_.evaluate(
+            scores, y, groups, sample_weight, confidence, clusters=clusters, quantities=amounts
+        )
 
     def score(
         self,
@@ -212,11 +249,15 @@ class ConstrainedClassifier(RuleWrapper):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        *,
+        quantities: Quantities | None = None,
     ) -> float:
         """The accuracy or the objective, as ``score_by`` says, averaged over the random draws."""
         if self._scores_by_objective():
-            return self._objective_score(self.evaluate(X, y, groups, sample_weight))
-        own_class = self.distribution(X, groups) @ self.rule_.options.alone
+            return self._objective_score(
+                self.evaluate(X, y, groups, sample_weight, quantities=quantities)
+            )
+        own_class = self.distribution(X, groups, quantities=quantities) @ self.rule_.options.alone
         hits = (own_class * (column_or_1d(y)[:, None] == self.classes_)).sum(axis=1)
         return float(np.average(hits, weights=row_weights(sample_weight, len(hits))))
 
@@ -228,12 +269,34 @@ class ConstrainedClassifier(RuleWrapper):
     def _check(self, problem: DecisionProblem, unscored: Cells) -> None:
         """Check the problem against the labels, so that a fault shows before the slow fit."""
         self._scores_by_objective()
-        rows = unscored.arranged(problem.classes).labelled_rows
+        if self.option_labels is not None:
+            self._renamed(problem.options)
+        rows = unscored.arranged(problem.classes).weighted(problem.goals.quantities).labelled_rows
         sample = Sample.of(rows, problem.goals, ClassSpace(problem.options))
         if self.confidence is not None:
             checked_confidence(self.confidence)
             claims_of(sample)
         sample.programme_at(sample.marginals)  # Finds unknown groups, and classes with no rows.
+
+    def _renamed(self, options: Options) -> np.ndarray:
+        """What `predict` gives for each option, in an array of numbers or of text."""
+        if self.option_labels == "text":
+            return np.array(options.names)
+        if not isinstance(self.option_labels, Mapping):
+            raise InputError(
+                "option_labels must be a dict, such as {'reject': -1}, or 'text'; got "
+                f"{self.option_labels!r}."
+            )
+        labels = list(options.labels)
+        with within("option_labels"):
+            for option, label in self.option_labels.items():
+                labels[options.option_index(option)] = label
+        kinds = (str, Real | np.bool_)
+        if not any(all(isinstance(label, kind) for label in labels) for kind in kinds):
+            raise InputError(
+                f"option_labels must leave only numbers or only text, and leaves {listing(labels)}."
+            )
+        return np.array(labels)
 
     def _scores(self, X: Matrix) -> FloatArray:
         self._check_features(X)
@@ -257,6 +320,13 @@ class ConstrainedClassifier(RuleWrapper):
             stacklevel=3,
         )
         return params
+
+
+def _quantities(
+    names: Iterable[str] | None, given: Quantities | None, X: Matrix
+) -> dict[str, ArrayLike]:
+    """The columns of some quantities: those given, or else those of a DataFrame of features."""
+    return columns_of(X if given is None and column_names(X) else given, names or ())
 
 
 def _class_scores(estimator: BaseEstimator, X: Matrix, classes: np.ndarray) -> FloatArray:

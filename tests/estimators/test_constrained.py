@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import config_context
-from sklearn.datasets import load_breast_cancer, make_classification
+from sklearn.datasets import load_breast_cancer, load_iris, make_classification
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
+from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -272,3 +273,17 @@ def test_a_guarantee_cannot_do_without_rows_of_its_own():
     model = ConstrainedClassifier(GaussianNB(), confidence=0.9, test_size=None)
     with pytest.raises(InputError, match="test_size"):
         model.fit(*make_classification(random_state=0))
+
+
+@pytest.mark.parametrize(("labels", "rejected"), [({"reject": -1}, -1), ("text", "reject")])
+def test_decisions_can_have_one_type(labels, rejected):
+    X, y = load_iris(return_X_y=True)
+    model = ConstrainedClassifier(
+        GaussianNB(), options="reject", minimize="error + 0.1 * reject", option_labels=labels
+    ).fit(X, y)
+    decided = model.predict(X, keys=range(150))
+    plain = model.set_params(option_labels=None).predict(X, keys=range(150))
+    assert ((decided == rejected) == (plain == "reject")).all()
+    assert confusion_matrix(y.astype(decided.dtype), decided).shape == (4, 4)
+    with pytest.raises(InputError, match="only numbers or only text"):
+        model.set_params(option_labels={"reject": "?"}).fit(X, y)

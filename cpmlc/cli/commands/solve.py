@@ -1,7 +1,7 @@
 """``cpmlc solve``."""
 
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 from cpmlc.cli.cluster import connected, lazy_rows
@@ -80,7 +80,9 @@ def _solved(command: Solve, model: Model) -> "tuple[Solution, Evaluation | None,
         evaluation = joint.cross_validate(cv=command.cv, **arguments) if command.cv else None
         return solution, evaluation, [*joint.rules.notes, *scored.notes]
     problem = model.problem()
-    scored = scores.of_classes(problem.classes)
+    scored = replace(scores, quantities=problem.goals.quantities).of_classes(problem.classes)
+    if command.scheduler and problem.goals.quantities:
+        raise InputError("A model with quantities is solved on one machine: drop --scheduler.")
     rows = lazy_rows(scored) if command.scheduler else scored.whole()[1]
     cells, options = Cells.from_scores(**rows.arguments), options | {"solver": command.solver}
     solution = problem.solve(cells, **options)

@@ -1,5 +1,6 @@
 """``cpmlc verify --model``."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,8 @@ def judge(command: Verify, path: Path) -> Report:
             verdict = joint.verify(rows.scores, decisions, rows.y, rows.groups, rows.sample_weight)
     else:
         problem = model.problem()
-        scored = scores.of_classes(problem.classes)
+        needed = {*problem.goals.quantities, *((decisions and decisions.quantities) or ())}
+        scored = replace(scores, quantities=sorted(needed)).of_classes(problem.classes)
         block, rows = scored.whole()
         if decisions is None:
             decisions, source = _decisions(place, problem.options, block)

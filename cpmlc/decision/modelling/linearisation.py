@@ -28,6 +28,7 @@ from cpmlc.decision.modelling.problem_data import (
     bounded,
 )
 from cpmlc.decision.modelling.terms import Vocabulary
+from cpmlc.decision.modelling.weighted import WeightedVocabulary, distributed
 from cpmlc.errors import InputError, LimitError
 
 MAX_PIECES = 10_000
@@ -203,7 +204,9 @@ class Linearisation:
                 return self._extreme(node, scope)
         raise TypeError(f"not an expression: {node!r}")
 
-    def _measure(self, node: tree.Term | tree.Probability, scope: Scope) -> Quantity:
+    def _measure(
+        self, node: tree.Term | tree.Probability, scope: Scope, times: str | None = None
+    ) -> Quantity:
         each = scope.each_class
         if isinstance(node, tree.Term):
             self.words.add(node.word)
@@ -211,6 +214,8 @@ class Linearisation:
         else:
             node = replace(node, decide=_filled(node.decide, each), true=_filled(node.true, each))
         share = self.vocabulary.share(node, scope.group)
+        if times is not None and isinstance(self.vocabulary, WeightedVocabulary):
+            share = self.vocabulary.times(share, times)
         text = str(node if scope.group is None else node[self.vocabulary.groups.known[scope.group]])
         try:
             return self._algebra.measure(share, text)
@@ -242,6 +247,14 @@ class Linearisation:
         return _Pieces(pieces, sum(curvatures))
 
     def _product(self, node: tree.Product, scope: Scope) -> _Pieces:
+        if isinstance(self.vocabulary, WeightedVocabulary):
+            match moved := distributed(node, self.vocabulary.units):
+                case tree.Product(tree.Term() as name, "*", tree.Term("balanced_accuracy") as term):
+                    return self._value(name * self.vocabulary.balanced_accuracy(term), scope)
+                case tree.Product(tree.Term(word), "*", tree.Term() | tree.Probability() as term):
+                    return _Pieces([self._measure(term, scope, times=word)])
+                case tree.Expression():
+                    return self._value(moved, scope)
         left, right = self._value(node.left, scope), self._value(node.right, scope)
         if node.operator == "*" and right.curvature != _FLAT:
             left, right = right, left

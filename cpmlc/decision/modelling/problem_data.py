@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.quantities import Units
 from cpmlc.errors import InputError
 from cpmlc.validation import FloatArray, IntArray
 
@@ -364,15 +365,31 @@ class Axes:
     options: Sequence[Hashable]
     classes: Sequence[Hashable]
     blocks: Mapping[str, Sequence[Hashable]] = field(default_factory=dict)
+    units: Units | None = None
 
     @classmethod
-    def of(cls, options: Options, groups: Sequence[Hashable] | None) -> "Axes":
+    def of(
+        cls, options: Options, groups: Sequence[Hashable] | None, units: Units | None = None
+    ) -> "Axes":
         """The axes of a `DecisionProblem`."""
-        return cls(options.names, options.classes, {} if groups is None else {"group": groups})
+        return cls(
+            options.names, options.classes, {} if groups is None else {"group": groups}, units
+        )
+
+    @property
+    def columns(self) -> list[str]:
+        """The classes as text, and then again for each quantity."""
+        factors = ["", *(f"{name} * " for name in self.units or ())]
+        return [f"{factor}{name}" for factor in factors for name in self.classes]
+
+    @property
+    def scales(self) -> FloatArray:
+        """The unit of each column."""
+        return np.repeat([1.0, *(self.units or {}).values()], len(self.classes))
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape in which users get the table."""
+        """The shape in which users get the table, without the columns of quantities."""
         return tuple(map(len, (*self.blocks.values(), self.options, self.classes)))
 
 

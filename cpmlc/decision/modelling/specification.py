@@ -20,6 +20,7 @@ from cpmlc.decision.modelling.problem_data import (
     Term,
 )
 from cpmlc.decision.modelling.terms import Vocabulary
+from cpmlc.decision.modelling.weighted import mentions, nodes_of, quantity_names
 from cpmlc.errors import InputError, LimitError, within
 
 MAX_CONSTRAINTS = 10_000
@@ -96,18 +97,36 @@ class Specification:
         """Whether some term is within a group, or within each."""
         return bool(self._group_indices())
 
+    @property
+    def quantities(self) -> tuple[str, ...]:
+        """The numbers of each row by which terms are multiplied."""
+        return quantity_names(self._expressions())
+
+    def without_quantities(self) -> "Specification":
+        """The statements that have no quantity. An objective that has one becomes ``error``."""
+        names = self.quantities
+
+        def is_plain(parts: Iterable[tree.Expression]) -> bool:
+            return not any(mentions(part, names) for part in parts)
+
+        constraints = {
+            name: stated
+            for name, stated in self.constraints.items()
+            if not isinstance(stated, ParsedConstraint) or is_plain(stated.constraint.parts)
+        }
+        plain = self.objective is None or is_plain([self.objective])
+        objective = self.objective if plain else tree.Term("error")
+        return replace(self, objective=objective, constraints=constraints)
+
     def _group_indices(self) -> list[tree.Name]:
         """What stands in square brackets, anywhere."""
+        nodes = (node for expression in self._expressions() for node in nodes_of(expression))
+        return [node.group for node in nodes if isinstance(node, tree.InGroup)]
+
+    def _expressions(self) -> list[tree.Expression]:
         texts = [each for each in self.constraints.values() if isinstance(each, ParsedConstraint)]
-        pending = [part for parsed in texts for part in parsed.constraint.parts]
-        pending += [] if self.objective is None else [self.objective]
-        indices = []
-        while pending:
-            node = pending.pop()
-            pending += node.parts
-            if isinstance(node, tree.InGroup):
-                indices.append(node.group)
-        return indices
+        sides = [part for parsed in texts for part in parsed.constraint.parts]
+        return sides if self.objective is None else [self.objective, *sides]
 
     def check(self, vocabulary: Vocabulary) -> None:
         """Raise an error for an unknown name, or for anything that is not linear."""

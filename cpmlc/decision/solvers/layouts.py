@@ -150,7 +150,9 @@ class FullLayout(Layout):
         if not (rewards := _rewards(first, lp)).any():
             return None
         shared = np.take_along_axis(costs, first[None, :, :, None], axis=2)
-        return shared - rewards[:, :, None] * options.alone
+        return shared - rewards[:, :, None] * np.tile(
+            options.alone, lp.shape[2] // len(options.classes)
+        )
 
     def tally(
         self,
