@@ -170,7 +170,7 @@ class Cells:
         """
         if is_lazy(masses):
             return _distributed(masses, groups, None, scored=False)
-        matrix = mass_matrix(masses)
+        matrix = mass_matrix(masses := validation.framed(masses, "masses"))
         validation.warn_if_reordered(masses, groups=groups)
         codes, names = validation.coded_groups(groups, len(matrix))
         return cls(
