@@ -44,9 +44,10 @@ def run(arguments: list[str]) -> int:
         add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
     )
     app.callback()(_root)
-    # Typer takes milliseconds to build a command, so the others are left out where one is named.
-    for name in COMMANDS.keys() & arguments[:1] or COMMANDS:
-        app.command(name)(_as_function(name, printers.append))
+    for name, declaration in COMMANDS.items():
+        # Typer takes milliseconds to build a command's flags, so the others are only listed.
+        function = _as_function(name, printers.append) if name in arguments else lambda: None
+        app.command(name, help=declaration.__doc__)(function)
     status, cause = 0, None
     try:
         with _running, _ending_on_signals():
@@ -94,7 +95,6 @@ def _as_function(name: str, finish: Callable[[Callable[[], int]], None]) -> Call
         *_parameters(COMMANDS[name]),
         *_parameters(CommonOptions),
     ]
-    call.__doc__ = COMMANDS[name].__doc__
     call.__annotations__ = {each.name: each.annotation for each in parameters}
     vars(call)["__signature__"] = inspect.Signature(parameters)
     return call

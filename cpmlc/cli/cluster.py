@@ -87,7 +87,7 @@ def lazy_rows(scored: Scored) -> Rows:
     import dask
     import dask.array as da
 
-    if pieces := _pieces(scored.source, scored.companions):
+    if pieces := _pieces(scored.source, scored.joined):
         read = dask.delayed(_piece_rows)
         tasks = [read(pickle.dumps((scored.read, scored.source, piece))) for piece in pieces]
         example = scored.read(scored.source.block(scored.source.table.head, 0))

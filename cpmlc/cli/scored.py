@@ -148,23 +148,23 @@ class RowReader:
 
 @dataclass(frozen=True)
 class Scored:
-    """An open table of scores. ``companions`` are the other files that its rows need."""
+    """An open table of scores. ``joined`` are the other files that its rows need."""
 
     source: LabelTable
     read: RowReader
-    companions: tuple[JoinedTable | None, ...]
+    joined: tuple[JoinedTable | None, ...]
 
     @property
     def notes(self) -> list[str]:
         """How the tables were understood."""
-        return notes_of(self.source, *(other.source for other in self.companions if other))
+        return notes_of(self.source, *(other.source for other in self.joined if other))
 
     def whole(self) -> tuple[Block, Rows]:
         """All rows at once."""
         block = self.source.whole()
         if not len(block):
             raise InputError(f"{self.source.table.name} has no rows.")
-        given = (other.all_values_for(block) if other else None for other in self.companions)
+        given = (other.all_values_for(block) if other else None for other in self.joined)
         return block, self.read(block, *given)
 
 
@@ -228,21 +228,21 @@ class ScoreFile:
             "quantities": _read_quantity,
         }
         columns: list[tuple[int, ReadColumn] | None] = [None] * len(self._wanted)
-        companions: list[JoinedTable | None] = [None] * len(self._wanted)
+        joined: list[JoinedTable | None] = [None] * len(self._wanted)
         for at, (field, place, name) in enumerate(self._wanted):
             if field == "y" and multilabel:
-                companions[at] = label_sets_at(place, source, names)
+                joined[at] = label_sets_at(place, source, names)
             elif field == "y" and (one_hot := _one_hot(place, names)):
-                companions[at] = JoinedOneHot(one_hot, source, names)
+                joined[at] = JoinedOneHot(one_hot, source, names)
             elif place.file:
                 known = {"y": names, "groups": groups}.get(field) or ()
                 headings = _HEADINGS.get(field, [name])
                 other = open_column(place.file, place.column, source, headings, known)
-                companions[at] = JoinedColumn(other, source, readers[field])
+                joined[at] = JoinedColumn(other, source, readers[field])
             else:
                 columns[at] = source.table.index(str(place.column)), readers[field]
         read = RowReader(tuple(names), multilabel, self.logits, self._wanted, tuple(columns))
-        return Scored(source, read, tuple(companions))
+        return Scored(source, read, tuple(joined))
 
     @cached_property
     def _wanted(self) -> tuple[RowColumn, ...]:

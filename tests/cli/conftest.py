@@ -39,3 +39,9 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr("cpmlc.files.tables.delimited._BLOCK_CHARACTERS", 200)
     monkeypatch.setattr("cpmlc.files.tables.delimited._BLOCK_CHARACTERS_PER_COLUMN", 1)
     monkeypatch.setattr("cpmlc.files.tables.table.TableFile.chunk_rows", 17)
+
+
+@pytest.fixture(autouse=True)
+def interpreted_kernels(monkeypatch):
+    """Small tables need no compiler, here as for users."""
+    monkeypatch.setattr("cpmlc.kernels.interpreter_seconds", float("inf"))

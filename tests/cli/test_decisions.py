@@ -40,7 +40,7 @@ def problem(cli):
 
 
 @pytest.mark.parametrize("solver", ["lp", "decomposition"])
-def test_trusted_scores(cli, problem, solver):
+def test_scores_without_truth(cli, problem, solver):
     expected = problem.solve(cpmlc.Cells.from_scores(SCORES))
     facts = cli("solve", "m.toml", "s.csv", "--solver", solver, "-o", "r.json", "--json").facts
     assert (facts["status"], facts["objective"]) == ("optimal", pytest.approx(expected.objective))

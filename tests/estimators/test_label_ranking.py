@@ -3,6 +3,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+from joblib import parallel_config
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
@@ -48,7 +49,8 @@ def test_votes_equal_those_of_pairs_fitted_by_hand(voting, container):
 
 
 def test_parallel_fitting_gives_the_same_model():
-    model = CalibratedLabelRanking(MultinomialNB(), "soft", n_jobs=2).fit(X, Y)
+    with parallel_config("threading"):  # Starting processes would take seconds.
+        model = CalibratedLabelRanking(MultinomialNB(), "soft", n_jobs=2).fit(X, Y)
     np.testing.assert_allclose(model.decision_function(X), votes_by_hand("soft"), atol=1e-12)
 
 

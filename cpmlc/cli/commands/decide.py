@@ -62,7 +62,7 @@ def run(command: Decide) -> Report:
         "Deciding",
         _Decider(rule, scored.read, seed, command.distribution),
         scored.source,
-        scored.companions,
+        scored.joined,
         sinks=[to_file(command.output, writing), evaluating],
         scheduler=command.scheduler,
     )
