@@ -33,8 +33,9 @@ from cpmlc.cli.options import (
 class Solve:
     """Find the best rule that meets a model's constraints.
 
-    Without --truth, the scores are taken as the true probabilities. Exits with 1 if the
-    constraints cannot be met, and says which conflict.
+    Without --truth, the scores are taken as the true probabilities.
+
+    Exits with 1 if the constraints cannot be met, and says which conflict.
     """
 
     model: Annotated[Path, argument("The objective and the constraints.", "MODEL.toml")]

@@ -14,7 +14,7 @@ from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.solution import Solution
 from cpmlc.decision.solvers.column_generation import ColumnGeneration
 from cpmlc.decision.solvers.optimise import optimise
-from cpmlc.errors import InputError, listing
+from cpmlc.errors import InputError, listing, parameter
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.multilabel.pricing import RepairOracle, worth_of
@@ -225,7 +225,9 @@ class MultilabelProblem(Reported):
 
             return fit(Sample.of(rows, goals, space, seed(random_state)), confidence, randomize)
         if confidence is not None:
-            raise InputError("confidence needs the true labels of the rows: pass y.")
+            raise InputError(
+                parameter("confidence") + " needs the true labels of the rows: pass y."
+            )
         return _plug_in_optimum(goals, space, rows, randomize)
 
     def _page(self) -> Page:

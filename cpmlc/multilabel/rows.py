@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from cpmlc import validation
 from cpmlc.decision.cells import LabelledRows
 from cpmlc.decision.choices import chunks
-from cpmlc.errors import InputError
+from cpmlc.errors import InputError, parameter
 from cpmlc.validation import (
     BoolArray,
     FloatArray,
@@ -81,7 +81,11 @@ def read_scores(scores: ArrayLike, labels: Sequence[str] | None) -> tuple[LabelM
     if table.kind in ("rankings", "preferences"):
         raise InputError(f"scores must be probabilities, rows × labels, not {table.kind}.")
     if labels is None and table.names is None:
-        raise InputError("These scores do not name their labels. Pass labels=[...] to the problem.")
+        raise InputError(
+            "These scores do not name their labels. Pass "
+            + parameter("labels", ...)
+            + " to the problem."
+        )
     if table.has_nan:
         raise InputError(f"Every label needs a score, but {table.first(np.isnan(table.stored))}.")
     values = dense(table.values) if labels is None else table.in_order(labels, "scores")

@@ -187,6 +187,7 @@ def test_the_ready_models_can_be_listed_and_copied(cli, root):
     assert Path("mine/chow.toml").read_text() == "edited"
 
 
+@pytest.mark.slow
 def test_the_demo_runs_both_jobs(cli):
     run = cli("demo")
     assert run.status == 0
