@@ -1,7 +1,8 @@
 """Reports made of sentences and tables, shown as text or in a notebook."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from itertools import islice
 from math import isfinite, isnan
 from textwrap import fill
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ class Table(NamedTuple):
     """Rows of text under a header. The first ``left`` columns are names; the rest align right."""
 
     header: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Iterable[Sequence[str]]
     title: str = ""
     left: int = 1
 
@@ -34,6 +35,30 @@ class Reported:
 
     def _repr_html_(self) -> str:
         return "<div>" + "".join(_html(part) for part in self._page()) + "</div>"
+
+
+class Details(Reported):
+    """A report with all of its tables, at full length."""
+
+    def __init__(self, page: Page) -> None:
+        self._parts = shortened(page, None)
+
+    def _page(self) -> Page:
+        return self._parts
+
+
+def shortened(page: Page, most_lines: int | None) -> Page:
+    """The page with its tables cut short. Lines that come from a generator are not made in vain."""
+    parts: Page = []
+    for part in page:
+        if isinstance(part, str):
+            parts.append(part)
+            continue
+        lines = iter(part.rows)
+        parts.append(part._replace(rows=list(islice(lines, most_lines))))
+        if next(lines, None):
+            parts.append("The rest of this table is in .details(), or cpmlc solve --details.")
+    return parts
 
 
 def number(value: float | None, digits: int = 6) -> str:

@@ -1,7 +1,7 @@
 """What all fitted rules share: random draws, groups, Dask, evaluation and saving."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import cached_property, partial
 from hashlib import sha256
@@ -20,7 +20,7 @@ from cpmlc.errors import InputError, listing, parameter
 from cpmlc.files import documents
 from cpmlc.files.text import FilePath
 from cpmlc.parallel import Partitions, is_lazy
-from cpmlc.reporting import MOST_LINES, Page, Reported, Table, number
+from cpmlc.reporting import MOST_LINES, Details, Page, Reported, Table, number, shortened
 from cpmlc.validation import FloatArray, IntArray, Names, Seed
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 # Data simulated from the same seed must not share its random numbers with the rule.
 _STREAM = int.from_bytes(b"cpmlc")
+_MOST_LINES_FOR_GROUPS = 10
 
 
 class RowData(NamedTuple):
@@ -238,6 +239,10 @@ class BaseRule(Reported, ABC):
         codes = self._codes(groups, len(truth), always=True)
         return Outcomes.of(chances, truth, codes, sample_weight, clusters)
 
+    def details(self) -> Details:
+        """The printed rule, with every group, class and label."""
+        return Details(self._summary() + self._cost_page())
+
     def save(self, path: FilePath) -> None:
         """Write the rule as JSON, with all that it needs to decide."""
         documents.save_document(path, self.FORMAT, serialization.VERSION, self.to_json())
@@ -309,7 +314,8 @@ class BaseRule(Reported, ABC):
         return []
 
     def _page(self) -> Page:
-        return self._summary() + self._cost_page()
+        most_lines = _MOST_LINES_FOR_GROUPS if self.needs_groups else MOST_LINES
+        return shortened(self._summary() + self._cost_page(), most_lines)
 
     def _codes(self, groups: ArrayLike | None, rows: int, always: bool = False) -> IntArray | None:
         """Each row's position among the groups; None where the rule has no use for it."""
@@ -333,21 +339,17 @@ class BaseRule(Reported, ABC):
             return [(0, [])]
         return [(position, [str(name)]) for position, name in enumerate(self.groups or ())]
 
-    def _table(self, header: Sequence[str], lines: Sequence[Sequence[str]], title: str) -> Page:
-        """A table whose lines start as `_shown_groups` says, cut short if they are many."""
+    def _table(self, header: Sequence[str], lines: Iterable[Sequence[str]], title: str) -> Page:
+        """A table whose lines start as `_shown_groups` says."""
         header = ["group"] * self.needs_groups + list(header)
-        page: Page = [Table(header, lines[:MOST_LINES], title, left=1 + self.needs_groups)]
-        if len(lines) > MOST_LINES:
-            place = "costs" if self.cuts is None else "thresholds"
-            page.append(f"{len(lines) - MOST_LINES:,} more lines are in the rule's .{place}.")
-        return page
+        return [Table(header, lines, title, left=1 + self.needs_groups)]
 
     def _threshold_page(self, cuts: FloatArray) -> Page:
-        lines = [
+        lines = (
             [*name, str(subject), _drawn_text(own, self.weights)]
             for group, name in self._shown_groups()
             for subject, own in zip(self._subjects, cuts[:, group].T, strict=True)
-        ]
+        )
         return self._table([self._subject, "least score"], lines, "Thresholds")
 
     @property

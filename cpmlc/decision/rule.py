@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -25,19 +24,22 @@ from cpmlc.decision.sql import SqlExpression
 from cpmlc.decision.thresholds import ThresholdChooser
 from cpmlc.errors import CpmlcWarning, InputError, listing, parameter
 from cpmlc.files import documents
-from cpmlc.reporting import MOST_LINES, Page, Table, number
+from cpmlc.reporting import Page, Table, number
 from cpmlc.validation import BoolArray, FloatArray, IntArray, Names, Seed
 
 if TYPE_CHECKING:
     from cpmlc.decision.densities.classes import ClassDensities
 
-MOST_COLUMNS = 12
+_MOST_COLUMNS = 6
+_MOST_GROUPS_IN_FULL = 2
 
 # Log-odds beyond which a score is 0 or 1 to all purposes, and the halvings that find a threshold.
 _LOWEST, _HIGHEST = -700.0, 36.0
 _HALVINGS = 46
 # Components that share a threshold differ by less than this in its log-odds, through rounding.
 _ROUNDING = 1e-9
+# A narrower range of log-odds is one score at which options tie.
+_ONE_SCORE = 1e-5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -411,7 +413,7 @@ class DecisionRule(BaseRule):
         axes = self._axes(None)
         costs = (costs - costs.min(axis=1, keepdims=True)) / axes.scales
         title = "Costs" + " of the table that is drawn most often" * (len(self.weights) > 1)
-        if len(axes.columns) <= MOST_COLUMNS:
+        if len(axes.columns) <= _MOST_COLUMNS:
             lines = [
                 [*name, option, *(number(cost, 4) for cost in row)]
                 for group, name in self._shown_groups()
@@ -430,29 +432,35 @@ class DecisionRule(BaseRule):
 
     def _ranges(self) -> Table:
         """Two classes: the ranges of the score, and what is decided in each."""
-        lines: list[list[str]] = []
-        for group, name in (shown := self._shown_groups()):
-            if len(lines) >= MOST_LINES:
-                lines.append(["...", f"{len(shown) - group:,} more groups", ""])
-                break
-            edges, shares = self.steps(group)
-            decisions = [_decision_text(self.options.names, row) for row in shares]
-            lines += [[*name, *each] for each in zip(_range_texts(edges), decisions, strict=True)]
-        header = ["group"] * self.needs_groups + [f"score of {self.classes[1]}", "decision"]
-        return Table(header, lines, "Rule", left=len(header))
+        score, shown = f"score of {self.classes[1]}", self._shown_groups()
+        ranges = ((name, _range_texts(*self.steps(at), self.options.names)) for at, name in shown)
+        if len(shown) > _MOST_GROUPS_IN_FULL:
+            sentences = ([*name, "; ".join(map(": ".join, own))] for name, own in ranges)
+            return Table(["group", f"{score}: decision"], sentences, "Rule", left=2)
+        lines = ([*name, *each] for name, own in ranges for each in own)
+        return Table(["group"] * self.needs_groups + [score, "decision"], lines, "Rule", left=3)
 
 
 def _two_scores(odds: FloatArray) -> FloatArray:
     return np.exp(-np.logaddexp(0, np.column_stack([odds, -odds])))
 
 
-def _range_texts(edges: FloatArray) -> list[str]:
+def _range_texts(
+    edges: FloatArray, shares: FloatArray, names: Sequence[str]
+) -> list[tuple[str, str]]:
+    """Each range of the score in words, with its decision. The arrays are as from `steps`."""
     if not len(edges):
-        return ["any"]
-    ends = [0.0, *edges, 1.0]
-    texts = [_told_apart(*trio) for trio in zip(ends, edges, ends[2:], strict=False)]
-    between = [f"{low} to {high}" for low, high in pairwise(texts)]
-    return [f"below {texts[0]}", *between, f"above {texts[-1]}"]
+        return [("any", _decision_text(names, shares[0]))]
+    widths = np.diff(np.log(edges) - np.log1p(-edges))
+    runs = np.split(np.arange(len(edges)), np.flatnonzero(widths > _ONE_SCORE) + 1)
+    points = [0.0, *(edges[run].mean() for run in runs), 1.0]
+    texts = [_told_apart(*points[at : at + 3]) for at in range(len(runs))]
+    found = [(f"below {texts[0]}", 0)]
+    for run, text, following in zip(runs, texts, [*texts[1:], None], strict=True):
+        if len(run) > 1:
+            found.append((f"at {text}", run[widths[run[:-1]].argmax()] + 1))
+        found.append((f"{text} to {following}" if following else f"above {text}", run[-1] + 1))
+    return [(text, _decision_text(names, shares[step])) for text, step in found]
 
 
 def _told_apart(before: float, edge: float, after: float) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import product
-from math import prod
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
@@ -23,11 +22,11 @@ from cpmlc.decision.modelling.constraint_results import (
 )
 from cpmlc.decision.modelling.mixture import Mixture
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData, forms_of
-from cpmlc.decision.rule import MOST_COLUMNS, DecisionRule
+from cpmlc.decision.rule import DecisionRule
 from cpmlc.errors import InfeasibleError, InputError, NoRuleFoundError, SolverError, listing
 from cpmlc.files import documents
 from cpmlc.files.text import FilePath
-from cpmlc.reporting import MOST_LINES, Page, Reported, Table, json_ready, number
+from cpmlc.reporting import Details, Page, Reported, Table, json_ready, number
 from cpmlc.validation import FloatArray
 
 if TYPE_CHECKING:
@@ -180,6 +179,14 @@ class Solution(Reported, Generic[RuleType]):
         """How much the objective might still change with finer cells; None without densities."""
         return None if self.estimate_error is None else self.estimate_error()
 
+    def details(self) -> Details:
+        """The report with the whole rule, the joint probabilities and the equivalent costs."""
+        tables = [
+            _matrix("Joint probabilities", self.confusion, self.axes),
+            _matrix("Equivalent costs", self.equivalent_costs, self.axes),
+        ]
+        return Details(self._page_with(self.rule.details()._page()) + tables)
+
     def to_frame(self) -> "pd.DataFrame":
         """The constraints as a table, with a row for each."""
         import pandas as pd
@@ -301,17 +308,11 @@ class Solution(Reported, Generic[RuleType]):
         return self.rule
 
     def _page(self) -> Page:
-        page: Page = [self._outcome(), *constraint_page(self.constraints)]
-        axes = self.axes
-        if prod(axes.shape[:-1]) <= MOST_LINES and len(axes.columns) <= MOST_COLUMNS:
-            page.append(_matrix("Joint probabilities", self.confusion, axes))
-            page.append(_matrix("Equivalent costs", self.equivalent_costs, axes))
-            page += self.rule._summary()
-        else:
-            shape = " × ".join(map(str, axes.shape))
-            page.append(f"The {shape} tables are in .confusion and .equivalent_costs.")
-            page += self.rule._page()
-        return page + [sentence for sentence in (self._randomness(), *self.notes) if sentence]
+        return self._page_with(self.rule._page())
+
+    def _page_with(self, rule: Page) -> Page:
+        remarks = filter(None, (self._randomness(), *self.notes))
+        return [self._outcome(), *constraint_page(self.constraints), *rule, *remarks]
 
     def _outcome(self) -> str:
         goal, value = self.programme.objective.goal, number(self.objective)

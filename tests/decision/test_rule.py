@@ -67,9 +67,23 @@ def test_groups_are_needed_only_where_they_matter():
 
 def test_two_classes_print_as_thresholds(rule):
     lines = str(rule).splitlines()
-    assert lines[2].split() == ["below", "0.7499998", "well"]
-    assert lines[3].endswith("at random: well 80%, ill 20%")
-    assert lines[4].split() == ["above", "0.7500001", "ill"]
+    assert lines[2].split() == ["below", "0.75", "well"]
+    assert " ".join(lines[3].split()) == "at 0.75 at random: well 80%, ill 20%"
+    assert lines[4].split() == ["above", "0.75", "ill"]
+
+
+def test_a_rule_for_many_groups_prints_in_a_few_lines_and_whole_on_request():
+    generator = np.random.default_rng(0)
+    groups = np.array([f"g{k:02}" for k in range(50)]).repeat(40)
+    cells = Cells.from_scores(generator.random(2000), groups=groups)
+    solution = DecisionProblem([0, 1], subject_to=["max(rate(1)[*]) <= 0.31"]).solve(cells)
+    assert len(str(solution.rule).splitlines()) < 15
+    assert "g49" not in str(solution.rule)
+    for whole in (solution.rule.details(), solution.details()):
+        lines = [line for line in str(whole).splitlines() if line.startswith("  g")][1:]
+        assert len(lines) == 50
+        assert all("; at 0." in line for line in lines if "at random" in line)
+        assert "; at 0." in lines[0]
 
 
 def test_a_threshold_that_components_share_is_printed_once():

@@ -47,9 +47,11 @@ def test_the_report_in_all_its_forms():
     lines = [" ".join(line.split()) for line in str(solution).splitlines()]
     assert lines[0].startswith("Optimal: minimize error + reject = 0.15.")
     assert {"error <= 0.05 0.05 <= 0.05 0 1", "reject <= 0.3 0.1 <= 0.3 0.2 0"} <= set(lines)
-    assert {"reject 0.05 0.05", "reject 1 1", "20% of cases are decided at random."} <= set(lines)
+    assert "20% of cases are decided at random." in lines
+    details = {" ".join(line.split()) for line in str(solution.details()).splitlines()}
+    assert details - set(lines) >= {"Joint probabilities", "reject 0.05 0.05", "reject 1 1"}
     assert "Rejected cases count in the denominator of error" in " ".join(lines)
-    assert "&lt;b&gt;</th>" in solution._repr_html_()
+    assert "&lt;b&gt;</th>" in solution.details()._repr_html_()
     assert solution.to_frame().loc["reject <= 0.3", "slack"] == pytest.approx(0.2)
     data = json.loads(json.dumps(solution.to_dict(), allow_nan=False))
     assert data["multipliers"] == pytest.approx({"error <= 0.05": 1, "reject <= 0.3": 0})
