@@ -28,6 +28,7 @@ from .logic.mining import mine as mine
 from .logic.rules import RuleSet as RuleSet
 from .multilabel.problem import MultilabelProblem as MultilabelProblem
 from .multilabel.rule import MultilabelRule as MultilabelRule
+from .probability.model import LabelModel as LabelModel
 from .ranking.preferences import Preferences as Preferences
 from .ranking.rankings import Rankings as Rankings
 from .repairing.annotations import check_labels as check_labels
