@@ -13,9 +13,10 @@ MAX_LINE_LENGTH = 2_000_000
 _EXCERPT_REACH = 60
 _QUOTES = '"“”„'
 _WORD = r"\w+(?:\.\w+)*"
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _TOKEN = re.compile(
     rf"""\s*(?:
-        (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.]))
+        (?P<number>{_NUMBER}(?![\w.]))
       | (?P<word>{_WORD})
       | (?P<quoted>"(?:[^"\\]|\\.)*"|[“„”](?:[^{_QUOTES}\\]|\\.)*[{_QUOTES}])
       | (?P<end>\#|\Z)
@@ -44,6 +45,11 @@ def quoted(name: str, reserved: frozenset[str] = frozenset()) -> str:
     return '"' + "".join(_ESCAPES.get(letter, letter) for letter in name) + '"'
 
 
+def is_number(text: str) -> bool:
+    """Whether text is read as one number."""
+    return re.fullmatch(_NUMBER, text) is not None
+
+
 def error_at(
     text: str, start: int, message: str, line: int = 1, source: str | None = None
 ) -> ParseError:
@@ -63,7 +69,8 @@ def _place(line: int, column: int, source: str | None) -> str:
 class Tokens:
     """A cursor over the tokens of one line. ``#`` ends the line.
 
-    ``source`` names the file or argument that the line came from, for messages.
+    ``source`` names the file or argument that the line came from, for messages. ``symbols`` holds
+    those that occur in the line.
     """
 
     def __init__(self, text: str, line: int = 1, source: str | None = None) -> None:
@@ -76,6 +83,7 @@ class Tokens:
                 f"characters, and this one has {len(text):,}. Split it into several."
             )
         self._tokens = list(self._scan())
+        self.symbols = {token.text for token in self._tokens if token.kind == "symbol"}
         self._position = 0
         self._depth = 0
 

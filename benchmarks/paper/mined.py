@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 import cpmlc
 from benchmarks.harness import markdown
 from benchmarks.mulan import load, predicted_preferences
-from cpmlc.logic.associations import Settings, associations, distinct_rows
+from cpmlc.logic.associations import MiningSettings, associations, distinct_rows
 from cpmlc.ranking import average_precision_loss, error_set_size, margin_loss
 
 LOSSES = {"ErrSetSize": error_set_size, "Margin": margin_loss, "AvgP": average_precision_loss}
@@ -126,7 +126,7 @@ def counts(name: str) -> str:
     rows = []
     for line in PRINTED[name]:
         # mine(minimal=False) makes this search too, and then spends longer on writing the rules.
-        settings = Settings(line.support / 100, line.confidence / 100)
+        settings = MiningSettings(line.support / 100, line.confidence / 100)
         every = len(associations(*distinct, settings, minimal=False))
         numbers = line.rules, every, line.minimal, len(minimal_rules(name, line))
         rows.append([line.confidence, line.support, *(f"{number:,}" for number in numbers)])

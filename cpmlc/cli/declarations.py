@@ -138,6 +138,10 @@ class Repair:
     rankings: Annotated[
         bool, Option("--rankings", help="Write each row's ranking in place of its labels.")
     ] = False
+    most_specific: Annotated[
+        bool,
+        Option("--most-specific", help="Leave out each label that another chosen one implies."),
+    ] = False
     add_derived: AddDerived = False
     rule_options: RuleOptions
     options: RepairOptions

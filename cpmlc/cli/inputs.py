@@ -2,9 +2,11 @@
 
 import csv
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from operator import add
 from pathlib import Path
 from typing import Any, Literal
 
@@ -68,7 +70,7 @@ def open_ruled(
     """Read the rules, and match a table's labels to theirs."""
     rules = read_rules(options, reading)
     with progress(f"Reading {path}"):
-        table = _open(path, reading, _vocabulary(rules), values)
+        table = _open(path, reading, _RuleNames(rules), values)
         request = _request(reading, rules, values, only_known)
         if not options.rule_labels and (names := _names_for_numbers(table, request, rules)):
             rules = read_rules(options, reading, names)
@@ -257,8 +259,26 @@ def _labelled(table: TableFile, request: Request) -> LabelTable:
     return read_ranked(table, request) or read_shape(table, request)
 
 
-def _vocabulary(rules: RuleSet) -> Names:
-    return known_labels(rules.labels, rules.aliases)
+class _RuleNames(Names):
+    """The labels of rules as a table may spell them, and the words that their patterns match."""
+
+    def __init__(self, rules: RuleSet) -> None:
+        super().__init__(rules.labels, "label", rules.aliases, loose=True)
+        self._families = [(each.pieces, _loosely(each.pieces)) for each in rules.patterns]
+
+    def get(self, name: object) -> str | None:
+        if (label := super().get(name)) is not None:
+            return label
+        for pieces, form in self._families:
+            if match := form.fullmatch(str(name).strip()):
+                return "".join(map(add, pieces, (*match.groups(), "")))
+        return None
+
+
+def _loosely(pieces: Sequence[str]) -> re.Pattern[str]:
+    """A pattern in any case, and with any of _, - and space. A star spans no list of labels."""
+    forms = (r"[\s_-]".join(map(re.escape, re.split(r"[\s_-]", piece))) for piece in pieces)
+    return re.compile(r"([^\s|,;]*)".join(forms), re.IGNORECASE)
 
 
 def _request(
@@ -269,7 +289,7 @@ def _request(
     aside: Sequence[str] = (),
 ) -> Request:
     return Request(
-        _vocabulary(rules),
+        _RuleNames(rules),
         values,
         only_known,
         order=rules.column_order or (),
@@ -298,8 +318,7 @@ def _unlisted(source: LabelTable, rules: RuleSet, derive: bool) -> list[str]:
     """The labels that the rules need and that no cell lists. They are unlisted in every row."""
     if source.unlisted is None:
         return []
-    listed, known = set(source.labels), set(rules.labels)
-    strangers = [label for label in source.labels if label not in known]
+    listed, strangers = set(source.labels), rules.unknown_among(source.labels)
     if strangers:
         source.table.note(f"Labels that no rule knows ({len(strangers):,}): {listing(strangers)}.")
     absent = [name for name in rules.mentioned if name not in listed and name not in rules.derived]

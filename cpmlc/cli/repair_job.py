@@ -79,14 +79,18 @@ def open_repair(command: Repair | Verify) -> tuple[RepairJob, JoinedTable | None
     return RepairJob(ruled, objective, arguments), None
 
 
-def repaired_table(block: Block, result: RepairResult, add_derived: bool = False) -> pa.Table:
+def repaired_table(
+    block: Block, result: RepairResult, add_derived: bool = False, most_specific: bool = False
+) -> pa.Table:
     """A block with its repair, in the shape that it came in."""
     source = block.source
     if source.shape in RANKED:
         return source.answered(block, ranked_answers(block.values, result), source.labels)
     if add_derived or source.unlisted:
-        return source.answered(block, result.sets, result.labels)
-    return source.answered(block, result.relevant, source.labels)
+        sets = result.specific_sets() if most_specific else result.sets
+        return source.answered(block, sets, result.labels)
+    sets = result.most_specific if most_specific else result.relevant
+    return source.answered(block, sets, source.labels)
 
 
 def _objective(ruled: Ruled, options: RepairOptions) -> str:

@@ -108,7 +108,7 @@ def table_report(
     ruled: Ruled, totals: Totals, lines: Sequence[str], facts: Mapping[str, object], status: int = 0
 ) -> Report:
     """The report on a table under rules: what was read, the sums, and the command's own part."""
-    source, known = ruled.source, set(ruled.rules.labels)
+    source = ruled.source
     opening = (
         f"{source.table.name}: {counted(totals.rows, 'row')} and "
         f"{counted(len(source.labels), 'label')} ({source.shape}), under "
@@ -119,7 +119,7 @@ def table_report(
         "rules": len(ruled.rules),
         "labels": source.labels,
         "passed_through": [source.table.names[column] for column in source.passed_columns],
-        "unknown_labels": [label for label in source.labels if label not in known],
+        "unknown_labels": ruled.rules.unknown_among(source.labels),
     }
     return Report(
         [opening, *lines],

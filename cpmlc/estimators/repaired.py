@@ -20,7 +20,7 @@ from cpmlc.estimators.multilabel import (
     multilabel_advice,
     read_targets,
 )
-from cpmlc.logic.associations import Settings
+from cpmlc.logic.associations import MiningSettings
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.formula import exactly
 from cpmlc.logic.mining import candidate_rules, mine
@@ -192,7 +192,7 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
             return self
 
         if goals is None and soft is None:
-            soft = candidate_rules(sets, names, self._call(Settings))
+            soft = candidate_rules(sets, names, self._call(MiningSettings))
         scoring = partial(label_scores, labels=len(names))
         with multilabel_advice():
             held_out = self._held_out(self.estimator, X, truth, scoring, groups, clusters, params)

@@ -3,6 +3,6 @@
 The names here build rules from Python objects.
 """
 
-from cpmlc.logic.formula import Label, at_least, at_most, exactly, excludes
+from cpmlc.logic.formula import Label, at_least, at_most, exactly, excludes, matching
 
-__all__ = ["Label", "at_least", "at_most", "exactly", "excludes"]
+__all__ = ["Label", "at_least", "at_most", "exactly", "excludes", "matching"]

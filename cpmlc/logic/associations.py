@@ -36,7 +36,7 @@ Bits = NDArray[np.uint64]
 
 
 @dataclass(frozen=True)
-class Settings:
+class MiningSettings:
     """Which rules are wanted; see `mine`."""
 
     min_support: float
@@ -75,7 +75,7 @@ def distinct_rows(y: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], Counts]:
 
 
 def associations(
-    sets: NDArray[np.bool_], counts: Counts, settings: Settings, minimal: bool = True
+    sets: NDArray[np.bool_], counts: Counts, settings: MiningSettings, minimal: bool = True
 ) -> list[Association]:
     """Every rule that meets both thresholds, or only those with no such rule inside their body.
 

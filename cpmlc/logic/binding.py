@@ -1,6 +1,6 @@
 """Rules matched to the columns of a table."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cpmlc.errors import InputError, parameter, suggestion
 from cpmlc.logic.encoding import Encoding, encode
 from cpmlc.logic.evaluation import Evaluator, Sets
-from cpmlc.logic.formula import labels_in
+from cpmlc.logic.formula import Pattern, labels_in, leaves_in
 from cpmlc.logic.rule import Rule
 
 if TYPE_CHECKING:
@@ -49,6 +49,16 @@ class BoundRules:
         self.labels = (*names, *absent)
         self.columns = len(columns)
 
+    def require_matches(self, patterns: Iterable[Pattern]) -> None:
+        """Refuse a pattern that no label fits, which is most likely misspelt."""
+        for pattern in patterns:
+            if not pattern.matches(self.labels):
+                rule = next(rule for rule in self.rules if pattern in leaves_in(rule.formula))
+                raise InputError(
+                    f"{_cited(rule)} has the pattern {pattern}, which no label matches."
+                    + suggestion(pattern, self.labels)
+                )
+
     @cached_property
     def encoding(self) -> Encoding:
         """The rules as the solvers read them."""
@@ -83,16 +93,21 @@ def _without_aliases(columns: tuple[str, ...], aliases: Mapping[str, str]) -> tu
     return tuple(column_of)
 
 
+def _cited(rule: Rule) -> str:
+    return f"The rule {rule.name[:80]!r}" + (f" ({rule.source})" if rule.source else "")
+
+
 def _unknown_label(
     name: str, rules: Sequence[Rule], columns: Sequence[str], opening: str = ""
 ) -> InputError:
     rule = next(rule for rule in rules if name in labels_in(rule.formula))
-    place = f" ({rule.source})" if rule.source else ""
     derive = " If it has no scores on purpose, add " + parameter("derive", True) + "."
     remedy = "" if opening else derive
     if name == rule.name and rule.file is None and Path(name).suffix[1:].isalpha():
         remedy = " If it is a file of rules, use RuleSet.read."
+    elif "*" in name:
+        remedy = " In a pattern, the * stands outside the quotes; in Python, use logic.matching."
     return InputError(
-        f"{opening}The rule {rule.name[:80]!r}{place} names {name!r}, which is not a column."
+        f"{opening}{_cited(rule)} names {name!r}, which is not a column."
         f"{suggestion(name, columns)}" + remedy
     )

@@ -3,20 +3,21 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from cpmlc.conflicts import deletion_filter
-from cpmlc.errors import listing
+from cpmlc.errors import LimitError, listing, parameter
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import Conflict, conflict_among
-from cpmlc.logic.formula import ALL, Count, Excludes, Formula
+from cpmlc.logic.formula import Count, Formula, Pattern, WeightedSum
 from cpmlc.logic.prover import Subset, prover_for
 from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet, as_rule_set
 
 _SHOWN = 10
-_UNNAMED = "\0unnamed "
+_UNNAMED = "\0"
 _MOST_UNNAMED = 10_000
 
 Reason = tuple[Rule, ...]
@@ -72,7 +73,8 @@ def check_rules(
     Parameters
     ----------
     labels
-        All labels, where they are more than the rules name; ``*`` stands for these.
+        All labels, where they are more than the rules name; patterns such as ``*`` stand for
+        these. By default they may stand for any further labels too.
     redundancy
         Whether to look for redundant rules, which takes one search per rule.
 
@@ -82,11 +84,11 @@ def check_rules(
     ['a']
     """
     rules = as_rule_set(rules)
-    # Without a list of labels, a * may well stand for more than the rules name.
+    # Without a list of labels, a pattern may well stand for more than the rules name.
     bound = rules.bind(_with_unnamed(rules) if labels is None else labels)
     if conflict := conflict_among(bound):
         return RuleReport(rules, conflict.rules)
-    constant = [found for found in _constant_labels(bound) if not found[0].startswith(_UNNAMED)]
+    constant = [found for found in _constant_labels(bound) if _UNNAMED not in found[0]]
     return RuleReport(
         rules,
         never_on={label: reason for label, on, reason in constant if not on},
@@ -136,22 +138,40 @@ def _redundant_rules(bound: BoundRules) -> Iterator[tuple[Rule, Reason]]:
 
 
 def _with_unnamed(rules: RuleSet) -> tuple[str, ...]:
-    """The rules' labels and, if a rule has a ``*``, enough others to stand for the rest."""
-    starred = [part for rule in rules for part in _starred(rule.formula)]
-    if not starred or rules.column_order:
+    """The rules' labels and, if a rule has a pattern, enough others to stand for the rest.
+
+    Other labels differ only in the patterns that they match. That depends on how a name starts,
+    how it ends and which middle pieces it holds, so there are copies of each such combination.
+    """
+    copies = max((_copies_needed(rule.formula) for rule in rules), default=0)
+    if not copies or rules.column_order:
         return rules.labels
-    most = max(part.count if isinstance(part, Count) else 0 for part in starred)
-    return (*rules.labels, *(f"{_UNNAMED}{n}" for n in range(min(most, _MOST_UNNAMED) + 1)))
+    starts = dict.fromkeys(["", *(pattern.pieces[0] for pattern in rules.patterns)])
+    ends = dict.fromkeys(["", *(pattern.pieces[-1] for pattern in rules.patterns)])
+    middles = {_UNNAMED.join(p.pieces[1:-1]): None for p in rules.patterns if len(p.pieces) > 2}
+    copies = min(copies, _MOST_UNNAMED)
+    if len(starts) * len(ends) * 2 ** len(middles) * copies > 4 * _MOST_UNNAMED:
+        raise LimitError(
+            "These patterns could stand for too many kinds of labels to try them all. Name the "
+            "labels with " + parameter("labels") + "."
+        )
+    choices = [starts, *(("", middle) for middle in middles)]
+    # In control characters, which no pattern asks for.
+    numbers = [f"{copy:b}".translate({48: 1, 49: 2}) for copy in range(copies)]
+    return (*rules.labels, *map(_UNNAMED.join, product(*choices, numbers, ends)))
 
 
-def _starred(formula: Formula) -> Iterator[Formula]:
-    match formula:
-        case Count(operands=members) | Excludes(left=members) if members == ALL:
-            yield formula
-        case Excludes(right=members) if members == ALL:
-            yield formula
-    for part in formula.parts:
-        yield from _starred(part)
+def _copies_needed(formula: Formula) -> int:
+    """How many labels of one kind it takes to pass any bound on a pattern; 0 without patterns."""
+    most = max(map(_copies_needed, formula.parts), default=0)
+    if not formula.patterns:
+        return most
+    if isinstance(formula, WeightedSum):
+        weights = [abs(weight) for weight, _ in formula.terms]
+        steps = [abs(weight) for weight, entry in formula.terms if isinstance(entry, Pattern)]
+        step = min(filter(None, steps), default=1)
+        return max(most, int((abs(formula.bound) + sum(weights)) / step) + 1)
+    return max(most, formula.count + 1 if isinstance(formula, Count) else 1)
 
 
 def _rules_at(bound: BoundRules, positions: list[int] | None) -> Reason:

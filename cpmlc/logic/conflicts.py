@@ -126,7 +126,7 @@ def forcing_chains(
         wide = np.append(denial, everything[np.abs(everything) != abs(denial)])
         if (core := refuted(wide)) is None:
             return None
-        # Most of a large row is beside the point, and is dropped at once unless a rule has a *.
+        # Most of a large row is beside the point, and is dropped at once unless patterns match it.
         named = (name for rule in core for name in labels_in(bound.rules[rule].formula))
         near = {literals[name] for name in named if name in literals} - {denial, -denial}
         given = sorted(near, key=abs)

@@ -22,7 +22,19 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.logic.formula import And, Count, Excludes, Formula, Iff, Implies, Label, Not, Or, Xor
+from cpmlc.logic.formula import (
+    And,
+    Count,
+    Excludes,
+    Formula,
+    Iff,
+    Implies,
+    Label,
+    Not,
+    Or,
+    WeightedSum,
+    Xor,
+)
 
 Source = TypeVar("Source")
 Built = TypeVar("Built")
@@ -131,7 +143,7 @@ _TRUE, _FALSE = _AtLeast(0, ()), _AtLeast(1, ())
 def encode(
     formulas: Sequence[Formula], labels: Sequence[str], clauses_only: bool = False
 ) -> Encoding:
-    """Encode rules over these labels. With ``clauses_only``, counts become gates too."""
+    """Encode rules over these labels. With ``clauses_only``, counts and sums become gates."""
     encoder = _Encoder(labels, clauses_only)
     origin: list[int] = []
     for position, formula in enumerate(formulas):
@@ -175,7 +187,18 @@ class _Encoder:
                 enough = _TRUE if kind == "at most" else _at_least(count, members)
                 too_many = _FALSE if kind == "at least" else _at_least(count + 1, members)
                 return _all([enough, _negated(too_many)])
+            case WeightedSum():
+                operands, weights, least, most = formula.in_integers(self.labels)
+                members = [self.gated(self.node(operand)) for operand in operands]
+                terms = list(zip(members, weights, strict=True))
+                return _all([self.reaching(least, terms), _negated(self.reaching(most + 1, terms))])
         raise TypeError(f"not a formula: {formula!r}")
+
+    def reaching(self, bound: int, terms: Sequence[tuple[_Node, int]]) -> _AtLeast:
+        """A sum is at least a bound. A negative term -w x is w (not x) - w."""
+        parts = tuple(node if weight > 0 else _negated(node) for node, weight in terms if weight)
+        need = bound - sum(weight for _, weight in terms if weight < 0)
+        return self.flat(_AtLeast(need, parts, tuple(abs(weight) for _, weight in terms if weight)))
 
     def require(self, node: _Node) -> None:
         """Add the constraints that make a node hold."""
@@ -227,6 +250,8 @@ def _normalised(need: int, parts: tuple[_Node, ...], weights: Collection[int]) -
         return _TRUE if need <= 0 else _FALSE
     if need == 1:
         return _AtLeast(1, parts)
+    if need > sum(weights) - min(weights):
+        return _AtLeast(len(parts), parts)
     saturated = [min(weight, need) for weight in weights]
     divisor = gcd(*saturated)
     divided = tuple(weight // divisor for weight in saturated)

@@ -13,7 +13,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InputError
-from cpmlc.logic.formula import And, Count, Excludes, Formula, Iff, Implies, Label, Not, Or, Xor
+from cpmlc.logic.formula import (
+    And,
+    Count,
+    Excludes,
+    Formula,
+    Iff,
+    Implies,
+    Label,
+    Not,
+    Or,
+    WeightedSum,
+    Xor,
+)
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -36,6 +48,9 @@ class _Shape(NamedTuple):
     kind: str
     number: int
     parts: "range | tuple[_Shape, ...]" = ()
+    # Of a weighted sum, whose least value is the number.
+    weights: tuple[int, ...] = ()
+    most: int = 0
 
 
 class Evaluator:
@@ -161,6 +176,9 @@ def _shape(formula: Formula, labels: Sequence[str], slots: list[_Literal]) -> _S
             return _Shape("Excludes", 0, tuple(of("Or", side) for side in formula.sides(labels)))
         case Count(kind, count):
             return of(kind, formula.members(labels), count)
+        case WeightedSum():
+            members, weights, least, most = formula.in_integers(labels)
+            return of("sum", members, least)._replace(weights=weights, most=most)
     raise TypeError(f"not a formula: {formula!r}")
 
 
@@ -191,10 +209,23 @@ def _truth(shape: _Shape, slots: _Bits) -> _Bits:
         case "Xor" | "Iff":
             differ = (parts[:, 0] | parts[:, 1]) & _not(parts[:, 0] & parts[:, 1])
             return differ if shape.kind == "Xor" else _not(differ)
+        case "sum":
+            return _within_bounds(shape, np.unpackbits(parts, axis=-1))
     total = np.unpackbits(parts, axis=-1).sum(axis=1, dtype=np.min_scalar_type(parts.shape[1]))
     enough = np.packbits(total >= shape.number, axis=-1)
     few_enough = _not(np.packbits(total > shape.number, axis=-1))
     return {"at least": enough, "at most": few_enough, "exactly": enough & few_enough}[shape.kind]
+
+
+def _within_bounds(shape: _Shape, members: NDArray[np.uint8]) -> _Bits:
+    """The truth of weighted sums, from the least and the greatest total that unknowns allow."""
+    weights = np.array(shape.weights, np.int32)
+    totals = np.zeros((len(members), *members.shape[2:]), np.int32)
+    for planes, signed in ((members, weights.clip(min=0)), (members[::-1], weights.clip(max=0))):
+        if signed.any():
+            totals += np.einsum("pmrn,m->prn", planes, signed)
+    enough = np.packbits(totals >= shape.number, axis=-1)
+    return enough & _not(np.packbits(totals > shape.most, axis=-1))
 
 
 def _not(truth: _Bits) -> _Bits:

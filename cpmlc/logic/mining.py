@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import CpmlcWarning, LimitError, Message, listing, parameter
-from cpmlc.logic.associations import Association, Settings, associations, distinct_rows
+from cpmlc.logic.associations import Association, MiningSettings, associations, distinct_rows
 from cpmlc.logic.formula import And, Formula, Implies, Label, Not
 from cpmlc.logic.prover import prover_for
 from cpmlc.logic.rule import Rule
@@ -72,7 +72,7 @@ def mine(
     >>> print(mine(y, min_support=0.5, labels=["dog", "animal"]))
     dog -> animal  # support 0.5000, confidence 1.0000 (2 of 2 rows)
     """
-    settings = Settings(min_support, min_confidence, max_body, negations)
+    settings = MiningSettings(min_support, min_confidence, max_body, negations)
     sets, names = label_sets(y, labels)
     distinct, counts = distinct_rows(sets)
     # The minimal rules forbid all that the others do, so they alone are examined for faults.
@@ -99,7 +99,9 @@ def mine(
     return RuleSet(chosen, names, notes=notes)
 
 
-def candidate_rules(sets: NDArray[np.bool_], names: tuple[str, ...], settings: Settings) -> RuleSet:
+def candidate_rules(
+    sets: NDArray[np.bool_], names: tuple[str, ...], settings: MiningSettings
+) -> RuleSet:
     """The minimal rules, unexamined: soft rules are free to contradict each other."""
     return RuleSet(_written(associations(*distinct_rows(sets), settings), names, len(sets)), names)
 

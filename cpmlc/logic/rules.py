@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, overload
 from cpmlc.errors import InputError
 from cpmlc.files.output import whole_file
 from cpmlc.logic.binding import BoundRules
-from cpmlc.logic.formula import Formula, labels_in, renamed
+from cpmlc.logic.formula import ALL, Formula, Pattern, labels_in, leaves_in, renamed
 from cpmlc.logic.parsing import parse_rules
 from cpmlc.logic.rule import Rule, RuleData, check_size, clause_rules, joined_aliases
 from cpmlc.validation import distinct_names
@@ -50,6 +50,8 @@ class RuleSet(Sequence[Rule]):
     cat excludes dog
     """
 
+    patterns: tuple[Pattern, ...] = ()  # For stored rule sets that lack the attribute.
+
     def __init__(
         self,
         rules: RulesLike = (),
@@ -62,10 +64,10 @@ class RuleSet(Sequence[Rule]):
         check_size(len(self.rules))
         self.column_order = distinct_names(labels) or None
         self.aliases = dict(aliases or {})
-        self.mentioned = _mentioned(self.rules)
+        self.mentioned, self.patterns = _leaves(self.rules)
         if not self.aliases.keys().isdisjoint(self.mentioned):
             self.rules = tuple(_without_aliases(rule, self.aliases) for rule in self.rules)
-            self.mentioned = _mentioned(self.rules)
+            self.mentioned, self.patterns = _leaves(self.rules)
         columns, derived = (
             [self.aliases.get(name, name) for name in names]
             for names in (self.column_order or (), derived)
@@ -131,6 +133,7 @@ class RuleSet(Sequence[Rule]):
             return bound
         derivable = frozenset(self.mentioned) if derive else self.derived
         bound = BoundRules(self.rules, names, self.mentioned, derivable, self.aliases)
+        bound.require_matches(self.patterns)
         # Replaced, not changed in place, so that threads may share a rule set.
         latest = given if given == names else names, derive, bound
         self._bindings = (latest, *self._bindings)[:_CACHED_BINDINGS]
@@ -142,6 +145,12 @@ class RuleSet(Sequence[Rule]):
             if derives == derive and (known is names or known == names):
                 return bound
         return None
+
+    def unknown_among(self, labels: Iterable[str]) -> list[str]:
+        """The labels that the rules neither name nor match with a pattern other than ``*``."""
+        labels = list(labels)
+        known = set(self.labels).union(*(pattern.matches(labels) for pattern in self.patterns))
+        return [label for label in labels if label not in known]
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the rules in the rule language."""
@@ -201,8 +210,11 @@ def as_rule_set(rules: RulesLike) -> RuleSet:
     return rules if isinstance(rules, RuleSet) else RuleSet(rules)
 
 
-def _mentioned(rules: Iterable[Rule]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for rule in rules for name in labels_in(rule.formula)))
+def _leaves(rules: Iterable[Rule]) -> tuple[tuple[str, ...], tuple[Pattern, ...]]:
+    """The labels that rules name, and their patterns other than ``*``."""
+    leaves = dict.fromkeys(leaf for rule in rules for leaf in leaves_in(rule.formula))
+    patterns = (leaf for leaf in leaves if isinstance(leaf, Pattern) and (leaf,) != ALL)
+    return tuple(leaf for leaf in leaves if isinstance(leaf, str)), tuple(patterns)
 
 
 def _without_aliases(rule: Rule, aliases: Mapping[str, str]) -> Rule:

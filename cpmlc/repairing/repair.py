@@ -97,7 +97,7 @@ def repair(
     derive
         Take a label that has no column as having no scores, instead of refusing it.
     logits
-        The scores are logits. PseudoBoolean remain probabilities.
+        The scores are logits. Thresholds remain probabilities.
     node_limit
         The most states that ``"bfs"`` visits for a row.
 

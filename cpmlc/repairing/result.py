@@ -61,6 +61,24 @@ class RepairResult(Reported):
         sets = self.sets[:, : self._task.bound.columns] if self._task.derived else self.sets
         return self._task.predictions.like_source(sets)
 
+    @cached_property
+    def most_specific(self) -> Any:
+        """`relevant`, without the labels that another chosen label implies.
+
+        A label implies those that a chain of rules such as ``child -> parent`` leads to. Of labels
+        that imply each other, the lowest stays.
+        """
+        return self._task.predictions.like_source(self.specific_sets(derived=False))
+
+    def specific_sets(self, derived: bool = True) -> Sets:
+        """`most_specific` in the form of `sets`, with or without the derived labels."""
+        from cpmlc.repairing.hierarchies.specific import most_specific
+
+        bound = self._task.bound
+        return most_specific(
+            bound.encoding, self.sets if derived else self.sets[:, : bound.columns]
+        )
+
     @property
     def sets(self) -> Sets:
         """Rows × `labels`, derived ones too: a boolean array, or a CSR array if sparse."""
@@ -202,10 +220,9 @@ class RepairResult(Reported):
         page: Page = [summary, Table(("Status", "Rows"), statuses)] if statuses else [summary]
         page += [*rule_table(self.by_rule, _SHOWN_RULES), *self._caveats()]
         # A misspelt column would pass unnoticed, since its label is derived instead.
-        if self._task.rules.derived and self._task.derived:
-            known = set(self._task.rules.labels)
-            if strangers := [label for label in self.labels if label not in known]:
-                page.append(f"Columns that are not in the hierarchy: {listing(strangers)}.")
+        rules = self._task.rules
+        if rules.derived and self._task.derived and (strangers := rules.unknown_among(self.labels)):
+            page.append(f"Columns that are not in the hierarchy: {listing(strangers)}.")
         return page
 
 

@@ -116,7 +116,7 @@ class CostModel:
     by_likelihood
         Whether a change costs its distance from the threshold in logits, or else 1.
     threshold, weights_on, weights_off
-        One number per label, or a single one for all. PseudoBoolean are probabilities.
+        One number per label, or a single one for all. Thresholds are probabilities.
     logits
         Whether the scores are logits.
     missing_is_free

@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 from cpmlc.errors import InfeasibleError, InputError, SolverError
 from cpmlc.logic.columns import aligned
 from cpmlc.logic.conflicts import require_satisfiable
-from cpmlc.logic.formula import And, Count, Excludes, Formula, Label, Not, Or, at_least
+from cpmlc.logic.formula import Formula, spelled_out
 from cpmlc.logic.rules import RuleSet, RulesLike, as_rule_set
 from cpmlc.ranking import losses
 from cpmlc.ranking.rankings import Rankings
@@ -374,29 +374,10 @@ def best_relaxed(
     """
     soft = np.flatnonzero(np.isfinite(costs))
     relaxers = {at: f"\0relaxes {at}" for at in soft.tolist()}
-    # A * must not come to stand for the relaxation variables too.
-    rules = [_spelled_out(formula, labels) for formula in formulas]
+    # A pattern must not come to stand for the relaxation variables too.
+    rules = [spelled_out(formula, labels) for formula in formulas]
     for at, relaxer in relaxers.items():
         rules[at] |= relaxer
     gains = np.hstack([gains, np.broadcast_to(-costs[soft], (len(gains), len(soft)))])
     sets = best_sets(RuleSet(rules).bind([*labels, *relaxers.values()]), gains, n_jobs)
     return sets[:, : len(labels)], gains.sum(axis=1, where=sets)
-
-
-def _spelled_out(formula: Formula, labels: Sequence[str]) -> Formula:
-    def each(parts: Sequence[Formula]) -> tuple[Formula, ...]:
-        return tuple(_spelled_out(part, labels) for part in parts)
-
-    match formula:
-        case Label():
-            return formula
-        case Count(kind, count):
-            return Count(kind, count, each(formula.members(labels)))
-        case Excludes():
-            named, others = map(each, formula.sides(labels))
-            return Excludes(named, others) if others else at_least(0, named[0])
-        case And() | Or():
-            return type(formula)(each(formula.parts))
-        case Not(operand):
-            return Not(_spelled_out(operand, labels))
-    return type(formula)(*each(formula.parts))

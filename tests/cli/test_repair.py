@@ -220,3 +220,30 @@ def test_the_ecg_case(cli, shared, objective, cost):
     facts = cli("repair", scores, "--rules", rules, "--objective", objective, "--json").facts
     assert (facts["rows"], facts["repaired"], len(facts["labels"])) == (2203, 210, 71)
     assert facts["total_cost"] == pytest.approx(cost, abs=1e-4)
+
+
+def test_most_specific_leaves_out_what_is_implied(cli):
+    assert repaired(cli, "--most-specific") == ["1,0,0", "0,1,1", "0,0,0"]
+    assert "does not go with rankings" in cli(*REPAIR, "--most-specific", "--rankings").err
+    rules = "pug -> dog\ndog -> animal"
+    tags = "id,tags\n1,animal|pug\n2,animal\n"
+    assert repaired(cli, "--most-specific", "--derive", scores=tags, pets_rules=rules) == [
+        "pug",
+        "animal",
+    ]
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [
+        "id,colour_red,colour_blue,big\n1,0.9,0.6,0.7\n",
+        "id,Colour Red, COLOUR_blue,big\n1,0.9,0.6,0.7\n",
+        "id,label,score\n1,colour_red,0.9\n1,Colour_blue,0.6\n1,big,0.7\n",
+        "id,tags\n1,colour_red|big\n2,colour_blue|big\n",
+    ],
+)
+def test_a_pattern_finds_its_labels_in_any_table(cli, scores):
+    rules = "exactly 1 of (colour_*)\n2 * big + colour_* >= 3"
+    run = cli(*REPAIR, files={"pets.rules": rules, "s.csv": scores})
+    assert (run.status, run.facts["unknown_labels"]) == (0, [])
+    assert run.facts["turned_off"] == (0 if "tags" in scores else 1)

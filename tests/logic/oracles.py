@@ -1,12 +1,15 @@
 """Random rules, and their meaning by plain Python, for comparison with everything else."""
 
 import itertools
+import operator as op
+import re
 
 import numpy as np
 
 from cpmlc.logic import formula as f
 
 NAMES = ("a", "b", "c", "d", "e", "f")
+RELATIONS = {"<=": op.le, "<": op.lt, ">=": op.ge, ">": op.gt, "==": op.eq}
 
 
 def random_formula(rng, names=NAMES, depth=3):
@@ -21,7 +24,19 @@ def random_formula(rng, names=NAMES, depth=3):
         return tuple(one() for _ in range(rng.integers(least, 4)))
 
     def members():
-        return f.ALL if rng.random() < 0.15 else tuple(dict.fromkeys(several() + several()))
+        if (draw := rng.random()) < 0.1:
+            return f.ALL
+        return tuple(dict.fromkeys(several() + ((pattern(),) if draw < 0.25 else several())))
+
+    def pattern():
+        name = str(rng.choice(names))
+        return f.Pattern((name[0], "") if rng.random() < 0.5 else ("", name[-1]))
+
+    def weighted():
+        pool = [[1, 2, 3, 5], [-3, -1, 0, 1, 2], [0.1, 0.2, 0.3, -1.5]][rng.integers(3)]
+        terms = [float(rng.choice(pool)) * entry for entry in members() + several(0)]
+        bound = round(float(rng.choice(pool, rng.integers(3)).sum()), 1)
+        return f.compared(sum(terms), str(rng.choice(list(RELATIONS))), bound)
 
     makers = [
         lambda: f.Not(one()),
@@ -31,6 +46,7 @@ def random_formula(rng, names=NAMES, depth=3):
         lambda: f.Iff(one(), one()),
         lambda: f.Implies(one(), one()),
         lambda: f.Excludes(several(), members()),
+        weighted,
         lambda: f.Count(
             str(rng.choice(["at most", "at least", "exactly"])), int(rng.integers(4)), members()
         ),
@@ -38,9 +54,16 @@ def random_formula(rng, names=NAMES, depth=3):
     return makers[rng.integers(len(makers))]()
 
 
+def family(entry, names):
+    """What an entry of a list stands for."""
+    if not isinstance(entry, f.Pattern):
+        return [entry]
+    fits = ".*".join(map(re.escape, entry.pieces))
+    return [f.Label(name) for name in names if re.fullmatch(fits, name)]
+
+
 def holds(formula, row):
     """The truth of a formula, for a mapping from every label to its value."""
-    parts = [holds(part, row) for part in formula.parts]
     match formula:
         case f.Label(name):
             return bool(row[name])
@@ -48,8 +71,14 @@ def holds(formula, row):
             left, right = formula.sides(list(row))
             return not any(holds(x, row) and holds(y, row) for x in left for y in right)
         case f.Count(kind, count, operands):
-            total = sum(map(bool, row.values())) if operands == f.ALL else sum(parts)
+            total = sum(
+                holds(member, row) for member in {m for o in operands for m in family(o, row)}
+            )
             return {"at most": total <= count, "at least": total >= count}.get(kind, total == count)
+        case f.WeightedSum(terms, relation, bound):
+            total = sum(w for w, entry in terms for one in family(entry, row) if holds(one, row))
+            return RELATIONS[relation](total, bound)
+    parts = [holds(part, row) for part in formula.parts]
     return {
         f.Not: lambda: not parts[0],
         f.And: lambda: all(parts),

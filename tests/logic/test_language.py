@@ -14,6 +14,7 @@ from tests.logic.oracles import random_formula
 a, b, c, d = map(Label, "abcd")
 PIECES = ["a", "b", "not", "and", "or", "xor", "->", "<->", "excludes", "(", ")", ",", "*", ":"]
 PIECES += ["at most", "exactly", "1", "of", '"', "#", "\n", "1e999", "-", "²", "“"]
+PIECES += ["+", "<=", "==", "0.5", "a*", "*b"]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from cpmlc.cli.declarations import Repair
+from cpmlc.cli.ranked import RANKED
 from cpmlc.cli.repair_job import RepairJob, open_repair, repaired_table
 from cpmlc.cli.report import MOST_LISTED, Report
 from cpmlc.cli.streaming import (
@@ -61,6 +62,8 @@ def run(command: Repair) -> Report:
         raise InputError(
             f"--rankings needs scores or an order, and {command.scores} holds label sets."
         )
+    if command.most_specific and (command.rankings or source.shape in RANKED):
+        raise InputError("--most-specific writes label sets, so it does not go with rankings.")
     # Each block would warn of its own rows. The report says it once, with the lines of the file.
     warnings.filterwarnings("ignore", ".*left unrepaired")
     writing = partial(write_table, like=source.table) if command.rankings else source.writing
@@ -111,7 +114,7 @@ def _repair_block(
 def _table(command: Repair, block: Block, result: RepairResult) -> pa.Table:
     if command.rankings and result.rankings is not None:
         return block.beside({RANKING: pa.array(result.rankings.notation(), pa.string())})
-    return repaired_table(block, result, command.add_derived)
+    return repaired_table(block, result, command.add_derived, command.most_specific)
 
 
 def _summary(totals: Totals, objective: str) -> list[str]:

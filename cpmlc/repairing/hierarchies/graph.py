@@ -33,6 +33,14 @@ class Graph(NamedTuple):
     parents: Compact
     others: Indices
 
+    @classmethod
+    def of(cls, children: Indices, parents: Indices, count: int) -> "Graph":
+        """The graph of some edges among that many labels."""
+        edges = np.unique(children.astype(np.int64) * count + parents)
+        children, parents = np.divmod(edges, max(count, 1))
+        starts = np.searchsorted(children, np.arange(count + 1))
+        return cls(starts.astype(np.uint32), parents.astype(np.uint32), np.empty(0, np.int64))
+
     @property
     def labels(self) -> int:
         """The number of labels."""
@@ -42,22 +50,26 @@ class Graph(NamedTuple):
 @built_once
 def graph_of(encoding: Encoding) -> Graph:
     """The graph of an encoding."""
-    count = len(encoding.labels)
-    positions, children, parents = edges_of(encoding)
-    children, parents = np.divmod(np.unique(children * count + parents), max(count, 1))
+    positions, children, parents = edges_of(encoding, len(encoding.labels))
     others = np.delete(np.arange(len(encoding.constraints)), positions)
-    starts = np.searchsorted(children, np.arange(count + 1))
-    return Graph(starts.astype(np.uint32), parents.astype(np.uint32), others)
+    return Graph.of(children, parents, len(encoding.labels))._replace(others=others)
 
 
-def edges_of(encoding: Encoding) -> tuple[Indices, Indices, Indices]:
-    """The constraints of the form "not child, or parent", with their children and parents."""
-    constraints, count = encoding.constraints, len(encoding.labels)
+def edges_of(encoding: Encoding, count: int) -> tuple[Indices, Indices, Indices]:
+    """The constraints "not child, or parent" among the first variables, and their ends."""
+    constraints = encoding.constraints
     pairs = np.flatnonzero((np.diff(constraints.starts) == 2) & (constraints.need == 1))
     ends = constraints.literals[constraints.starts[pairs, None] + np.arange(2)]
     children, parents = -ends.min(axis=1) - 1, ends.max(axis=1) - 1
     kept = (children >= 0) & (children < count) & (parents >= 0) & (parents < count)
     return pairs[kept], children[kept], parents[kept]
+
+
+def first_directions(children: Indices, parents: Indices, count: int) -> Flags:
+    """The edges that do not reverse an earlier one, as a parent that needs its only child does."""
+    pairs = np.minimum(children, parents) * count + np.maximum(children, parents)
+    _, first, pair = np.unique(pairs, return_index=True, return_inverse=True)
+    return children == children[first[pair]]
 
 
 class Parts(NamedTuple):

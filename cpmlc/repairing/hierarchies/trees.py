@@ -18,7 +18,14 @@ import numpy as np
 
 from cpmlc.kernels import kernel
 from cpmlc.logic.encoding import Encoding, PseudoBoolean, built_once
-from cpmlc.repairing.hierarchies.graph import Flags, Floats, Graph, Indices, edges_of
+from cpmlc.repairing.hierarchies.graph import (
+    Flags,
+    Floats,
+    Graph,
+    Indices,
+    edges_of,
+    first_directions,
+)
 
 
 class Forest(NamedTuple):
@@ -39,7 +46,9 @@ def forest_of(encoding: Encoding) -> Forest | None:
 
 def _recognised(encoding: Encoding) -> Forest | None:
     top = len(encoding.labels)
-    positions, children, parents = _first_directions(*edges_of(encoding), top)
+    edges = edges_of(encoding, top)
+    first = first_directions(*edges[1:], top)
+    positions, children, parents = (each[first] for each in edges)
     parent_of = np.full(top + 1, top)
     parent_of[children] = parents
     if (parent_of[children] != parents).any() or _has_cycle(parent_of):
@@ -52,16 +61,6 @@ def _recognised(encoding: Encoding) -> Forest | None:
     starts = below.cumsum() - below
     graph = Graph(starts.astype(np.uint32), parent_of[below].astype(np.uint32), others)
     return Forest(graph, *flags, needs_children=bool(flags[1].any()))
-
-
-def _first_directions(
-    positions: Indices, children: Indices, parents: Indices, count: int
-) -> tuple[Indices, Indices, Indices]:
-    """Leave out the reverse of an earlier edge: it says that a parent needs its only child."""
-    pairs = np.minimum(children, parents) * count + np.maximum(children, parents)
-    _, first, pair = np.unique(pairs, return_index=True, return_inverse=True)
-    kept = children == children[first[pair]]
-    return positions[kept], children[kept], parents[kept]
 
 
 def _has_cycle(parent_of: Indices) -> bool:
