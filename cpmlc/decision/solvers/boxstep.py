@@ -24,6 +24,7 @@ import numpy as np
 from scipy import sparse
 
 from cpmlc.decision import progress
+from cpmlc.decision.modelling.mixture import distance
 from cpmlc.decision.solvers import highs
 from cpmlc.decision.solvers.linear import FEASIBILITY, LinearProgramme
 from cpmlc.decision.solvers.master import Hint
@@ -33,6 +34,8 @@ _BOXES = 30
 _NARROWEST = 3e-5
 _MOVES, _MOVES_PER_ROW = 2_000, 10
 _WHOLE = 1e-9
+# A share of the usual perturbation that still outweighs the order of ties.
+_LEAST_PERTURBATION = 3e-3
 
 
 class Moves(NamedTuple):
@@ -99,6 +102,7 @@ class _Step(NamedTuple):
     value: float
     duals: FloatArray
     shares: FloatArray
+    reduced_costs: FloatArray
     confined: BoolArray
 
 
@@ -140,8 +144,9 @@ class _BoxLp:
         solution, lp = self._model.getSolution(), self._lp
         values = np.array(solution.col_value)
         confined = values[self._trades].reshape(2, -1).sum(axis=0) > 0.1 * FEASIBILITY
-        shares = values[1 : 1 + len(self._cells)]
-        return _Step(values[0] * lp.units[0], lp.duals_of(solution.row_dual), shares, confined)
+        moves, duals = slice(1, 1 + len(self._cells)), lp.duals_of(solution.row_dual)
+        reduced_costs = np.array(solution.col_dual)[moves] * lp.units[0]
+        return _Step(values[0] * lp.units[0], duals, values[moves], reduced_costs, confined)
 
     def solve_unconfined(self) -> _Step | None:
         none = np.zeros(len(self._trades))
@@ -151,19 +156,24 @@ class _BoxLp:
     def hint(self, step: _Step) -> Hint:
         """The duals, and perturbations of their costs whose rules mix to the step's shares.
 
-        At a vertex the effects of the split moves are independent, so some change of the duals
-        favours any choice of them.
+        The effects of the basic moves are independent, so some change of the duals favours any
+        choice of them. It must be too small to make another move pay, or cease to.
         """
-        split = np.flatnonzero((step.shares > _WHOLE) & (step.shares < 1 - _WHOLE))
-        if not len(split):
+        lp, basic = self._lp, self._model.getBasicVariables()[1] - 1
+        if not len(basic := np.sort(basic[(basic >= 0) & (basic < len(self._cells))])):
             return Hint(step.duals)
-        directions = self._effects[split].toarray()
+        directions = self._effects[basic].toarray()
         precision = 0.02 * FEASIBILITY / max(abs(directions).sum(axis=0).max(), 1)
-        taken, weights = _decomposed(step.shares[split], self._cells[split], precision)
+        taken, weights = _decomposed(step.shares[basic], self._cells[basic], precision)
         directions /= np.maximum(abs(directions).max(axis=1, keepdims=True), 1e-300)
         changes = np.linalg.lstsq(directions, np.where(taken, -1.0, 1.0))[0]
-        lp = self._lp
-        return Hint(step.duals, [lp.combination(each / lp.units) for each in changes.T], weights)
+        perturbations = [lp.combination(change / lp.units) for change in changes.T]
+        sizes = np.array([distance(each, 0) or 1 for each in perturbations])
+        swings = abs(self._effects @ (changes / sizes)).max(axis=1)
+        usual = lp.perturbation(step.duals)
+        room = abs(step.reduced_costs) / np.maximum(4 * swings, 1e-300)
+        size = room[room > _LEAST_PERTURBATION * usual].min(initial=usual)
+        return Hint(step.duals, perturbations, weights, size)
 
 
 def _decomposed(
@@ -177,7 +187,8 @@ def _decomposed(
     """
     _, cells = np.unique(cells, return_inverse=True)
     staying = 1 - np.bincount(cells, shares)
-    left = np.append(shares, np.where(staying > _WHOLE, staying, 0))
+    left = np.append(shares, staying)
+    left[left < _WHOLE] = 0
     owners = np.append(cells, np.arange(len(staying)))
     lasts = np.cumsum(np.bincount(owners)) - 1
     stages, weights = [], []

@@ -307,7 +307,7 @@ class ColumnGeneration:
             return mixture
         if not split or len(lp) == 1:
             return None
-        columns = list(map(dual.perturbed(duals), hint.perturbations))
+        columns = list(map(dual.perturbed(duals, hint.size), hint.perturbations))
         weights = hint.weights
         if weights is not None and optimal(mixture := Mixture.of(columns, weights, duals, bound)):
             return mixture

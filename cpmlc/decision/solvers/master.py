@@ -48,12 +48,14 @@ class OutOfTime(Exception):
 class Hint(NamedTuple):
     """Duals that may be optimal, and perturbations of their costs whose rules may split the ties.
 
-    ``weights`` may be those with which these rules mix to an optimum.
+    ``weights`` may be those with which these rules mix to an optimum, and ``size`` how far to go
+    in each direction.
     """
 
     duals: FloatArray
     perturbations: Sequence[FloatArray] = ()
     weights: FloatArray | None = None
+    size: float | None = None
 
 
 class Blend(NamedTuple):

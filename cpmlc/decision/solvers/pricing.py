@@ -147,7 +147,7 @@ class CellPricing(ABC):
         if close is None:
             return None
         places, amounts, cells, first = [], [], [], 0
-        for group, scores, measured in close:
+        for group, scores, measured in map(_merged, close):
             values, slack = (
                 layout.values(prices[group], scores),
                 layout.values(leeway[group], scores),
@@ -279,6 +279,17 @@ def _by_group(cells: CellBlock, groups: IntArray) -> Iterator[CellBlock]:
     order = np.argsort(groups.astype(np.min_scalar_type(groups.max())), kind="stable")
     for group, rows in enumerate(np.split(order, np.cumsum(np.bincount(groups))[:-1])):
         yield cells.select(rows)._replace(group=group)
+
+
+def _merged(block: CellBlock) -> CellBlock:
+    """One cell for all that have the same scores, since no rule can tell them apart."""
+    marks = (block.scores * np.random.default_rng(0).random(block.scores.shape[1])).sum(axis=1)
+    _, first, kinds, _ = np.unique_all(marks)
+    if len(first) == len(marks):
+        return block
+    measured = np.zeros((len(first), block.measured.shape[1]))
+    np.add.at(measured, kinds, block.measured)
+    return CellBlock(block.group, block.scores[first], measured)
 
 
 def _sampled(block: CellBlock, count: int) -> CellBlock:
