@@ -159,7 +159,7 @@ class _BoxLp:
         The effects of the basic moves are independent, so some change of the duals favours any
         choice of them. It must be too small to make another move pay, or cease to.
         """
-        lp, basic = self._lp, self._model.getBasicVariables()[1] - 1
+        lp, basic = self._lp, self._model.getBasicVariables()[1] - 1  # type: ignore[attr-defined]
         if not len(basic := np.sort(basic[(basic >= 0) & (basic < len(self._cells))])):
             return Hint(step.duals)
         directions = self._effects[basic].toarray()

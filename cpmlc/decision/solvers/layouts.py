@@ -37,10 +37,12 @@ TILE = 256
 _NUDGE = 1e-8
 # From so many classes on, BLAS prices the options sooner than the kernel.
 _MANY_CLASSES = 24
-# Multiplications that numpy may do before it pays to load, or even compile, the kernel.
-_UNCOMPILED_WORK = 200_000_000
+# numpy adds up so many masses in about the time that it takes to compile a kernel.
+_UNCOMPILED_MASSES = 50_000_000
 # A rule's cost tables are spelled out in full up to this many entries.
 _MOST_FULL_COSTS = 2_000_000
+
+_masses_added = 0
 
 
 class Layout(ABC):
@@ -106,21 +108,14 @@ class Layout(ABC):
             best = values[own := (np.arange(len(scores)), chosen)]
             values[own] = np.inf
             close = values.min(axis=1) - best < scores @ radii
-        self._add(measured, chosen, close, tables)
-        return np.flatnonzero(close)
-
-    def _add(
-        self, masses: FloatArray, chosen: IntArray, close: BoolArray, tables: FloatArray
-    ) -> None:
-        places, amounts = self.entries(masses, chosen)
+        places, amounts = self.entries(measured, chosen)
         places += (close * tables.shape[1])[:, None]
         tables += np.bincount(places.ravel(), amounts.ravel(), tables.size).reshape(2, -1)
+        return np.flatnonzero(close)
 
 
 class FullLayout(Layout):
     """The table of `ProblemData` itself: groups × options × classes."""
-
-    _work_done = 0
 
     def prices(self, costs: FloatArray) -> FloatArray:
         return untied(costs)
@@ -162,9 +157,7 @@ class FullLayout(Layout):
         radii: FloatArray,
         tables: FloatArray,
     ) -> IntArray:
-        FullLayout._work_done += len(scores) * prices.size
-        starting = kernels.interpreter_seconds > 0 and FullLayout._work_done < _UNCOMPILED_WORK
-        if starting or scores.shape[1] >= _MANY_CLASSES:
+        if scores.shape[1] >= _MANY_CLASSES or _is_starting(scores.size):
             return super().tally(scores, measured, prices, radii, tables)
         return _tally(scores, measured, prices, radii, tables.reshape(2, *prices.shape))
 
@@ -206,7 +199,9 @@ class OneVsRestLayout(Layout):
         return np.multiply(values, surcharges(prices), out=values)
 
     def entries(self, masses: FloatArray, chosen: IntArray) -> tuple[IntArray, FloatArray]:
-        classes, roles = np.arange(self._classes), self._roles_of(chosen)
+        classes = np.arange(self._classes)
+        # What each option is to the classes that it does not name alone.
+        roles = np.where(chosen < len(classes), OTHER_CLASS, chosen - len(classes) + FIRST_ACTION)
         own = chosen[:, None] == classes
         present = 2 * (classes * self._roles + np.where(own, THIS_CLASS, roles[:, None])) + PRESENT
         absent = 2 * (chosen % self._classes * self._roles + THIS_CLASS) + ABSENT
@@ -234,25 +229,18 @@ class OneVsRestLayout(Layout):
     def for_rule(self, costs: FloatArray) -> CostTables:
         return _in_full_if_small(OneVsRestCosts.of(costs, self._classes))
 
-    def _add(
-        self, masses: FloatArray, chosen: IntArray, close: BoolArray, tables: FloatArray
-    ) -> None:
-        """The same sums, without a place for each mass."""
-        blocks, roles = tables.reshape(2, self._classes, self._roles, 2), self._roles_of(chosen)
-        single = np.flatnonzero(roles == OTHER_CLASS)
-        others, own = masses.copy(), (single, chosen[single])
-        others[own] = 0
-        kinds = (close * self._roles + roles) == np.arange(2 * self._roles)[:, None]
-        blocks[..., PRESENT] += (kinds @ others).reshape(2, self._roles, -1).swapaxes(1, 2)
-        places = close[single] * self._classes + chosen[single]
-        false_alarms = (others @ np.ones(self._classes))[single]
-        for truth, amounts in ((PRESENT, masses[own]), (ABSENT, false_alarms)):
-            sums = np.bincount(places, amounts, 2 * self._classes)
-            blocks[:, :, THIS_CLASS, truth] += sums.reshape(2, -1)
-
-    def _roles_of(self, chosen: IntArray) -> IntArray:
-        """What each option is to the classes that it does not name alone."""
-        return np.where(chosen < self._classes, OTHER_CLASS, chosen - self._classes + FIRST_ACTION)
+    def tally(
+        self,
+        scores: FloatArray,
+        measured: FloatArray,
+        prices: FloatArray,
+        radii: FloatArray,
+        tables: FloatArray,
+    ) -> IntArray:
+        if _is_starting(scores.size):
+            return super().tally(scores, measured, prices, radii, tables)
+        blocks = tables.reshape(2, self._classes, self._roles, 2)
+        return _tally_against_rest(scores, measured, prices, surcharges(prices), radii, blocks)
 
     def _first_equivalents(self, lp: LinearProgramme) -> IntArray:
         parts = OneVsRestCosts.of(_blend(lp), self._classes).parts
@@ -260,6 +248,13 @@ class OneVsRestLayout(Layout):
         single = parts[:, BONUS] * marks + parts[:, FEE] * marks.sum()
         actions = (parts[:, WRONG + 1 :] - parts[:, WRONG, None]) @ marks
         return _first_equals(np.hstack([single, actions]))
+
+
+def _is_starting(masses: int) -> bool:
+    """Whether this process has priced so little that numpy will be done before a kernel."""
+    global _masses_added
+    _masses_added += masses
+    return kernels.interpreter_seconds > 0 and _masses_added < _UNCOMPILED_MASSES
 
 
 def _in_full_if_small(costs: OneVsRestCosts) -> CostTables:
@@ -339,4 +334,58 @@ def _tally(
             if is_close:
                 close[count] = start + r
                 count += 1
+    return close[:count]
+
+
+@kernel
+def _tally_against_rest(
+    scores: FloatArray,
+    measured: FloatArray,
+    prices: FloatArray,
+    factors: FloatArray,
+    radii: FloatArray,
+    blocks: FloatArray,
+) -> IntArray:
+    """`Layout.tally` for the table of each class against the rest."""
+    classes, actions = scores.shape[1], len(prices) - WRONG - 1
+    close, count = np.empty(len(scores), np.intp), 0
+    present = np.zeros((2, FIRST_ACTION + actions, classes))
+    for r in range(len(scores)):
+        total = wrong = reach = 0.0
+        for j in range(classes):
+            total += scores[r, j]
+            wrong += scores[r, j] * prices[WRONG, j]
+            reach += scores[r, j] * radii[j]
+        best, second, chosen = np.inf, np.inf, 0
+        for i in range(classes + actions):
+            if i < classes:
+                value = scores[r, i] * prices[BONUS, i] + wrong + total * prices[FEE, i]
+            else:
+                value = 0.0
+                for j in range(classes):
+                    value += scores[r, j] * prices[WRONG + 1 + i - classes, j]
+            value *= factors[i]
+            if value < best:
+                best, second, chosen = value, best, i
+            elif value < second:
+                second = value
+        side = 1 if second - best < reach else 0
+        if side:
+            close[count] = r
+            count += 1
+        if chosen >= classes:
+            for j in range(classes):
+                present[side, FIRST_ACTION + chosen - classes, j] += measured[r, j]
+            continue
+        false_alarms = 0.0
+        for j in range(classes):
+            mass = 0.0 if j == chosen else measured[r, j]
+            present[side, OTHER_CLASS, j] += mass
+            false_alarms += mass
+        present[side, THIS_CLASS, chosen] += measured[r, chosen]
+        blocks[side, chosen, THIS_CLASS, ABSENT] += false_alarms
+    for side in range(2):
+        for role in range(FIRST_ACTION + actions):
+            for j in range(classes):
+                blocks[side, j, role, PRESENT] += present[side, role, j]
     return close[:count]
