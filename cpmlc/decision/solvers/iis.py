@@ -1,39 +1,118 @@
-"""Why constraints cannot be met: a minimal set of them, and the nearest bound for each."""
+"""Why constraints cannot be met: an irreducible infeasible subsystem, and the nearest bounds.
 
-from collections.abc import Container, Sequence
+By Farkas' lemma, constraints conflict exactly if some weighted sum of their excesses is positive
+under every rule. Those with a weight are a first conflict, which `deletion_filter` shrinks, the
+lightest first. A single member is tested by optimising its own expression under the others: that
+fails if they conflict without it, and else gives its nearest attainable bound.
+
+References
+----------
+J. W. Chinneck (2008). Feasibility and Infeasibility in Optimization. Springer.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from itertools import islice
 
 import numpy as np
 
+from cpmlc.conflicts import deletion_filter
+from cpmlc.decision import progress
 from cpmlc.decision.modelling.lagrangian import MaxSum, constraint_functions
 from cpmlc.decision.modelling.problem_data import Constraint, Linear, Objective, ProblemData
 from cpmlc.decision.solvers.column_generation import ColumnGeneration, Unmet
 from cpmlc.decision.solvers.dinkelbach import UndefinedRatioError, best_mixture
-from cpmlc.errors import CpmlcError, InfeasibleError, NoRuleFoundError
+from cpmlc.decision.solvers.master import OutOfTime
+from cpmlc.errors import CpmlcError, InfeasibleError, NoRuleFoundError, listing, parameter
 
 _LINES_SHOWN = 12
-_ENOUGH_NEEDED = 2
-
-FarkasWeights = dict[Constraint, float]
-"""The constraints that a failure rests on, with their weights; negative for a lower bound."""
 
 
 def explained(data: ProblemData, solver: ColumnGeneration, failure: Unmet) -> CpmlcError:
     """The error that tells a user which constraints conflict, and what each could be."""
-    weights = _pruned(data.constraints, solver, _farkas_weights(data.constraints, failure))
-    nearest: dict[Constraint, float] = {}
-    while pending := _least_first(weights, nearest):
-        member = pending[0]
-        others = tuple(other for other in weights if other is not member)
+    conflict = _Conflict(data, solver, failure)
+    with suppress(OutOfTime, NoRuleFoundError):
+        attainable = conflict.nearest_bounds()
+        if not progress.expired():
+            rises = {each.name: each.absolute or by > 0 for each, by in conflict.weights.items()}
+            return refusal(failure.proved, attainable, rises)
+    if not failure.proved:
+        return progress.out_of_time()
+    names = [member.name for member in conflict.weights]
+    return InfeasibleError(
+        f"The problem is infeasible: no rule can meet {listing(names)} together. The time ran out "
+        "before this conflict was cut down to a minimal one. Raise "
+        + parameter("time_limit")
+        + " for that.",
+        names,
+    )
+
+
+class _Conflict:
+    """Constraints that cannot be met together, as fewer and fewer of them are found to do.
+
+    ``weights`` holds their Farkas weights, negative for a lower bound, in the problem's order.
+    """
+
+    def __init__(self, data: ProblemData, solver: ColumnGeneration, failure: Unmet) -> None:
+        self._data, self._solver = data, solver
+        self._narrow_to(data.constraints, failure)
+
+    def nearest_bounds(self) -> dict[str, float]:
+        """Shrink the conflict until each member has its nearest bound under the others."""
+        while len(self._nearest) < len(self.weights):
+            deletion_filter(self._heaviest_first(), self._refute)
+        return {member.name: self._nearest[member] for member in self.weights}
+
+    def _refute(self, kept: Sequence[Constraint]) -> list[Constraint] | None:
+        if progress.expired():
+            raise OutOfTime
+        rest = tuple(member for member in self.weights if member in kept)
+        dropped, *more = (member for member in self.weights if member not in kept)
+        progress.report(f"explaining a conflict among {len(self.weights):,} constraints")
         try:
-            nearest[member] = _nearest_bound(data, solver, member, weights[member], others)
-        except Unmet as again:  # The others conflict without it.
-            weights, nearest = _pruned(others, solver, _farkas_weights(others, again)), {}
-    attainable = {member.name: nearest[member] for member in weights}
-    rises = {member.name: member.absolute or weight > 0 for member, weight in weights.items()}
-    return refusal(failure.proved, attainable, rises)
+            if more:
+                self._require_met(rest)
+            elif dropped not in self._nearest:
+                self._nearest[dropped] = self._nearest_bound(dropped, rest)
+        except Unmet as failure:
+            if failure.proved or not (more and self._solver.exact):
+                self._narrow_to(rest, failure)
+                return self._heaviest_first()
+        return None
+
+    def _narrow_to(self, constraints: Sequence[Constraint], failure: Unmet) -> None:
+        self.weights: dict[Constraint, float] = {}
+        self._nearest: dict[Constraint, float] = {}
+        rows = iter(failure.weights)
+        for position, sign, function in constraint_functions(constraints):
+            if (weight := sum(islice(rows, sum(function.shape)))) > 0:
+                member = constraints[position]
+                self.weights[member] = self.weights.get(member, 0.0) + sign * weight
+
+    def _heaviest_first(self) -> list[Constraint]:
+        return sorted(self.weights, key=lambda member: -abs(self.weights[member]))
+
+    def _require_met(self, constraints: Sequence[Constraint]) -> None:
+        bounds = (function for _, _, function in constraint_functions(constraints))
+        lp = self._solver.linear([MaxSum.of(Linear()), *bounds])
+        self._solver.forget(len(lp))
+        self._solver.least_excess(lp)
+
+    def _nearest_bound(self, constraint: Constraint, others: tuple[Constraint, ...]) -> float:
+        """The best value of a constraint's own expression that the others allow."""
+        pieces = constraint.pieces
+        if constraint.absolute:
+            objective = Objective((*pieces, *(-piece for piece in pieces)))
+        else:
+            objective = Objective(pieces, maximize=self.weights[constraint] < 0)
+        alone = replace(self._data, objective=objective, constraints=others)
+        try:
+            return objective(best_mixture(alone, self._solver).table) + 0.0
+        except UndefinedRatioError:
+            return np.nan
 
 
 def refusal(proved: bool, attainable: dict[str, float], rises: dict[str, bool]) -> CpmlcError:
@@ -61,65 +140,3 @@ def _rounded(bound: float, up: bool) -> str:
     """Six digits, rounded to the safe side, so that the bound can be copied as it is shown."""
     digits = Context(6, ROUND_CEILING if up else ROUND_FLOOR).create_decimal(f"{bound:.12g}")
     return f"{float(digits):.6g}"
-
-
-def _farkas_weights(constraints: Sequence[Constraint], failure: Unmet) -> FarkasWeights:
-    weights: FarkasWeights = {}
-    rows = iter(failure.weights)
-    for position, sign, function in constraint_functions(constraints):
-        if (weight := sum(islice(rows, sum(function.shape)))) > 0:
-            member = constraints[position]
-            weights[member] = weights.get(member, 0.0) + sign * weight
-    return weights
-
-
-def _least_first(weights: FarkasWeights, known: Container[Constraint]) -> list[Constraint]:
-    return sorted(
-        (member for member in weights if member not in known), key=lambda one: abs(weights[one])
-    )
-
-
-def _pruned(
-    order: Sequence[Constraint], solver: ColumnGeneration, weights: FarkasWeights
-) -> FarkasWeights:
-    """Drop constraints while the rest still conflict: many at a time first, the lightest.
-
-    This stops once the lightest prove needed. Finding the nearest bounds tests all the others.
-    """
-    needed: set[Constraint] = set()
-    batch = len(weights)
-    while len(needed) < _ENOUGH_NEEDED and (doubtful := _least_first(weights, needed)):
-        batch = max(min(batch, len(doubtful) // 2), 1)
-        rest = [member for member in order if member in weights and member not in doubtful[:batch]]
-        lp = solver.linear([MaxSum.of(Linear()), *(each[2] for each in constraint_functions(rest))])
-        solver.forget(len(lp))
-        try:
-            solver.least_excess(lp)
-        except Unmet as failure:
-            if failure.proved or not solver.exact:
-                weights = _farkas_weights(rest, failure)
-                continue
-        if batch == 1:
-            needed.add(doubtful[0])
-        batch //= 2
-    return weights
-
-
-def _nearest_bound(
-    data: ProblemData,
-    solver: ColumnGeneration,
-    constraint: Constraint,
-    side: float,
-    others: tuple[Constraint, ...],
-) -> float:
-    """The best value of a constraint's own expression that the others allow."""
-    pieces = constraint.pieces
-    if constraint.absolute:
-        objective = Objective((*pieces, *(-piece for piece in pieces)))
-    else:
-        objective = Objective(pieces, maximize=side < 0)
-    try:
-        mixture = best_mixture(replace(data, objective=objective, constraints=others), solver)
-    except UndefinedRatioError:
-        return np.nan
-    return objective(mixture.table) + 0.0
