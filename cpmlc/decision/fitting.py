@@ -7,15 +7,16 @@ import numpy as np
 
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.empirical.classes import ClassSpace
-from cpmlc.decision.empirical.fit import plain_fit
-from cpmlc.decision.empirical.sample import Sample
+from cpmlc.decision.empirical.fit import empirical_fit
+from cpmlc.decision.empirical.sample import Family, Sample
 from cpmlc.decision.evaluation.held_out import checked_confidence
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.risk_control.fixed_sequence import guaranteed_fit
 from cpmlc.decision.risk_control.hypotheses import claims_of
 from cpmlc.decision.solution import Solution
-from cpmlc.errors import CpmlcWarning
+from cpmlc.errors import CpmlcWarning, listing
+from cpmlc.validation import FloatArray
 
 
 def solve(
@@ -26,6 +27,7 @@ def solve(
     confidence: float | None = None,
     randomize: bool = True,
     seed: int = 0,
+    family: Family = "auto",
 ) -> Solution:
     """Solve a decision problem on arranged cells that have true classes.
 
@@ -40,7 +42,7 @@ def solve(
             CpmlcWarning,
             stacklevel=4,
         )
-    return fit(sample, confidence, randomize)
+    return fit(sample, confidence, randomize, family)
 
 
 def _runs_backwards(sample: Sample) -> bool:
@@ -51,7 +53,9 @@ def _runs_backwards(sample: Sample) -> bool:
     return bool(score @ truth < -5 * np.sqrt(len(sample)) * score.std() * truth.std() - 1e-6)
 
 
-def fit(sample: Sample, confidence: float | None = None, randomize: bool = True) -> Solution:
+def fit(
+    sample: Sample, confidence: float | None = None, randomize: bool = True, family: Family = "auto"
+) -> Solution:
     """The best rule found for a sample's problem, reported on all of its rows.
 
     With ``confidence``, all constraints hold for the population with that probability.
@@ -67,19 +71,42 @@ def fit(sample: Sample, confidence: float | None = None, randomize: bool = True)
     if confidence is not None:
         confidence = checked_confidence(confidence)
     if confidence is None or not (claims := claims_of(sample)):
-        found = plain_fit(sample, randomize)
+        found = empirical_fit(sample, randomize, family)
     else:
         found = guaranteed_fit(sample, claims, 1 - confidence, randomize)
     # The report rests on what the finished rule does, not on the solver's own sums.
     chances = sample.chances(found.rule)
     at_random = (chances.max(axis=2) < 1 - 1e-12).any(axis=1)
+    table = sample.table_of(chances)
     solution = Solution.of(
         programme,
-        replace(found.mixture, table=sample.table_of(chances), bound=None),
+        replace(found.mixture, table=table, bound=None),
         found.rule,
         sample.axes,
-        notes=found.notes,
+        notes=(*found.notes, *_switched_off(sample, table)),
         confidence=confidence,
         confidence_bounds=found.confidence_bounds,
     )
     return replace(solution, randomized_share=float(sample.shares @ at_random))
+
+
+def _switched_off(sample: Sample, table: FloatArray) -> tuple[str, ...]:
+    """A sentence that names each class or label which a bound on a ratio has switched off."""
+    axes, slots = sample.axes, sample.space.shape[0]
+    chosen = table.sum(axis=2).reshape(-1, slots, table.shape[1])
+    names: dict[str, None] = {}
+    for constraint in sample.programme.constraints:
+        ratio = constraint.rows[0].quantity
+        if ratio.denominator is None or ratio.base(table):
+            continue
+        for entry in np.unique(ratio.denominator.indices // table.shape[2]):
+            group, slot, option = map(int, np.unravel_index(entry, chosen.shape))
+            name = axes.blocks["label"][slot] if "label" in axes.blocks else axes.options[option]
+            place = f" in {axes.blocks['group'][group]}" if chosen[:, slot, option].any() else ""
+            names[f"{name}{place}"] = None
+    if not names:
+        return ()
+    return (
+        f"Switched off, and never chosen on these rows: {listing(list(names), 20)}. No better way "
+        "was found to keep the bounds; the other classes or labels are decided as usual.",
+    )

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from cpmlc.decision.modelling.mixture import untied
 from cpmlc.errors import SolverError
@@ -23,6 +24,10 @@ from cpmlc.repairing.auto import best_sets
 from cpmlc.repairing.batch import chunks
 from cpmlc.validation import BoolArray, FloatArray, IntArray
 
+FIRM = 1e6
+"""What it costs a repair to overrule a threshold of never or always."""
+
+_SUREST, _SLIGHT = 1e-9, 1e-12
 # Far above rounding, so that a settled row has no second set that ties with its own.
 _MARGIN = 1e-9
 _FEWEST_ROWS_FOR_THREADS = 2_000
@@ -33,6 +38,18 @@ _REACH = 3  # A box is this many times as wide as the recent calls were apart.
 _SHRINKAGE = 0.3  # A new box is worth a repair of its own if it is this much narrower.
 _MOST_BOXES = 12
 _ROWS_PER_SUM = 4096  # Short sums keep rounding far below the solver's tolerances.
+
+
+def log_odds(scores: FloatArray) -> FloatArray:
+    """The logits of some scores, which count as no surer than in a repair."""
+    return logit(np.clip(scores, _SUREST, 1 - _SUREST))
+
+
+def threshold_gains(scores: FloatArray, cuts: FloatArray) -> FloatArray:
+    """What each label gains by being on: the distance of its logit from its threshold's."""
+    distances = abs(log_odds(scores) - log_odds(cuts)) + _SLIGHT
+    costs = np.where((cuts <= 0) | (cuts > 1), FIRM, distances)
+    return np.where(scores >= cuts, costs, -costs)
 
 
 def worth_of(costs: FloatArray, labels: int) -> FloatArray:
@@ -66,6 +83,17 @@ class SetChooser:
         none = np.zeros((len(rows), self.bound.columns), bool)
         return self._best(np.stack([worth, worth]), rows, none)
 
+    def thresholded(self, cuts: FloatArray, rows: IntArray) -> BoolArray:
+        """The labels that reach their thresholds, groups × labels, and then repaired."""
+        scores, cuts = self.scores[rows], cuts[self.groups[rows]]
+        if not len(self.bound.rules):
+            return scores >= cuts
+        return self.repaired(threshold_gains(scores, cuts))
+
+    def repaired(self, gains: FloatArray, n_jobs: int | None = None) -> BoolArray:
+        """For each row of gains, the valid set whose labels gain the most together."""
+        return best_sets(self.bound, gains, n_jobs)[:, : self.bound.columns]
+
     def settled(
         self, low: FloatArray, high: FloatArray, rows: IntArray, sets: BoolArray
     ) -> BoolArray:
@@ -90,7 +118,7 @@ class SetChooser:
         def choose(part: slice) -> None:
             gains = np.empty(sides[part].shape)
             _fill_gains(gains, self.scores, self.groups, rows[part], worths, sides[part])
-            sets[part] = best_sets(self.bound, gains, n_jobs=1)[:, : self.bound.columns]
+            sets[part] = self.repaired(gains, n_jobs=1)
 
         threads = None if len(rows) >= _FEWEST_ROWS_FOR_THREADS else 1
         in_threads(choose, chunks(len(rows), len(self.bound.labels), threads), threads)

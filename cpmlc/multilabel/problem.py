@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cpmlc.decision.cells import LabelledRows
 from cpmlc.decision.certificate import PassSums, certify
-from cpmlc.decision.empirical.sample import Sample
+from cpmlc.decision.empirical.sample import Family, Sample, check_family
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.solution import Solution
 from cpmlc.decision.solvers.column_generation import ColumnGeneration
@@ -94,6 +94,7 @@ class MultilabelProblem(Reported):
         *,
         random_state: Seed = 0,
         clusters: ArrayLike | None = None,
+        family: Family = "auto",
     ) -> Solution:
         """The best rule for some rows. Its ``rule`` is a `MultilabelRule`.
 
@@ -102,12 +103,11 @@ class MultilabelProblem(Reported):
         scores
             Rows × labels of probabilities.
         y
-            The true label sets. With them, the scores are calibrated, and the objective and the
-            constraints are measured on the truth. Without them, the scores are trusted, and the
-            answer is proved optimal.
+            The true label sets. With them, the objective and the constraints are measured on the
+            truth. Without them, the scores are trusted, and the answer is proved optimal.
         groups, sample_weight
             Each row's group, and how much it counts.
-        confidence, randomize, random_state
+        confidence, randomize, random_state, family
             As for `DecisionProblem.solve`.
         clusters
             As for `Cells.from_scores`.
@@ -120,7 +120,7 @@ class MultilabelProblem(Reported):
             None was found, though none is proved impossible.
         """
         goals, space, rows = self._posed(scores, y, groups, sample_weight, clusters)
-        return self._solve(goals, space, rows, confidence, randomize, random_state)
+        return self._solve(goals, space, rows, confidence, randomize, random_state, family)
 
     def cross_validate(
         self,
@@ -130,6 +130,7 @@ class MultilabelProblem(Reported):
         *,
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
         **solve_arguments: Any,
     ) -> "Evaluation":
         """What new rows will show; see `DecisionProblem.cross_validate`.
@@ -139,7 +140,7 @@ class MultilabelProblem(Reported):
         from cpmlc.decision.cross_validation import cross_validated
         from cpmlc.decision.evaluation.held_out import Outcomes
 
-        goals, space, rows = self._posed(scores, y, groups, sample_weight)
+        goals, space, rows = self._posed(scores, y, groups, sample_weight, clusters)
         if (truth := rows.truth) is None:
             raise InputError("Cross-validation needs the true labels of the rows: pass y.")
 
@@ -218,12 +219,14 @@ class MultilabelProblem(Reported):
         confidence: float | None = None,
         randomize: bool = True,
         random_state: Seed = 0,
-        clusters: ArrayLike | None = None,
+        family: Family = "auto",
     ) -> Solution:
+        check_family(family, labelled=rows.truth is not None)
         if rows.truth is not None:
             from cpmlc.decision.fitting import fit
 
-            return fit(Sample.of(rows, goals, space, seed(random_state)), confidence, randomize)
+            sample = Sample.of(rows, goals, space, seed(random_state))
+            return fit(sample, confidence, randomize, family)
         if confidence is not None:
             raise InputError(
                 parameter("confidence") + " needs the true labels of the rows: pass y."

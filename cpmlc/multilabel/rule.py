@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logit
 
 from cpmlc.decision import serialization
 from cpmlc.decision.base_rule import BaseRule, RowData, checked_cuts
@@ -21,14 +20,8 @@ from cpmlc.multilabel.calibration import LabelCalibration
 from cpmlc.multilabel.pricing import SetChooser, worth_of
 from cpmlc.multilabel.rows import absent_and_present, label_sets, read_scores
 from cpmlc.multilabel.terms import LabelVocabulary, label_axes
-from cpmlc.repairing.auto import best_sets
 from cpmlc.reporting import Page, number
 from cpmlc.validation import BoolArray, FloatArray, IntArray, LabelMatrix, distinct_names, is_frame
-
-# Scores count as no surer than this, as in a repair.
-_SUREST = 1e-9
-# What it costs a repair to overrule a threshold of never or always, and the least for any other.
-_FIRM, _SLIGHT = 1e6, 1e-12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,7 +65,7 @@ class MultilabelRule(BaseRule):
         goals: Specification,
         groups: tuple[Hashable, ...] | None = None,
     ) -> Self:
-        """The rule of `thresholded_sets`. ``cuts`` is components × groups × labels."""
+        """The rule of `SetChooser.thresholded`. ``cuts`` is components × groups × labels."""
         cuts = checked_cuts(cuts, weights, (len(groups or [None]), len(labels)))
         none = np.zeros((0, cuts[0].size, 2, 2))
         return cls(rules, labels, none, np.asarray(weights, float), goals, groups, cuts=cuts)
@@ -185,8 +178,7 @@ class MultilabelRule(BaseRule):
         """The sets that one component gives some rows."""
         if self.cuts is None:
             return chooser.best(self._worths[component], rows)
-        cuts = self.cuts[component, chooser.groups[rows]]
-        return thresholded_sets(chooser.bound, chooser.scores[rows], cuts)
+        return chooser.thresholded(self.cuts[component], rows)
 
     def _settled(self, chooser: SetChooser, sets: BoolArray) -> BoolArray:
         """Rows to which every component surely gives these sets."""
@@ -228,17 +220,3 @@ class MultilabelRule(BaseRule):
         ]
         title = "Costs" + " of the table that is drawn most often" * (len(self.weights) > 1)
         return self._table(["label", "a false positive", "a miss"], lines, title)
-
-
-def thresholded_sets(bound: BoundRules, scores: FloatArray, cuts: FloatArray) -> BoolArray:
-    """The labels whose scores reach their thresholds, repaired where they break a rule.
-
-    Changing a label costs the distance of its logit from that of its threshold. ``cuts`` has a
-    threshold for each label, or for each row and label.
-    """
-    sets = scores >= cuts
-    if len(bound.rules):
-        odds = [logit(np.clip(each, _SUREST, 1 - _SUREST)) for each in (scores, cuts)]
-        costs = np.where((cuts <= 0) | (cuts > 1), _FIRM, abs(odds[0] - odds[1]) + _SLIGHT)
-        sets = best_sets(bound, np.where(sets, costs, -costs))[:, : bound.columns]
-    return sets

@@ -18,6 +18,7 @@ from cpmlc.multilabel.pricing import RepairOracle, SetChooser
 from cpmlc.multilabel.rows import absent_and_present, label_table
 from cpmlc.multilabel.rule import MultilabelRule
 from cpmlc.multilabel.terms import OFF, ON, LabelVocabulary, label_axes
+from cpmlc.multilabel.thresholds import RepairedThresholds
 from cpmlc.validation import FloatArray, IntArray
 
 
@@ -53,9 +54,7 @@ class LabelSpace(OutputSpace[MultilabelRule]):
     def pricing(self, sample: Sample, softness: float) -> "LabelPricing":
         return LabelPricing(self, sample, softness)
 
-    def thresholds(self, sample: Sample, softness: float) -> ThresholdFamily | None:
-        if len(self.rules):
-            return None
+    def thresholds(self, sample: Sample, softness: float) -> ThresholdFamily:
         masses = self.pricing(sample, softness).masses if softness else sample.masses()
         axes = []
         for group, blocks in enumerate(sample.layout):
@@ -71,7 +70,11 @@ class LabelSpace(OutputSpace[MultilabelRule]):
             goals=sample.goals,
             groups=sample.group_names,
         )
-        return ThresholdFamily(tuple(axes), sample.shape, np.zeros(sample.layout.shape), rule_at)
+        parts = (tuple(axes), sample.shape, len(sample), np.zeros(sample.layout.shape), rule_at)
+        if not len(self.rules):
+            return ThresholdFamily(*parts, complete=True)
+        chooser = self.chooser(sample.scores, sample)
+        return RepairedThresholds(*parts, False, chooser, masses)
 
     def relaxation(self, sample: Sample) -> Oracle:
         """A rule that is told the truth, but must still obey the label rules."""
@@ -102,6 +105,10 @@ class LabelPricing:
 
     def __call__(self, costs: FloatArray) -> FloatArray:
         return self._oracle(costs)
+
+    def out_of_fold(self, costs: FloatArray) -> FloatArray:
+        """The same table: a label's few parameters fit these rows little better than new ones."""
+        return self(costs)
 
     def seeds(self, programme: ProblemData) -> list[Column]:
         """None are needed: the search starts from the rule that ignores the constraints."""

@@ -3,17 +3,17 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle, islice
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from cpmlc.decision.calibration import Calibration
+from cpmlc.decision.calibration import Calibration, cross_calibrated
 from cpmlc.decision.cells import LabelledRows
+from cpmlc.decision.empirical.intervals import IntervalFamily
 from cpmlc.decision.empirical.sample import OutputSpace, Sample
 from cpmlc.decision.empirical.threshold_family import ThresholdAxis, ThresholdFamily
 from cpmlc.decision.empirical.threshold_path import Ladder
-from cpmlc.decision.empirical.thresholds import Thresholds
-from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle, untied
+from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.terms import ClassVocabulary, Vocabulary
@@ -25,8 +25,8 @@ from cpmlc.validation import FloatArray, IntArray
 RAW = "raw"
 """The tag of a column whose costs apply to the scores as they stand."""
 
-_NEARBY, _NEARBY_ENTRIES = 120, 5_000_000
-_JITTER = 0.1
+# A guarantee prices one sample several times.
+_CALIBRATIONS: WeakKeyDictionary[Sample, tuple[Calibration, FloatArray]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,39 +46,39 @@ class ClassSpace(OutputSpace[DecisionRule]):
         return ClassVocabulary(self.options, marginals, groups)
 
     def pricing(self, sample: Sample, softness: float) -> "ClassPricing":
-        return ClassPricing(self, sample, softness)
+        return ClassPricing(self.options, sample, softness)
 
     def thresholds(self, sample: Sample, softness: float) -> ThresholdFamily | None:
-        if not self.options.alone.any(axis=0).all():
+        options, two = self.options, len(self.options.classes) == 2
+        chooser = ThresholdChooser(options) if options.alone.any(axis=0).all() else None
+        rejects = bool(options.holds.all(axis=1).any())
+        if len(options) < 2 or not (two or (chooser and chooser.kind == "top class" and rejects)):
             return None
-        chooser = ThresholdChooser(self.options)
-        own, fallback = chooser.own, chooser.fallback[0]
-        rejects = fallback not in own
-        if chooser.kind == "sets" or (chooser.kind == "top class" and not rejects):
-            return None
-        calibrated = _calibration(sample).apply(sample.scores, sample.groups) if softness else None
-        masses = sample.masses(None if calibrated is None else calibrated[:, None], softness)[:, 0]
+        masses = self.pricing(sample, softness).masses if softness else sample.masses()[:, 0]
+        if chooser is None or (two and len(options) > 3):
+            return IntervalFamily.of(options, sample, masses)
+        own, fallback, top = chooser.own, chooser.fallback[0], sample.scores.argmax(axis=1)
         axis, axes = partial(ThresholdAxis.of, scores=sample.scores, masses=masses), []
-        top = sample.scores.argmax(axis=1)
         for group in range(sample.group_count):
             rows = np.flatnonzero(sample.codes == group)
-            if chooser.kind == "top class":
+            if not two:
                 axes += [
                     axis(group, group, [subject], [fallback, option], rows[top[rows] == subject])
                     for subject, option in enumerate(own)
                 ]
             elif rejects:
-                axes.append(axis(group, group, [0, 1], [own[0], fallback, own[1]], rows))
+                chain = [own[0], fallback, own[1]]
+                axes.append(axis(group, group, [0, 1], chain, rows, falls=True))
             else:
                 axes.append(axis(group, group, [1], own, rows))
         rule_at = partial(
-            DecisionRule.from_thresholds,
-            self.options,
-            goals=sample.goals,
-            groups=sample.group_names,
+            DecisionRule.from_thresholds, options, goals=sample.goals, groups=sample.group_names
         )
-        idle = np.zeros((sample.group_count, len(own)))
-        return ThresholdFamily(tuple(axes), sample.shape, idle, rule_at)
+        idle, complete = (
+            np.zeros((sample.group_count, len(own))),
+            two and None not in options.members,
+        )
+        return ThresholdFamily(tuple(axes), sample.shape, len(sample), idle, rule_at, complete)
 
     def relaxation(self, sample: Sample) -> Oracle:
         """Any rule at all, as long as rows with the same scores and group fare alike."""
@@ -106,86 +106,49 @@ class ClassSpace(OutputSpace[DecisionRule]):
         return Ladder.of(self.options, sample.scores, masses, sample.codes, sample.group_count)
 
 
-def _calibration(sample: Sample) -> Calibration:
-    known = (sample.truth[:, 0], sample.groups, sample.weights, sample.group_count)
-    return Calibration.fit(sample.scores, *known)
-
-
 class ClassPricing:
-    """All thresholds for two classes; for more, the cheapest option under calibrated scores."""
+    """The cheapest option under calibrated scores.
 
-    def __init__(self, space: ClassSpace, sample: Sample, softness: float) -> None:
-        self._space, self._sample = space, sample
-        scores, groups, (count, _, classes) = sample.scores, sample.groups, sample.shape
-        self._calibration, calibrated = None, scores
-        if classes > 2 or softness:
-            self._calibration = _calibration(sample)
-            calibrated = self._calibration.apply(scores, groups)
-        self._masses = sample.masses(calibrated[:, None], softness)[:, 0]
-        self._oracle: Oracle
-        if classes == 2:
-            blocks = sample.blocks[:, 0]
-            self._oracle = Thresholds(space.options, scores, self._masses, blocks, count)
-        else:
-            self._oracle = CellOracle(calibrated, groups, self._masses)
-        self.scope = "mixtures of thresholds on the score" if classes == 2 else None
+    Attributes
+    ----------
+    calibrated
+        Rows × classes: each row's scores under a calibration that has not seen it.
+    masses
+        Rows × classes on which rules are measured.
+    """
 
-    def __call__(self, costs: np.ndarray) -> np.ndarray:
+    scope: str | None = None
+
+    def __init__(self, options: Options, sample: Sample, softness: float) -> None:
+        self._options, self._sample = options, sample
+        if sample not in _CALIBRATIONS:
+            known = (sample.truth[:, 0], sample.groups, sample.weights, sample.group_count)
+            _CALIBRATIONS[sample] = cross_calibrated(
+                sample.scores, *known, sample.generator(), sample.clusters
+            )
+        self._calibration, self.calibrated = _CALIBRATIONS[sample]
+        self.masses = sample.masses(self.calibrated[:, None], softness)[:, 0]
+        self._oracle = self._oracle_on(self._calibration.apply(sample.scores, sample.groups))
+        self._out_of_fold = self._oracle_on(self.calibrated)
+
+    def __call__(self, costs: FloatArray) -> FloatArray:
         return self._oracle(costs)
 
+    def out_of_fold(self, costs: FloatArray) -> FloatArray:
+        """The table that new rows would give."""
+        return self._out_of_fold(costs)
+
     def seeds(self, programme: ProblemData) -> list[Column]:
-        """The best single threshold, and the plainest rules on the scores as they stand."""
-        sample, tables = self._sample, []
-        if (ladder := self._space.ladder(sample, self._masses)) is not None:
-            rungs = [ladder.best(programme), *(() if self.scope else (0, len(ladder.spans)))]
-            tables += [ladder.costs(rung) for rung in rungs if rung is not None]
-        if not self.scope:
-            tables.append(programme.objective.costs[0].numerator.dense(sample.shape))
-        return self._raw_columns(tables)
-
-    def nearby(self, programme: ProblemData, mixture: Mixture) -> list[Column]:
-        """Thresholds that stand in for a mixture; with more classes, its costs a little off.
-
-        Calibration is never quite right, so the best rules on the truth are not quite the
-        cheapest on the calibrated scores.
-        """
-        if isinstance(self._oracle, Thresholds):
-            return self._raw_columns([self._oracle.rounded(programme, mixture)])
-        generator, (blocks, options, classes) = self._sample.generator(), programme.shape
-        generated = [untied(column.costs) for column in mixture.columns if column.tag != RAW]
-        tables = (
-            costs
-            * generator.lognormal(0, _JITTER, (blocks, options, 1))
-            * generator.lognormal(0, _JITTER, (blocks, 1, classes))
-            for costs in islice(
-                cycle(generated), min(_NEARBY, _NEARBY_ENTRIES // mixture.table.size)
-            )
-        )
-        return [Column(costs, self(costs)) for costs in tables]
+        """The rule that ignores the constraints, on the scores as they stand."""
+        costs = programme.objective.costs[0].numerator.dense(programme.shape)
+        return [Column(costs, self._oracle_on(self._sample.scores)(costs), RAW)]
 
     def rule(self, mixture: Mixture) -> DecisionRule:
         """The rule that mixes columns which this object gave."""
-        costs, generated = mixture.costs.copy(), np.array([c.tag != RAW for c in mixture.columns])
-        if not isinstance(self._oracle, Thresholds):
-            calibration = self._calibration if generated.any() else None
-            return self._rule(costs, mixture.weights, calibration, generated)
-        for position in np.flatnonzero(generated):
-            costs[position] = self._oracle.on_scores(costs[position])
-        distinct, places = np.unique(costs, axis=0, return_inverse=True)
-        return self._rule(distinct, np.bincount(places.ravel(), mixture.weights))
+        calibrated = np.array([column.tag != RAW for column in mixture.columns])
+        calibration = self._calibration if calibrated.any() else None
+        parts = (mixture.costs, mixture.weights, self._sample.group_names, calibration, calibrated)
+        return DecisionRule(self._options, *parts, goals=self._sample.goals)
 
-    def _rule(
-        self,
-        costs: np.ndarray,
-        weights: np.ndarray,
-        calibration: Calibration | None = None,
-        calibrated: np.ndarray | None = None,
-    ) -> DecisionRule:
-        names, goals = self._sample.group_names, self._sample.goals
-        return DecisionRule(
-            self._space.options, costs, weights, names, calibration, calibrated, goals=goals
-        )
-
-    def _raw_columns(self, tables: list[np.ndarray]) -> list[Column]:
-        on_scores = CellOracle(self._sample.scores, self._sample.groups, self._masses)
-        return [Column(costs, on_scores(costs), RAW) for costs in tables]
+    def _oracle_on(self, scores: FloatArray) -> Oracle:
+        return CellOracle(scores, self._sample.groups, self.masses)

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from math import prod
-from typing import Generic, Protocol, Self, TypeVar, runtime_checkable
+from typing import Generic, Literal, Protocol, Self, TypeVar, get_args
 
 import numpy as np
 
@@ -22,9 +22,26 @@ from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.modelling.terms import Vocabulary
-from cpmlc.validation import FloatArray, IntArray
+from cpmlc.errors import InputError, parameter
+from cpmlc.validation import FloatArray, IntArray, one_of
 
 RuleType = TypeVar("RuleType", bound=BaseRule)
+
+Family = Literal["auto", "thresholds", "costs"]
+"""The rules to search: thresholds on the scores, costs on calibrated scores, or both."""
+
+
+def check_family(family: Family, labelled: bool) -> None:
+    """Refuse an unknown family, and thresholds where there is no truth to set them by."""
+    one_of(family, "family", get_args(Family))
+    if family == "thresholds" and not labelled:
+        raise InputError(
+            parameter("family", family)
+            + " needs the truth of some rows: pass "
+            + parameter("y")
+            + ". "
+            "On scores that are trusted, the rule of least expected cost is the best of all."
+        )
 
 
 class Pricing(Protocol):
@@ -44,12 +61,11 @@ class Pricing(Protocol):
         """The rule that mixes columns which this object gave."""
 
 
-@runtime_checkable
-class Refining(Protocol):
-    """A `Pricing` that knows of good rules which no equivalent costs lead to."""
+class CostPricing(Pricing, Protocol):
+    """The `Pricing` of the cheapest option under calibrated scores."""
 
-    def nearby(self, programme: ProblemData, mixture: Mixture) -> list[Column]:
-        """Rules close to a mixture, which may improve on it or stand in for it."""
+    def out_of_fold(self, costs: FloatArray) -> FloatArray:
+        """The table that new rows would give, as far as these rows can tell."""
 
 
 class OutputSpace(ABC, Generic[RuleType]):
@@ -69,7 +85,7 @@ class OutputSpace(ABC, Generic[RuleType]):
         """The metric language, given the masses of blocks × classes."""
 
     @abstractmethod
-    def pricing(self, sample: "Sample", softness: float) -> Pricing:
+    def pricing(self, sample: "Sample", softness: float) -> CostPricing:
         """The rules that take the cheapest option under scores calibrated on a sample."""
 
     @abstractmethod
@@ -153,7 +169,7 @@ class Sample(LabelledRows):
         """Random numbers from the seed. Rows simulated from the same seed do not share them."""
         return np.random.default_rng([self.seed, int.from_bytes(b"solve")])
 
-    def pricing(self, softness: float = 0.0) -> Pricing:
+    def pricing(self, softness: float = 0.0) -> CostPricing:
         """The family of cost rules, measured on `masses` of this softness."""
         return self.space.pricing(self, softness)
 

@@ -20,6 +20,7 @@ Provost and Fawcett, "Robust classification for imprecise environments", Machine
 Fumera, Roli and Giacinto, "Reject option with multiple thresholds", Pattern Recognition, 2000.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -28,6 +29,7 @@ from math import ceil, log10
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from cpmlc.decision.base_rule import BaseRule
 from cpmlc.decision.modelling.mixture import Column, Mixture
@@ -50,7 +52,6 @@ class ThresholdAxis:
         Where the rows are in a rule's thresholds, and in the table.
     subjects
         For each cut, the class or label whose score it tests. The last one's orders the levels.
-        Another's is the first of two classes, whose score falls as the levels rise.
     options
         What a row gets, from the lowest scores to the highest.
     rows, levels
@@ -61,6 +62,10 @@ class ThresholdAxis:
         Places × classes: the masses below each place.
     lowest, highest
         For each cut, the bounds on its threshold.
+    limits
+        Cuts × (first, last): the places that are allowed.
+    falls
+        Whether the first cut tests the first of two classes, whose score falls as the levels rise.
     """
 
     group: int
@@ -73,6 +78,8 @@ class ThresholdAxis:
     below: FloatArray
     lowest: FloatArray
     highest: FloatArray
+    limits: IntArray
+    falls: bool = False
 
     @classmethod
     def of(
@@ -84,19 +91,17 @@ class ThresholdAxis:
         rows: IntArray,
         scores: FloatArray,
         masses: FloatArray,
+        falls: bool = False,
+        tied: float = _TIED,
     ) -> Self:
         """The axis of those ``rows`` of ``scores`` and ``masses`` that have any mass."""
         rows = rows[masses[rows].any(axis=1)]
-        order = np.argsort(scores[rows, subjects[-1]])
-        tested = np.array([scores[rows[order], subject] for subject in subjects])
-        first = np.diff(tested[-1], prepend=-1) > _TIED * tested.max(axis=0)
-        levels, starts = np.empty(len(rows), np.intp), np.flatnonzero(first)
-        levels[order] = np.cumsum(first) - 1
-        spans = [extreme.reduceat(tested, starts, axis=1) for extreme in (np.minimum, np.maximum)]
-        passed = np.vstack([np.zeros(masses.shape[1]), np.cumsum(masses[rows[order]], axis=0)])
-        below, free = passed[np.append(starts, len(rows))], np.full(len(subjects), np.inf)
+        levels, spans = sorted_levels(np.array([scores[rows, at] for at in subjects]), tied)
+        pooled = [np.bincount(levels + 1, column, 1) for column in masses[rows].T]
+        below, free = np.cumsum(pooled, axis=1, dtype=float).T, np.full(len(subjects), np.inf)
         place = (group, block, tuple(subjects), np.asarray(options))
-        return cls(*place, rows, levels, np.stack(spans, axis=2), below, -free, free)
+        bounds = (-free, free, np.tile([0, len(below) - 1], (len(subjects), 1)))
+        return cls(*place, rows, levels, spans, below, *bounds, falls)
 
     @property
     def end(self) -> int:
@@ -104,38 +109,37 @@ class ThresholdAxis:
         return len(self.below) - 1
 
     @cached_property
-    def limits(self) -> IntArray:
-        """Cuts × (first, last): the places that the bounds allow."""
-        return np.sort([self.places_at(self.lowest), self.places_at(self.highest)], axis=0).T
+    def rows_below(self) -> IntArray:
+        """The number of rows below each place."""
+        return np.append(0, np.cumsum(np.bincount(self.levels)))
+
+    def within(self, lowest: FloatArray, highest: FloatArray) -> Self:
+        """The same axis with bounds on the threshold of each cut."""
+        limits = np.sort(self.places_at(np.column_stack([lowest, highest])), axis=1)
+        return replace(self, lowest=lowest, highest=highest, limits=limits)
 
     def allows(self, places: IntArray) -> BoolArray:
         """Cuts × some places: whether the bounds allow the cut there."""
         return (self.limits[:, :1] <= places) & (places <= self.limits[:, 1:])
 
     def places_at(self, thresholds: FloatArray) -> IntArray:
-        """The place of each cut, given its threshold."""
-        places = [
-            np.searchsorted(spans[:, 1], threshold)
-            if subject == self.subjects[-1]
-            else np.searchsorted(-spans[:, 0], -threshold, side="right")
-            for subject, spans, threshold in zip(self.subjects, self.spans, thresholds, strict=True)
-        ]
-        return np.array(places)
+        """The place of each cut, given its threshold. A further axis may hold several of each."""
+        pairs = zip(self.spans, thresholds, strict=True)
+        places = np.array([np.searchsorted(spans[:, 1], own) for spans, own in pairs])
+        if self.falls:
+            places[0] = np.searchsorted(-self.spans[0, :, 0], -thresholds[0], side="right")
+        return places
 
     def thresholds_at(self, places: IntArray) -> FloatArray:
         """For each cut at its place, a short number about midway between the nearest scores."""
-        thresholds = []
-        for subject, spans, place in zip(self.subjects, self.spans, places, strict=True):
-            if subject == self.subjects[-1]:
-                thresholds.append(_threshold(spans, place))
-            else:  # Where the cuts meet, the first class takes all that the second leaves.
-                meet = place == places[-1]
-                thresholds.append(0.0 if meet else _threshold(spans[::-1], self.end - place))
-        return np.clip(thresholds, self.lowest, self.highest)
+        pairs = list(zip(self.spans, places, strict=True))
+        if self.falls:  # Where the cuts meet, the first class takes all that the second leaves.
+            pairs[0] = (self.spans[0, ::-1], (self.end - places[0]) * (places[0] < places[1]))
+        return np.clip([threshold_at(*pair) for pair in pairs], self.lowest, self.highest)
 
     def masses(self, places: IntArray) -> FloatArray:
-        """Options × classes: the masses between cuts at some places. The upper of two cuts wins."""
-        edges = self.below[[0, *np.minimum.accumulate(places[::-1])[::-1], self.end]]
+        """Options × classes: the masses between cuts at some places."""
+        edges = self.below[[0, *in_order(places), self.end]]
         return edges[1:] - edges[:-1]
 
     def cheapest(self, costs: FloatArray) -> IntArray:
@@ -171,16 +175,22 @@ class ThresholdFamily:
     ----------
     shape
         That of the table.
+    rows
+        The number of labelled rows.
     idle_cuts
         The thresholds that no axis sets.
     rule_at
         The rule that mixes the ``cuts`` of some components with some weights.
+    complete
+        Whether no rule of costs on calibrated scores has anything to add.
     """
 
     axes: tuple[ThresholdAxis, ...]
     shape: tuple[int, int, int]
+    rows: int
     idle_cuts: FloatArray
     rule_at: Callable[[FloatArray, FloatArray], BaseRule]
+    complete: bool
 
     @property
     def separable(self) -> bool:
@@ -194,10 +204,7 @@ class ThresholdFamily:
 
     def within(self, lowest: FloatArray, highest: FloatArray) -> Self:
         """The rules whose thresholds lie within bounds, each groups × subjects."""
-        axes = (
-            replace(axis, lowest=_own(lowest, axis), highest=_own(highest, axis))
-            for axis in self.axes
-        )
+        axes = (axis.within(_own(lowest, axis), _own(highest, axis)) for axis in self.axes)
         return replace(self, axes=tuple(axes))
 
     def cuts_at(self, places: Sequence[IntArray]) -> FloatArray:
@@ -206,6 +213,22 @@ class ThresholdFamily:
         for axis, own in zip(self.axes, places, strict=True):
             cuts[axis.group, axis.subjects] = axis.thresholds_at(own)
         return cuts
+
+    def mixture_at(
+        self, places: Sequence[IntArray], chances: Sequence[FloatArray]
+    ) -> ThresholdMixture:
+        """The fewest rules that give each axis's alternatives, rows of places, their chances.
+
+        One uniform number decides for all axes, and the likeliest alternatives come first.
+        """
+        orders = [np.argsort(-own, kind="stable") for own in chances]
+        passed = [np.cumsum(own[order])[:-1] for own, order in zip(chances, orders, strict=True)]
+        edges = np.unique(np.concatenate([[0, 1], *passed]))
+        cuts = np.tile(self.idle_cuts, (len(edges) - 1, 1, 1))
+        for axis, own, order, ends in zip(self.axes, places, orders, passed, strict=True):
+            thresholds = np.array([axis.thresholds_at(each) for each in own[order]])
+            cuts[:, axis.group, axis.subjects] = thresholds[ends.searchsorted(edges[:-1], "right")]
+        return ThresholdMixture(cuts, np.diff(edges))
 
     def places_at(self, cuts: FloatArray) -> list[IntArray]:
         """The places of some thresholds on each axis."""
@@ -231,18 +254,52 @@ class ThresholdFamily:
 
     def rule(self, mixture: Mixture) -> BaseRule:
         """The rule that mixes columns which this object gave."""
-        parts = [
-            tag or ThresholdMixture(self.cuts_at(self._cheapest(costs))[None], np.ones(1))
-            for costs, _, tag in mixture.columns
-        ]
+        parts = [column.tag or self.cheapest(column.costs) for column in mixture.columns]
         shares = [share * part.weights for share, part in zip(mixture.weights, parts, strict=True)]
         cuts, same = np.unique(np.vstack([x.cuts for x in parts]), axis=0, return_inverse=True)
         weights = np.bincount(same.ravel(), np.concatenate(shares)).astype(float)
         order = np.argsort(-weights, kind="stable")
         return self.rule_at(cuts[order], weights[order])
 
+    def cheapest(self, costs: FloatArray) -> ThresholdMixture:
+        """The one rule that is cheapest on the axes under some costs."""
+        return ThresholdMixture(self.cuts_at(self._cheapest(costs))[None], np.ones(1))
+
     def _cheapest(self, costs: FloatArray) -> list[IntArray]:
         return [axis.cheapest(costs[axis.block]) for axis in self.axes]
+
+
+@dataclass(frozen=True, eq=False)
+class CoupledThresholds(ThresholdFamily, ABC):
+    """Thresholds whose axes leave something out, such as a repair that follows them.
+
+    The axes only suggest rules, which `table_at` then measures.
+    """
+
+    @property
+    def separable(self) -> bool:
+        return False
+
+    def __call__(self, costs: FloatArray) -> FloatArray:
+        return self.table_at(self.cheapest(costs).cuts[0])
+
+    @abstractmethod
+    def table_at(self, cuts: FloatArray) -> FloatArray: ...
+
+    @abstractmethod
+    def descend(self, cuts: FloatArray, matrix: csc_array, base: FloatArray, pieces: int) -> None:
+        """Move thresholds in place, by `coordinate_search` on ``matrix @ table + base``."""
+
+
+def sorted_levels(tested: FloatArray, tied: float = _TIED) -> tuple[IntArray, FloatArray]:
+    """The ``levels`` and ``spans`` of an axis, from cuts × rows of the scores that each tests."""
+    order = np.argsort(tested[-1])
+    tested = tested[:, order]
+    first = np.diff(tested[-1], prepend=-np.inf) > tied * tested.max(axis=0)
+    levels, starts = np.empty(len(order), np.intp), np.flatnonzero(first)
+    levels[order] = np.cumsum(first) - 1
+    spans = [extreme.reduceat(tested, starts, axis=1) for extreme in (np.minimum, np.maximum)]
+    return levels, np.stack(spans, axis=2)
 
 
 def cheapest_in_order(costs: FloatArray) -> list[int]:
@@ -259,18 +316,23 @@ def cheapest_in_order(costs: FloatArray) -> list[int]:
     return chosen[:0:-1]
 
 
-def between(low: float, high: float) -> float:
+def in_order(places: IntArray) -> IntArray:
+    """The places at which cuts take effect: of two that cross, the upper one wins."""
+    return np.minimum.accumulate(places[::-1])[::-1]
+
+
+def _between(low: float, high: float) -> float:
     """A number of few digits in the middle half of the stretch from one score to a higher one."""
     low, high = float(low), float(high)
     middle = round((low + high) / 2, ceil(log10(2) - log10(high - low)))
     return middle if low < middle <= high else high
 
 
-def _threshold(spans: FloatArray, place: int) -> float:
+def threshold_at(spans: FloatArray, place: int) -> float:
     """A threshold that the rising levels reach from a place on."""
     if place == len(spans):
         return np.inf
-    return between(spans[place - 1, 1], spans[place, 0]) if place else 0.0
+    return _between(spans[place - 1, 1], spans[place, 0]) if place else 0.0
 
 
 def _own(array: FloatArray, axis: ThresholdAxis) -> FloatArray:
