@@ -177,6 +177,12 @@ class SolveOptions:
         ),
     ] = None
     randomize: Annotated[bool, typer.Option(help="Whether the rule may make random draws.")] = True
+    family: Annotated[
+        Literal["auto", "thresholds", "costs"],
+        typer.Option(
+            help="With --truth: a threshold for each class or label, or calibrated costs."
+        ),
+    ] = "auto"
     random_state: Annotated[
         int,
         typer.Option("--seed", help="With --truth: seeds the splits of rows.", metavar="N", min=0),

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmlc.decision.cells import Cells, require_cells
+from cpmlc.decision.empirical.sample import Family, check_family
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.specification import MatrixConstraint, Specification
 from cpmlc.decision.modelling.terms import cost_matrix
@@ -106,6 +107,7 @@ class DecisionProblem(Reported):
         *,
         tolerance: float | None = None,
         random_state: Seed = 0,
+        family: Family = "auto",
     ) -> Solution[DecisionRule]:
         """The best rule for a population.
 
@@ -127,6 +129,11 @@ class DecisionProblem(Reported):
         random_state
             For cells with true classes: seeds the splits of the rows and the solve's own draws.
             None takes a fresh seed.
+        family
+            For cells with true classes. ``"thresholds"`` gives the best rule of one threshold on
+            the scores for each class and group, and ``"costs"`` the cheapest option under
+            calibrated scores. ``"auto"`` takes whichever does better on these rows, and draws for
+            more than 3% of them only where that gains more than sampling noise.
 
         Raises
         ------
@@ -136,7 +143,7 @@ class DecisionProblem(Reported):
             None was found, though none is proved impossible.
         """
         return self._solve(
-            self.goals, cells, solver, confidence, randomize, tolerance, random_state
+            self.goals, cells, solver, confidence, randomize, tolerance, random_state, family
         )
 
     def cross_validate(self, cells: Cells, cv: "Folds" = 5, **solve_arguments: Any) -> "Evaluation":
@@ -238,12 +245,14 @@ class DecisionProblem(Reported):
         randomize: bool = True,
         tolerance: float | None = None,
         random_state: Seed = 0,
+        family: Family = "auto",
     ) -> Solution[DecisionRule]:
         from cpmlc.decision import solve as trusted
 
         if solver not in SOLVERS:
             raise InputError(f"Unknown solver {solver!r}.{suggestion(solver, SOLVERS)}")
         cells = self._arranged(cells)
+        check_family(family, labelled=cells.y is not None)
         if tolerance is not None:
             if cells.discretisation is None:
                 raise InputError(
@@ -261,6 +270,7 @@ class DecisionProblem(Reported):
                 confidence=confidence,
                 randomize=randomize,
                 seed=seed(random_state),
+                family=family,
             )
         if confidence is not None:
             raise InputError(

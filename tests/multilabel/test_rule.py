@@ -121,7 +121,7 @@ def test_a_saved_rule_carries_its_rules_groups_and_calibration(tmp_path):
     problem = MultilabelProblem(
         rules, cost={"dog": (1, 3)}, subject_to="recall[*] >= 0.9", derive=True
     )
-    rule = problem.solve(scores, truth, groups).rule
+    rule = problem.solve(scores, truth, groups, family="costs").rule
     rule.save(tmp_path / "rule.json")
     loaded = MultilabelRule.load(tmp_path / "rule.json")
     assert loaded.rules == rules

@@ -33,7 +33,7 @@ Family = Literal["auto", "thresholds", "costs"]
 
 def check_family(family: Family, labelled: bool) -> None:
     """Refuse an unknown family, and thresholds where there is no truth to set them by."""
-    one_of(family, "family", get_args(Family))
+    one_of(get_args(Family), family, "family")
     if family == "thresholds" and not labelled:
         raise InputError(
             parameter("family", family)

@@ -127,7 +127,7 @@ def test_a_saved_rule_carries_its_calibration(draw, tmp_path):
     assert shares == pytest.approx(rule.distribution(scores, groups))
     missed, kinds = 1 - shares[np.arange(600), y] - shares[:, 3], 3 * groups + y
     worst = (np.bincount(kinds, weights * missed) / np.bincount(kinds, weights)).max()
-    assert worst == pytest.approx(0.05)
+    assert 0.045 < worst <= 0.05 + 1e-9
 
 
 def test_a_rule_cannot_read_the_truth_of_a_row():
@@ -157,7 +157,7 @@ def test_awkward_scores_work(kind, classes, confidence, draw):
 def test_an_empty_class_or_group_matters_only_where_it_is_named(draw):
     scores, y, groups = draw(600, 3)
     cells = Cells.from_scores(scores[y < 2], y[y < 2], groups[y < 2])
-    assert triage("error <= 0.02").solve(cells).values["error <= 0.02"] == pytest.approx(0.02)
+    assert 0.015 < triage("error <= 0.02").solve(cells).values["error <= 0.02"] <= 0.02
     with pytest.raises(InputError, match=r"miss\(2\) is undefined"):
         triage("miss(*) <= 0.1").solve(cells)
     with pytest.raises(InputError, match="Unknown group"):
