@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.empirical.classes import ClassSpace
-from cpmlc.decision.empirical.sample import Sample
+from cpmlc.decision.empirical.sample import Family, Sample
 from cpmlc.decision.evaluation.held_out import Evaluation, checked_confidence
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.problem import DecisionProblem
@@ -52,7 +52,7 @@ class ConstrainedClassifier(RuleWrapper):
         As in `DecisionProblem`. The classes are those of ``y``, sorted.
     priors
         As in `Cells.from_scores`.
-    confidence, randomize
+    confidence, randomize, family
         As in `DecisionProblem.solve`.
     cv
         The folds for out-of-fold scores: their number, a splitter or a list of splits.
@@ -106,6 +106,7 @@ class ConstrainedClassifier(RuleWrapper):
         priors: Priors | None = None,
         confidence: float | None = None,
         randomize: bool = True,
+        family: Family = "auto",
         cv: Folds = 5,
         test_size: float = 0.5,
         score_by: ScoreBy = "accuracy",
@@ -122,6 +123,7 @@ class ConstrainedClassifier(RuleWrapper):
         self.priors = priors
         self.confidence = confidence
         self.randomize = randomize
+        self.family = family
         self.cv = cv
         self.test_size = test_size
         self.score_by = score_by
