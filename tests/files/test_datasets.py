@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from scipy.io import arff
 from sklearn.datasets import load_svmlight_file
 
-from cpmlc import InputError, read_dataset
+from cpmlc import CpmlcWarning, InputError, read_dataset
 from cpmlc.errors import LimitError
-from cpmlc.files.datasets.dataset import is_dataset
 
 PETS = """% Pets, with a quirk on nearly every line.
 @RELATION 'pets: -C -2'
@@ -58,7 +57,6 @@ def test_arff_quirks(read):
 def test_compression_encoding_and_line_ends_change_nothing(read, tmp_path, encoding):
     path = tmp_path / "saved"
     path.write_bytes(gzip.compress(PETS.replace("\n", "\r\n").encode(encoding)))
-    assert is_dataset(path)
     assert read_dataset(path).labels.equals(read(PETS).labels)
 
 
@@ -96,8 +94,18 @@ def test_libsvm_rows_with_and_without_labels(read):
     assert sets_of(data) == [{"0", "2"}, set(), {"1"}]
 
 
+def test_libsvm_files_of_one_data_set_count_their_features_alike(read):
+    train, test = "0 0:1 2:5\n", "1 2:5\n"
+    with pytest.warns(CpmlcWarning, match="Pass zero_based=True for it and for the files"):
+        read(train, "train.txt")
+    rows = [read(text, "rows.txt", zero_based=True).features.toarray() for text in (train, test)]
+    assert np.vstack(rows).tolist() == [[1, 0, 5], [0, 0, 5]]
+    with pytest.raises(InputError, match="has a feature 0"):
+        read(train, "train.txt", zero_based=False)
+
+
 def test_libsvm_sizes_may_be_stated(read):
-    assert read("1 5 4\n0 0:1\n", "rows.txt").features.shape == (1, 5)
+    assert read("1 5 4\n0 0:1\n", "rows.txt", zero_based=True).features.shape == (1, 5)
     data = read("1 1:1\n", "rows.txt", labels=["a", "b", "c"], n_features=4)
     assert (data.features.shape, data.label_names, sets_of(data)) == ((1, 4), [*"abc"], [{"b"}])
 
@@ -148,10 +156,9 @@ def test_a_huge_label_number_is_refused_before_it_takes_memory(read):
         read("2000000000 1:1\n", "rows.svm")
 
 
-def test_a_table_is_no_data_set(read, tmp_path):
+def test_a_table_is_no_data_set(read):
     with pytest.raises(InputError, match="neither ARFF"):
         read("a,b\n0,1\n", "labels.csv")
-    assert not is_dataset(tmp_path / "labels.csv")
 
 
 @settings(max_examples=300)

@@ -2,8 +2,9 @@
 
 import os
 import re
+import warnings
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
 from typing import TypeAlias
@@ -14,12 +15,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cpmlc.errors import InputError, LimitError, listing, parameter
+from cpmlc.errors import CpmlcWarning, InputError, LimitError, listing, parameter
 from cpmlc.files.datasets.arff import Arff, read_arff
 from cpmlc.files.datasets.arff_labels import choose_labels, dense_labels
 from cpmlc.files.datasets.libsvm import read_libsvm
 from cpmlc.files.tables.table import Dialect, LoadedTable, TableFile
-from cpmlc.files.text import FilePath, format_suffix, open_text
+from cpmlc.files.text import FilePath, decoding, format_suffix, open_text
 
 MAX_LIBSVM_FEATURES = 50_000_000
 MAX_LIBSVM_LABELS = 1_000_000
@@ -81,6 +82,8 @@ def read_dataset(
     *,
     xml: FilePath | None = None,
     n_features: int | None = None,
+    zero_based: bool | None = None,
+    encoding: str | None = None,
 ) -> Dataset:
     """Read a multi-label data set from a Mulan, MEKA or Clus ARFF file, or a LIBSVM file.
 
@@ -96,6 +99,11 @@ def read_dataset(
         Mulan's file of label names. ``yeast.xml`` beside ``yeast-train.arff`` is found by itself.
     n_features
         For LIBSVM: how many features there are, if this file may lack the last of them.
+    zero_based
+        For LIBSVM: whether features count from 0. By default they count from 1, and a file with a
+        feature 0 gives a warning, since its training or test file may have none.
+    encoding
+        The encoding of a file that is not UTF-8.
 
     Raises
     ------
@@ -109,29 +117,31 @@ def read_dataset(
     chosen = [str(name) for name in labels] if isinstance(labels, Iterable) else labels
     if isinstance(chosen, list) and len(set(chosen)) < len(chosen):
         raise InputError(f"labels names a label twice: {listing(chosen)}.")
-    match _format(path):
-        case "arff" if n_features is None:
-            dataset = _from_arff(path, chosen, xml)
-        case "libsvm" if xml is None:
-            dataset = _from_libsvm(path, chosen, n_features)
-        case None:
-            raise InputError(
-                f"{path}: this is neither ARFF, which starts with @relation, nor LIBSVM, whose "
-                "rows look like '0,2 1:0.5 7:1'."
-            )
-        case _:
-            raise InputError(f"{path}: xml is for ARFF files only, and n_features for LIBSVM only.")
+    with decoding(encoding) as decoded:
+        match _format(path):
+            case "arff" if n_features is None and zero_based is None:
+                dataset = _from_arff(path, chosen, xml)
+            case "libsvm" if xml is None:
+                dataset = _from_libsvm(path, chosen, n_features, zero_based)
+            case None:
+                raise InputError(
+                    f"{path}: this is neither ARFF, which starts with @relation, nor LIBSVM, whose "
+                    "rows look like '0,2 1:0.5 7:1'."
+                )
+            case _:
+                raise InputError(
+                    f"{path}: xml is for ARFF files only, and n_features and zero_based for LIBSVM."
+                )
     if not len(dataset.labels):
         raise InputError(f"{path}: the file has no rows of data.")
-    return dataset
+    return replace(dataset, notes=(*dataset.notes, *decoded))
 
 
-def is_dataset(path: FilePath) -> bool:
-    """Whether a file is ARFF or LIBSVM, by its name or its first lines."""
+def _format_if_any(path: FilePath) -> str | None:
     try:
-        return _format(path) is not None
+        return _format(path) if os.path.isfile(path) else None  # noqa: PTH113 (never raises)
     except InputError:
-        return False
+        return None
 
 
 def _format(path: FilePath) -> str | None:
@@ -190,9 +200,22 @@ def _one_hot(codes: NDArray[np.float64], count: int) -> sparse.csr_array:
     return choices[np.nan_to_num(codes, nan=count).astype(np.int32)]
 
 
-def _from_libsvm(path: FilePath, labels: list[str] | int | None, n_features: int | None) -> Dataset:
+def _from_libsvm(
+    path: FilePath, labels: list[str] | int | None, n_features: int | None, zero_based: bool | None
+) -> Dataset:
     features, sets = read_libsvm(path)
-    first = int(0 not in features.indices and features.shape[1] > 0)
+    if (has_zero := 0 in features.indices) and zero_based is None:
+        warnings.warn(
+            f"{path} has a feature 0, so its features count from 0. Pass zero_based=True for it "
+            "and for the files that go with it, or the columns of one without a 0 will be shifted.",
+            CpmlcWarning,
+            stacklevel=3,
+        )
+    elif has_zero and not zero_based:
+        raise InputError(
+            f"{path} has a feature 0, but zero_based=False says that they count from 1."
+        )
+    first = int(not (zero_based or has_zero) and features.shape[1] > 0)
     width = _room(path, "features", n_features, features.shape[1] - first, MAX_LIBSVM_FEATURES)
     stated = len(labels) if isinstance(labels, list) else labels
     count = _room(path, "labels", stated, sets.shape[1], MAX_LIBSVM_LABELS)
@@ -228,11 +251,13 @@ def _room(path: FilePath, noun: str, stated: int | None, needed: int, limit: int
 
 def open_dataset(path: Path, labels: list[str], xml: Path | None) -> TableFile | None:
     """A column for each label; None for another kind of file. ``labels`` may hold a count."""
-    if not xml and not (os.path.isfile(path) and is_dataset(path)):  # noqa: PTH113 (never raises)
+    if not ((kind := _format_if_any(path)) or xml):
         return None
     count = re.fullmatch(r"-?\d{1,9}", ",".join(labels))
-    dataset = read_dataset(path, int(count[0]) if count else labels or None, xml=xml)
+    chosen = int(count[0]) if count else labels or None
+    # The features are not used, so it does not matter where they count from.
+    dataset = read_dataset(path, chosen, xml=xml, zero_based=kind == "libsvm" or None)
     data = pa.table({name: pa.array(cells) for name, cells in dataset.labels.items()})
     table = LoadedTable(str(path), data, np.arange(1, len(data) + 1), Dialect("dataset"))
-    table.notes += [note.removeprefix(f"{path.name}: ") for note in dataset.notes]
+    table.notes += [dataset.notes[0].removeprefix(f"{path.name}: ")] * (kind != "libsvm")
     return table
