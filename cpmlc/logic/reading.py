@@ -8,24 +8,27 @@ from functools import reduce
 from cpmlc.errors import CpmlcWarning, InputError, ParseError, listing, suggestion
 from cpmlc.files.rules.clauses import parse_dimacs, parse_pishield
 from cpmlc.files.rules.declared import parse_clus, parse_mulan_xml
-from cpmlc.files.rules.formats import FORMATS, detect_format
-from cpmlc.files.rules.hierarchy import Hierarchy, content_lines
-from cpmlc.files.rules.nested import parse_audioset
+from cpmlc.files.rules.formats import FORMATS, STORED_TABLES, detect_format
+from cpmlc.files.rules.hierarchy import Hierarchy, HierarchyOptions, content_lines
+from cpmlc.files.rules.nested import parse_json
 from cpmlc.files.rules.obo import parse_obo
-from cpmlc.files.rules.taxonomy import parse_edge_list, parse_path_list, read_edge_table
-from cpmlc.files.text import FilePath, format_suffix, read_text
+from cpmlc.files.rules.taxonomy import (
+    parse_families,
+    parse_path_list,
+    parse_table,
+    table_rows,
+    text_rows,
+)
+from cpmlc.files.text import FilePath, decoding, format_suffix, read_text
 from cpmlc.logic.hierarchy import edge_rules, family_rules
 from cpmlc.logic.parsing import parse_rules
 from cpmlc.logic.rule import RuleData, clause_rules, joined_aliases
 
+# Several names: a list, or one text in which commas part them.
+Listed = Iterable[object] | str | float | None
+
 _CLAUSE_READERS = {"dimacs": parse_dimacs, "pishield": parse_pishield}
-_RELATION_READERS = {"obo": parse_obo, "edges": parse_edge_list}
-_HIERARCHY_READERS = {
-    "paths": parse_path_list,
-    "clus": parse_clus,
-    "mulan": parse_mulan_xml,
-    "audioset": parse_audioset,
-}
+_PLAIN_READERS = {"paths": parse_path_list, "clus": parse_clus, "mulan": parse_mulan_xml}
 
 
 def read_rules(
@@ -35,34 +38,67 @@ def read_rules(
     relations: Iterable[str] | str | None = None,
     exclusive_siblings: bool = False,
     parent_needs_child: bool = False,
+    *,
+    child: str | int | None = None,
+    parent: str | int | None = None,
+    name: str | int | None = None,
+    levels: Listed = None,
+    children: Listed = None,
+    sheet: str | None = None,
+    unknown: Listed = None,
+    encoding: str | None = None,
 ) -> list[RuleData]:
-    """The rules of each file, and then those that the last two options add.
+    """The rules of each file, and then those on siblings and children that are asked for.
 
     Parameters
     ----------
     paths
         Files in the rule language, DIMACS or PiShield clauses, or hierarchies.
     format
-        ``"rules"``, ``"dimacs"``, ``"pishield"``, ``"obo"``, ``"edges"``, ``"paths"``, ``"clus"``,
-        ``"mulan"`` or ``"audioset"``. By default each file's name and content tell.
+        ``"rules"``, ``"dimacs"``, ``"pishield"``, ``"obo"``, ``"edges"``, ``"children"``,
+        ``"paths"``, ``"json"`` (also called ``"audioset"``), ``"rdf"``, ``"clus"`` or ``"mulan"``.
+        By default each file's name and content tell.
     labels
         Names for the numbered labels of DIMACS and PiShield: a list, or a file with one a line.
     relations
-        What to follow in OBO files and edge lists; by default ``is_a``, ``part_of`` and
-        ``disjoint_from``.
+        What to follow in OBO, RDF and edge lists; by default ``is_a``, ``part_of`` and
+        ``disjoint_from``, and in RDF also ``broader`` and ``narrower``.
     exclusive_siblings
         In hierarchies, at most one child of each parent is on, and at most one top label.
     parent_needs_child
         In hierarchies, a label that has children is on only together with one of them.
+    child, parent, name
+        In a table, the columns of a label, of its parent, and of another name for it: by heading,
+        or by position from 0 if there is no header. In JSON, the keys of a node's id and name.
+    levels
+        In a table with a path in each row, its columns from the top down.
+    children
+        In JSON, the keys that hold a node's children.
+    sheet
+        The sheet of a workbook.
+    unknown
+        What a table has in place of a blank parent or level, such as -1.
+    encoding
+        The encoding of the files that are not UTF-8.
     """
     if format is not None and format not in FORMATS:
         raise InputError(f"There is no rule format {format!r}.{suggestion(format, FORMATS)}")
-    names = _label_names(labels)
-    if not (relations is None or isinstance(relations, str)):
-        relations = list(relations)
+    options = HierarchyOptions(
+        relations=None if relations is None else _texts(relations),
+        child=None if child is None else str(child),
+        parent=None if parent is None else str(parent),
+        name=None if name is None else str(name),
+        levels=_texts(levels),
+        children=_texts(children),
+        sheet=sheet,
+        unknown=_texts(unknown),
+    )
     parts, hierarchies = [], []
-    for path in _files(paths):
-        part = _content(path, format, names, relations)
+    with decoding(encoding) as decoded:
+        names, contents = _label_names(labels), []
+        for path in _files(paths):
+            contents.append((path, _content(path, format, names, options)))
+    for path, part in contents:
         if isinstance(part, Hierarchy):
             hierarchies.append(part)
             part = edge_rules(part)
@@ -77,7 +113,7 @@ def read_rules(
             )
         aliases = reduce(joined_aliases, [part.aliases for part in parts])
         parts.append(family_rules(hierarchies, aliases, exclusive_siblings, parent_needs_child))
-    return parts
+    return [*parts, RuleData((), notes=decoded)] if decoded else parts
 
 
 def _files(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
@@ -90,20 +126,52 @@ def _files(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
     return files
 
 
+def _texts(given: Listed) -> list[str]:
+    if isinstance(given, str):
+        return [part.strip() for part in given.split(",")]
+    return (
+        [] if given is None else list(map(str, given if isinstance(given, Iterable) else [given]))
+    )
+
+
 def _content(
-    path: FilePath, format: str | None, names: list[str] | None, relations: Iterable[str] | None
+    path: FilePath, format: str | None, names: list[str] | None, options: HierarchyOptions
 ) -> RuleData | Hierarchy:
-    if format in (None, "edges") and format_suffix(path) in (".xlsx", ".parquet"):
-        return read_edge_table(path, relations)
-    text, source = read_text(path), os.fspath(path)
-    kind = format or detect_format(path, text)
-    if kind in _RELATION_READERS:
-        return _RELATION_READERS[kind](text, source, relations)
-    if kind in _HIERARCHY_READERS:
-        return _HIERARCHY_READERS[kind](text, source)
+    source = os.fspath(path)
+    stored = format in (None, "edges", "children") and format_suffix(path) in STORED_TABLES
+    text = "" if stored else read_text(path)
+    match kind := format or detect_format(path, text, bool(options.parent or options.levels)):
+        case "edges" | "children":
+            rows, notes = (
+                table_rows(path, options.sheet) if stored else (text_rows(text, source), [])
+            )
+            if kind == "children":
+                hierarchy = parse_families(rows, source)
+            else:
+                hierarchy = parse_table(rows, source, options)
+            hierarchy.notes += notes
+            return hierarchy
+        case "json" | "audioset":
+            return parse_json(text, source, options)
+        case "obo":
+            return parse_obo(text, source, options)
+        case "rdf":
+            return _rdf(text, source, options)
+        case "rules":
+            return _written_rules(text, source, guessed=format is None)
     if kind in _CLAUSE_READERS:
         return _clause_rules(kind, text, source, names)
-    return _written_rules(text, source, guessed=format is None)
+    return _PLAIN_READERS[kind](text, source)
+
+
+def _rdf(text: str, source: str, options: HierarchyOptions) -> Hierarchy:
+    try:
+        from cpmlc.files.rules.rdf import parse_rdf
+    except ImportError:
+        raise InputError(
+            f"{source}: SKOS and OWL are read with rdflib. Install it: pip install 'cpmlc[rdf]'"
+        ) from None
+    return parse_rdf(text, source, options)
 
 
 def _label_names(labels: Iterable[object] | FilePath | None) -> list[str] | None:

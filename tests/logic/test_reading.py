@@ -56,6 +56,14 @@ SAMPLES = {
     "pishield": (".txt", "y_0 or not y_2\n", ["y_0 or not y_2"]),
     "obo": (".obo", OBO, ['"X:2" -> "X:1"', '"X:3" -> "X:2"', '"X:2" excludes "X:5"']),
     "edges": (".csv", "child,parent\ndog,animal\npug,dog\ncafé,animal\n", PETS),
+    "children": (".taxonomy", "Root\tanimal\tplant\nanimal\tdog\ndog\tpug\nanimal\tcafé\n", PETS),
+    "json": (".json", '{"animal": {"dog": ["pug"],\n"café": []}}', PETS),
+    "rdf": (
+        ".ttl",
+        "@prefix skos: <http://www.w3.org/2004/02/skos/core#> .\n"
+        '<x:dog> a skos:Concept ; skos:prefLabel "café"@fr ; skos:broader <x:animal> .\n',
+        ['"x:dog" -> "x:animal"'],
+    ),
     "paths": (
         ".txt",
         "a > b > x\na > x\n",
@@ -206,7 +214,7 @@ def test_a_likely_mistake_gets_a_warning(text, name, message, write):
         ("dog -> animal\ncat, animal", "a.txt", {}, "line 2, column 4"),
         ("source,target\na,b", "a.csv", {}, "does not say which way"),
         ("a,b,0.5", "a.csv", {}, "line 1: expected 'child, parent', found 3 columns"),
-        ('child,parent,note\na,b,"x\nc,d,y', "a.csv", {}, "line 2: this is not a row"),
+        ('child,parent,note\na,b,"x\nc,d,y', "a.csv", {}, "line 2: a quote opens a cell"),
         ("child,parent,relation\na,b,eats", "a.csv", {}, "none of its relations is followed"),
         ("a/b\na//c", "a.txt", {}, "line 2: the path 'a//c' has an empty name"),
         ("[Term]\nname: a", "a.obo", {}, "line 1: a [Term] needs one id"),
@@ -265,7 +273,7 @@ def test_any_text_gets_a_result_or_one_of_our_errors(format, write):
         ("clus/cellcycle_FUN.test.arff.gz", 499, 481),
         ("clus/cellcycle_GO.test.arff.gz", 4_125, 5_824),
         ("mulan/hierarchical/hierarchical.xml", 364, 351),
-        ("obo/go_2013-07-13.obo.gz", 39_616 - 1_775, 69_380),
+        ("obo/go_2013-07-13.obo.gz", 39_616 - 1_775, 69_380 + 7_984),
         ("obo/goslim_generic.obo", 149, 213),
         ("road_r/constraints.txt", 41, 243),
         ("road_r/pishield_constraints_full_example.txt", 41, 243),

@@ -1,13 +1,17 @@
-"""Clauses in the DIMACS CNF format."""
+"""Numbered clauses: DIMACS CNF, and PiShield's two notations, which count labels from 0."""
 
 import re
+import warnings
 from typing import NamedTuple
 
-from cpmlc.errors import LimitError, ParseError
+from cpmlc.errors import CpmlcWarning, LimitError, ParseError
+from cpmlc.files.text import format_suffix
 
 MAX_LABELS = 1_000_000
 
 _HEADER = re.compile(r"p\s+cnf\s+([0-9]{1,18})\s+([0-9]{1,18})", re.IGNORECASE)
+_WEIGHTED = re.compile(r"\s*(?:p\s+wcnf|[hw])\s", re.IGNORECASE)
+_NO_WEIGHTS = "clauses with weights are not read. Keep the hard ones, without their weights."
 _LITERAL = re.compile(r"[-+]?[0-9]{1,18}")
 
 
@@ -30,6 +34,8 @@ def parse_dimacs(text: str, source: str) -> Clauses:
             break
         if line.lstrip()[:1] in ("c", "C", "#"):
             continue
+        if _WEIGHTED.match(line):
+            raise ParseError(f"{source}, line {number}: {_NO_WEIGHTS}", number)
         if not header and not clauses and (header := _HEADER.fullmatch(line.strip())):
             continue
         for word in re.finditer(r"\S+", line):
@@ -46,10 +52,12 @@ def parse_dimacs(text: str, source: str) -> Clauses:
             f"{source}: the header announces {header[2]} clauses, but there are {len(clauses)}. "
             "Is the file cut short, or a closing 0 missing?"
         )
-    return counted(clauses, lines, source, int(header[1]) if header else 0)
+    if not header:
+        _rule_out_weights(clauses, source)
+    return _counted(clauses, lines, source, int(header[1]) if header else 0)
 
 
-def counted(clauses: list[list[int]], lines: list[int], source: str, declared: int = 0) -> Clauses:
+def _counted(clauses: list[list[int]], lines: list[int], source: str, declared: int = 0) -> Clauses:
     """Clauses with their number of labels: the declared one, or the highest that occurs."""
     labels = max([declared, *(abs(literal) for clause in clauses for literal in clause)])
     if labels > MAX_LABELS:
@@ -58,6 +66,21 @@ def counted(clauses: list[list[int]], lines: list[int], source: str, declared: i
             "Number them without gaps."
         )
     return Clauses(clauses, lines, labels)
+
+
+def _rule_out_weights(clauses: list[list[int]], source: str) -> None:
+    """The newer WCNF has no header, and each of its soft clauses starts with a weight."""
+    if not clauses or not all(clause[0] > 0 and clause[1:] for clause in clauses):
+        return
+    doubt = (
+        f"{source}: every clause starts with a positive number, which may be its weight. If so, "
+        f"{_NO_WEIGHTS} If not, add the header 'p cnf LABELS RULES'."
+    )
+    labels = {abs(literal) for clause in clauses for literal in clause}
+    repeats = any(first in map(abs, rest) for first, *rest in clauses)
+    if repeats or max(labels) > len(labels) or format_suffix(source) == ".wcnf":
+        raise ParseError(doubt)
+    warnings.warn(doubt, CpmlcWarning, stacklevel=7)
 
 
 def _complaint(word: str, labels: int, begins_clause: bool) -> str | None:
@@ -91,7 +114,7 @@ def parse_pishield(text: str, source: str) -> Clauses:
             )
         clauses.append(clause)
         lines.append(number)
-    return counted(clauses, lines, source)
+    return _counted(clauses, lines, source)
 
 
 def _disjunction(statement: str) -> list[int]:

@@ -1,4 +1,4 @@
-"""The hierarchy that a Clus ARFF file declares in its ``hierarchical`` attribute."""
+"""The hierarchies that data sets declare: in a Clus ARFF file, or in Mulan's XML file."""
 
 import re
 from xml.parsers import expat

@@ -4,34 +4,43 @@ import re
 from itertools import islice
 
 from cpmlc.files.rules.hierarchy import content_lines
-from cpmlc.files.rules.taxonomy import DELIMITERS
 from cpmlc.files.text import FilePath, format_suffix
 
-FORMATS = ("rules", "dimacs", "pishield", "obo", "edges", "paths", "clus", "mulan", "audioset")
+FORMATS = (
+    *("rules", "dimacs", "pishield"),
+    *("obo", "edges", "children", "paths", "json", "rdf", "clus", "mulan", "audioset"),
+)
+# Tables that are not lines of delimited text.
+STORED_TABLES = (".xlsx", ".parquet", ".jsonl", ".ndjson")
 
 _SAMPLE_LINES = 5_000
 _BY_SUFFIX = {
     ".rules": "rules",
     ".cnf": "dimacs",
+    ".wcnf": "dimacs",
     ".dimacs": "dimacs",
     ".obo": "obo",
     ".edges": "edges",
     ".paths": "paths",
     ".arff": "clus",
     ".xml": "mulan",
-    ".json": "audioset",
+    ".json": "json",
+    **dict.fromkeys((".ttl", ".nt", ".rdf", ".owl", ".jsonld"), "rdf"),
+    **dict.fromkeys(STORED_TABLES, "edges"),
 }
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _BY_ANY_LINE = {
-    "dimacs": re.compile(r"p\s+cnf\b", re.IGNORECASE),
+    "dimacs": re.compile(r"p\s+w?cnf\b", re.IGNORECASE),
     "obo": re.compile(r"\[Term\]|format-version:\s*\d"),
     "clus": re.compile(r"@(?:relation|attribute)\s", re.IGNORECASE),
 }
 _BY_FIRST_LINE = {
     "pishield": re.compile(r"(?:[\d.]+\s+)?n?\d+\s*:-"),
+    "rdf": re.compile(r"@(?:prefix|base)\s|(?:PREFIX\s+\S*:|BASE|<\w+:[^\s>]*>|_:\w+)\s*<"),
     "mulan": re.compile(r"<(?:\?xml|!--|(?:\w+:)?labels\b)"),
-    "audioset": re.compile(r'\[\s*(?:\{|\]?$)|\{\s*(?:"|$)'),
+    "json": re.compile(r'\[\s*(?:\{|\]?$)|\{\s*(?:"|$)'),
 }
+_RDF_ELEMENT = re.compile(r"<(?:\w+:)?RDF\s")
 _PISHIELD_CLAUSE = re.compile(r"(?:not\s+)?y_\d+(?:\s+or\s+(?:not\s+)?y_\d+)*")
 # What only a rule would hold, spelled rightly or nearly so.
 _RULE_SIGN = re.compile(
@@ -40,13 +49,15 @@ _RULE_SIGN = re.compile(
 _RULE_WORD = re.compile(r"\b(?:and|or|not)\b|[()]")
 
 
-def detect_format(path: FilePath, text: str) -> str:
+def detect_format(path: FilePath, text: str, columns_named: bool = False) -> str:
     """One of `FORMATS`. Whatever is not clearly something else is the rule language.
 
     A mistyped rule must end in a syntax error. So a file with a neutral name is taken for a list
-    of edges or paths only if all of it looks like one.
+    of edges or paths only if all of it looks like one, or if the user has named its columns.
     """
     suffix = format_suffix(path)
+    if text.lstrip().startswith("<") and _RDF_ELEMENT.search(text):
+        return "rdf"
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
     lines = [line for _, line in islice(content_lines(text), _SAMPLE_LINES)]
@@ -60,12 +71,22 @@ def detect_format(path: FilePath, text: str) -> str:
             return name
     if all(map(_PISHIELD_CLAUSE.fullmatch, lines)):
         return "pishield"
+    if _are_families(lines, suffix) and not columns_named:
+        return "children"
     signs = sum(bool(_RULE_SIGN.search(line)) for line in lines)
-    if suffix in _TABLE_SUFFIXES and signs <= len(lines) / 2:
-        return "paths" if _are_paths(lines) else "edges"
+    tabular = suffix in _TABLE_SUFFIXES or (columns_named and any(map(_has_delimiter, lines)))
+    if tabular and signs <= len(lines) / 2:
+        return "paths" if _are_paths(lines) and not columns_named else "edges"
     if signs:
         return "rules"
     return "paths" if _are_paths(lines) else "edges" if _are_edges(lines) else "rules"
+
+
+def _are_families(lines: list[str], suffix: str) -> bool:
+    """Whether ``Root`` and its children come first, and the next line starts with one of them."""
+    first, second = (re.split(r"[\t,;|]", line) for line in [*lines, ""][:2])
+    chained = len(first) > 2 and second[0] in first[1:]
+    return re.match(r"Root[\t ,;|]", lines[0]) is not None and (suffix == ".taxonomy" or chained)
 
 
 def _are_paths(lines: list[str]) -> bool:
@@ -95,4 +116,4 @@ def _are_edges(lines: list[str]) -> bool:
 def _has_delimiter(line: str) -> bool:
     """Whether a line splits into cells. Commas in a list of labels do not count, nor ``a | b``."""
     bare = re.sub(r'"[^"]*"|\([^)]*\)?|\s#.*|\s\|+\s|;$', "", line)
-    return any(mark in bare for mark in DELIMITERS)
+    return any(mark in bare for mark in "\t,;|")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -12,6 +12,7 @@ MAX_LABELS = 1_000_000
 MAX_EDGES = 1_000_000
 MAX_PATH_DEPTH = 100
 
+JOINTS = (" > ", ">", "/")
 DISJOINT = "disjoint_from"
 DEFAULT_RELATIONS = ("is_a", "part_of", DISJOINT)
 
@@ -21,9 +22,24 @@ _SPELLINGS = {
     "rdfs:subclassof": "is_a",
     "partof": "part_of",
     "bfo:0000050": "part_of",
+    "bfo0000050": "part_of",
     "disjointfrom": DISJOINT,
     "disjointwith": DISJOINT,
 }
+
+
+@dataclass(frozen=True)
+class HierarchyOptions:
+    """What the user says of a hierarchy's file; see `cpmlc.logic.reading.read_rules`."""
+
+    relations: Sequence[str] | None = None
+    child: str | None = None
+    parent: str | None = None
+    name: str | None = None
+    levels: Sequence[str] = ()
+    children: Sequence[str] = ()
+    sheet: str | None = None
+    unknown: Sequence[str] = ()
 
 
 @dataclass
@@ -72,7 +88,7 @@ class Hierarchy:
             self.edges.setdefault((child, parent), line)
             self._require_at_most(len(self.edges), MAX_EDGES, "edges")
 
-    def add_link(self, label: str, relation: str, other: str, line: int) -> None:
+    def add_link(self, label: str, relation: str, other: str, line: int | None) -> None:
         """Take in a relation that is to be followed: an exclusion or an edge."""
         if relation != DISJOINT:
             self.add_edge(label, other, line)
@@ -80,10 +96,11 @@ class Hierarchy:
             self.add_label(label, line)
             self.add_label(other, line)
             self.disjoint.setdefault((label, other), line)
+            self._require_at_most(len(self.disjoint), MAX_EDGES, "exclusions")
 
     def add_path(self, names: list[str], separator: str, line: int) -> str:
         """Take in a path from the top down, and return its label: the whole path."""
-        self._require_at_most(len(names), MAX_PATH_DEPTH, "names in a path")
+        self.require_depth(len(names))
         if not all(names):
             raise self.error(f"the path {separator.join(names)[:80]!r} has an empty name.", line)
         path = names[0]
@@ -92,6 +109,33 @@ class Hierarchy:
             parent, path = path, path + separator + name
             self.add_edge(path, parent, line)
         return path
+
+    def add_tree(self, paths: Mapping[tuple[str, ...], int | None]) -> dict[tuple[str, ...], str]:
+        """Take in paths from the top down, with their lines, and return the label of each.
+
+        That is its last name or, where the name also stands elsewhere, the whole path.
+        """
+        nodes: dict[tuple[str, ...], int | None] = {}
+        for path, line in paths.items():
+            self.require_depth(len(path))
+            for depth in range(len(path)):
+                nodes.setdefault(path[: depth + 1], line)
+        uses = Counter(path[-1] for path in nodes)
+        labels = {path: path[-1] if uses[path[-1]] == 1 else " > ".join(path) for path in nodes}
+        for path, line in nodes.items():
+            self.add_edge(labels[path], labels.get(path[:-1], labels[path]), line)
+        self.add_aliases((joint.join(path), labels[path]) for path in nodes for joint in JOINTS)
+        if shared := [name for name, count in uses.items() if count > 1]:
+            self.note(
+                "these names stand in several places, and so go by their paths, as in 'a > b': "
+                f"{listing(shared)}."
+            )
+        return labels
+
+    def add_titles(self, titles: Mapping[str, str]) -> None:
+        """Take in what people call the labels. A title serves as an alias if it is unique."""
+        self.titles |= titles
+        self.add_aliases((title, label) for label, title in titles.items())
 
     def add_aliases(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Take in (alias, label) pairs, but no alias that is a label or stands for two."""
@@ -103,13 +147,17 @@ class Hierarchy:
 
     def note(self, sentence: str) -> None:
         """Record how the file was understood."""
-        self.notes.append(f"{self.source}: {sentence}" if self.source else sentence)
+        self.notes.append(f"{self.source}: " + sentence if self.source else sentence)
 
     def error(self, message: str, line: int | None = None) -> InputError:
         """An error that names the file and the line."""
         place = ", ".join(filter(None, [self.source, f"line {line}" if line else None]))
-        text = f"{place}: {message}" if place else message
+        text = f"{place}: " + message if place else message
         return ParseError(text, line) if line else InputError(text)
+
+    def require_depth(self, depth: int) -> None:
+        """Refuse a path that is too long."""
+        self._require_at_most(depth, MAX_PATH_DEPTH, "names in a path")
 
     def _require_at_most(self, count: int, limit: int, things: str) -> None:
         if count > limit:
@@ -122,10 +170,11 @@ class Hierarchy:
 class Relations:
     """Decides which of a file's relations are followed, and counts them for the report."""
 
-    def __init__(self, wanted: Iterable[str] | str | None = None) -> None:
-        names = wanted.split(",") if isinstance(wanted, str) else wanted
-        self._wanted = [*map(relation_name, DEFAULT_RELATIONS if names is None else names)]
-        self._asked = names is not None
+    def __init__(
+        self, wanted: Sequence[str] | None, usual: Sequence[str] = DEFAULT_RELATIONS
+    ) -> None:
+        self._wanted = [*map(relation_name, usual if wanted is None else wanted)]
+        self._asked = wanted is not None
         self._seen: Counter[str] = Counter()
 
     def is_known(self, relation: str) -> bool:

@@ -1,24 +1,34 @@
 """Ontologies in the OBO format."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cpmlc.errors import listing
-from cpmlc.files.rules.hierarchy import DISJOINT, Hierarchy, Relations, relation_name
+from cpmlc.files.rules.hierarchy import (
+    DISJOINT,
+    Hierarchy,
+    HierarchyOptions,
+    Relations,
+    relation_name,
+)
 
-_TAGS = frozenset({"id", "name", "alt_id", "is_obsolete", "is_a", "relationship", DISJOINT})
+_LINKS = ("is_a", "relationship", "intersection_of", DISJOINT, "equivalent_to", "union_of")
+_TAGS = frozenset({"id", "name", "alt_id", "is_obsolete", *_LINKS})
+# A value ends at its qualifiers or at a comment. A name may hold other braces, and a "!".
+_VALUE = re.compile(r'((?:\\.|[^!{])*+)(\{(?:"(?:\\.|[^"])*+"|[^}])*+)?')
+_NAME = re.compile(r"((?:\\.|(?!\s!|\{\s*[\w:]+\s*=).)*+)()")
+_QUALIFIER = re.compile(r'([\w:]+)\s*=\s*(?:"((?:\\.|[^"])*+)"|([^,\s]*))')
 
 
 class _Tag(NamedTuple):
     name: str
     words: list[str]
     line: int
+    conditional: bool
 
 
-def parse_obo(
-    text: str, source: str | None = None, relations: Iterable[str] | None = None
-) -> Hierarchy:
+def parse_obo(text: str, source: str, options: HierarchyOptions) -> Hierarchy:
     """The live terms by id, with the edges and exclusions of the relations that are followed."""
     hierarchy = Hierarchy(source)
     terms, obsolete = _terms(text, hierarchy)
@@ -27,17 +37,21 @@ def parse_obo(
     hierarchy.add_aliases(
         (tag.words[0], term) for term, tags in terms.items() for tag in tags if tag.name == "alt_id"
     )
-    chosen = Relations(relations)
+    chosen = Relations(options.relations)
     for term, tags in terms.items():
         for relation, target, line in _links(tags):
             target = hierarchy.aliases.get(target, target)
             if target not in obsolete and chosen.follows(relation):
                 hierarchy.add_link(term, relation, target, line)
     chosen.report(hierarchy)
-    hierarchy.titles = {
-        term: tag.words[0] for term, tags in terms.items() for tag in tags if tag.name == "name"
-    }
-    hierarchy.add_aliases((title, term) for term, title in hierarchy.titles.items())
+    hierarchy.add_titles(
+        {term: tag.words[0] for term, tags in terms.items() for tag in tags if tag.name == "name"}
+    )
+    if conditional := sum(tag.conditional for tags in terms.values() for tag in tags):
+        hierarchy.note(
+            f"left out conditional edges ({conditional:,}): with a gci_relation, or a cardinality "
+            "that may be 0, an edge is no implication."
+        )
     _note_surprises(hierarchy, obsolete, [name for name in hierarchy.labels if name not in terms])
     return hierarchy
 
@@ -82,27 +96,33 @@ def _lacks_colon(before: str, colon: str) -> bool:
     return not colon or before.partition(" ")[0] in _TAGS
 
 
-def _tag(name: str, value: str, line: int, hierarchy: Hierarchy) -> _Tag:
-    if "\\" in value:
-        value = re.sub(r"\\(.)|[!{].*", lambda found: found[1] or "", value)
-    else:
-        value = value.partition("!")[0].partition("{")[0]
-    words = value.split()
+def _tag(name: str, text: str, line: int, hierarchy: Hierarchy) -> _Tag:
+    value, qualifiers = (_NAME if name == "name" else _VALUE).findall(text)[0]
+    words = (re.sub(r"\\(.)", r"\1", value) if "\\" in value else value).split()
     if name == "relationship" and len(words) < 2:
         raise hierarchy.error("'relationship:' needs a relation and a term.", line)
     if not words and name != "name":
         raise hierarchy.error(f"'{name}:' has no value.", line)
     # Ids may not have spaces, but those of home-made files do.
-    keep = name == "relationship"
-    return _Tag(name, [*words[:keep], " ".join(words[keep:])], line)
+    related = name in ("relationship", "intersection_of") and len(words) > 1
+    conditional = name in _LINKS and bool(qualifiers) and _is_conditional(qualifiers)
+    return _Tag(name, [*words[:related], " ".join(words[related:])], line, conditional)
+
+
+def _is_conditional(qualifiers: str) -> bool:
+    """Whether an edge holds only in some context, or allows that there is no such target."""
+    given = {key: quoted or bare for key, quoted, bare in _QUALIFIER.findall(qualifiers)}
+    bounded = "maxCardinality" in given or given.get("all_only") == "true"
+    least = given.get("cardinality", given.get("minCardinality", "0" if bounded else "1"))
+    return "gci_relation" in given or (least == "0" and given.get("all_some") != "true")
 
 
 def _links(tags: list[_Tag]) -> Iterator[tuple[str, str, int]]:
-    for name, words, line in tags:
-        if name == "relationship":
-            yield relation_name(words[0]), words[1], line
-        elif name in ("is_a", DISJOINT):
-            yield name, words[0], line
+    """A term that is an intersection implies each of its parts."""
+    for name, words, line, conditional in tags:
+        if name in _LINKS and not conditional:
+            bare = "is_a" if name == "intersection_of" else name
+            yield relation_name(words[0]) if words[1:] else bare, words[-1], line
 
 
 def _note_surprises(hierarchy: Hierarchy, obsolete: set[str], undefined: list[str]) -> None:

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -32,9 +33,40 @@ from cpmlc.files.text import MAX_LINE_CHARACTERS, TextStream, open_text
 _BLOCK_CHARACTERS = 2_000_000
 _BLOCK_CHARACTERS_PER_COLUMN = 1_000
 _SAMPLE_CHARACTERS = 1_000_000
+_STATED = re.compile(r'"?sep=(.)"?\n')
 _CAFA_LINE = re.compile(r"(AUTHOR|MODEL|KEYWORDS|ACCURACY)[ \t]|END\s*$")
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+
+
+class _Splitter(NamedTuple):
+    """Parts the lines of a file into cells. ``padded`` says that a quote may follow spaces."""
+
+    name: str
+    delimiter: str
+    padded: bool
+
+    def rows(self, lines: Iterable[str], done: int = 0) -> Iterator[tuple[int, int, list[str]]]:
+        """Each row with its first and last line."""
+        spaced = self.delimiter == " "
+        if spaced:
+            lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+        elif self.padded:
+            closing_quote = re.compile(f'" +(?={re.escape(self.delimiter)}|$)')
+            lines = (closing_quote.sub('"', line) for line in lines)
+        reader = csv.reader(
+            lines, delimiter=self.delimiter, skipinitialspace=spaced or self.padded, strict=True
+        )
+        first = done + 1
+        try:
+            for cells in reader:
+                yield first, done + reader.line_num, cells
+                first = done + reader.line_num + 1
+        except csv.Error:
+            raise InputError(
+                f"{self.name}, line {first}: a quote opens a cell here and does not close it. "
+                'Within quotes, a quote is written twice: "5"" nail".'
+            ) from None
 
 
 class DelimitedTable(TableFile):
@@ -48,12 +80,13 @@ class DelimitedTable(TableFile):
             lines = self._sample(stream)
         opening = _cafa_opening(lines)
         self._cafa = bool(opening)
-        stated = re.fullmatch(r'"?sep=(.)"?\n', lines[0]) if lines else None
+        stated = _STATED.match(lines[0]) if lines else None
         if stated or opening:
             lines = ["\n" if self._is_remark(line) else line for line in lines]
         self._delimiter = stated[1] if stated else _sniff(lines)
         # Quotes after padding are quotes only if the padding is skipped, which Arrow cannot do.
-        self._padded = any(f'{self._delimiter} "' in line for line in lines[:5])
+        padded = any(f'{self._delimiter} "' in line for line in lines[:5])
+        self._splitter = _Splitter(name, self._delimiter, padded)
         rows = list(islice(self._sample_rows(lines), SAMPLE_ROWS))
         if not rows:
             raise InputError(f"{name}: the file is empty.")
@@ -94,7 +127,11 @@ class DelimitedTable(TableFile):
 
     def _parse_quickly(self, block: str, count: int) -> pa.Table | None:
         last = block[block.rfind("\n", 0, -1) + 1 :]
-        if self._padded or last.count('"') % 2 or (self._cafa and self._has_remarks(block)):
+        if (
+            self._splitter.padded
+            or last.count('"') % 2
+            or (self._cafa and self._has_remarks(block))
+        ):
             return None
         if self._delimiter == " " and re.search(r"\t|  |^ | $", block, re.MULTILINE):
             return None
@@ -119,7 +156,7 @@ class DelimitedTable(TableFile):
         lines = [line + "\n" for line in block[:-1].split("\n")]
         rest = iter(stream.line, "")
         rows, numbers, end = [], [], done + len(lines)
-        for first, last, cells in self._rows(chain(lines, rest), done):
+        for first, last, cells in self._splitter.rows(chain(lines, rest), done):
             if (row := self._fitted(cells, first)) is not None:
                 rows.append(row)
                 numbers.append(first)
@@ -129,28 +166,6 @@ class DelimitedTable(TableFile):
         columns = zip(*rows, strict=True) if rows else [()] * len(self.schema)
         arrays = [pa.array(column, pa.string()) for column in columns]
         return pa.table(arrays, schema=self.schema), np.array(numbers, int), end
-
-    def _rows(self, lines: Iterable[str], done: int = 0) -> Iterator[tuple[int, int, list[str]]]:
-        """Each row with its first and last line."""
-        spaced = self._delimiter == " "
-        if spaced:
-            lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
-        elif self._padded:
-            closing_quote = re.compile(f'" +(?={re.escape(self._delimiter)}|$)')
-            lines = (closing_quote.sub('"', line) for line in lines)
-        reader = csv.reader(
-            lines, delimiter=self._delimiter, skipinitialspace=spaced or self._padded, strict=True
-        )
-        first = done + 1
-        try:
-            for cells in reader:
-                yield first, done + reader.line_num, cells
-                first = done + reader.line_num + 1
-        except csv.Error:
-            raise InputError(
-                f"{self.name}, line {first}: a quote opens a cell here and does not close it. "
-                'Within quotes, a quote is written twice: "5"" nail".'
-            ) from None
 
     def _fitted(self, cells: list[str], line: int) -> list[str] | None:
         """A row with as many cells as the table has columns, or None if it holds no data."""
@@ -203,7 +218,7 @@ class DelimitedTable(TableFile):
         return lines
 
     def _sample_rows(self, lines: list[str]) -> Iterator[tuple[int, int, list[str]]]:
-        rows = (row for row in self._rows(lines) if "".join(row[2]).strip())
+        rows = (row for row in self._splitter.rows(lines) if "".join(row[2]).strip())
         yield from islice(rows, 1)
         try:
             yield from rows
@@ -247,6 +262,15 @@ class LineTable(TableFile):
                 yield Chunk(self, pa.table([lines], self.schema.names), numbers, stream.progress)
 
 
+def split_rows(text: str, name: str) -> list[tuple[int, list[str]]]:
+    """The cells of each row of a table of names, with its line. Rows may differ in length."""
+    lines = [line + "\n" for line in text.split("\n")]
+    if stated := _STATED.match(text):
+        lines[0] = "\n"
+    splitter = _Splitter(name, stated[1] if stated else _sniff_among_names(lines), padded=True)
+    return [(line, cells) for line, _, cells in splitter.rows(lines)]
+
+
 def _stripped(rows: list[list[str]]) -> list[list[str]]:
     return [[cell.strip() for cell in row] for row in rows]
 
@@ -277,6 +301,13 @@ def _sniff(lines: list[str]) -> str:
     if agreement[best]:
         return best
     return next((unused for unused in ",;\t" if not any(unused in line for line in lines)), ",")
+
+
+def _sniff_among_names(lines: list[str]) -> str:
+    """The delimiter in the most lines. Commas and spaces stand within names, so they come last."""
+    bare = [re.sub(r'"[^"]*"', "", line.rstrip()) for line in lines[:1000]]
+    uses = {mark: sum(mark in line for line in bare) for mark in "\t;|,"}
+    return max(uses, key=uses.__getitem__) if any(uses.values()) else " "
 
 
 def _agreement(lines: list[str], delimiter: str) -> int:

@@ -84,9 +84,8 @@ class LabelIndex:
         """A table keeps its case. If it names labels by their titles, so do those that it gets."""
         titles = {label: alias for alias, label in self._known.aliases.items()}
         typed = [(label, name) for label, name in self._typed.items() if label in self._known]
-        if not (
-            typed and all(folded(titles.get(label, "")) == folded(name) for label, name in typed)
-        ):
+        titled = all(folded(titles.get(label, label)) == folded(name) for label, name in typed)
+        if not (titled and any(label in titles for label, _ in typed)):
             titles = {}
         return titles | {
             label: name for label, name in typed if folded(name) == folded(titles.get(label, label))
