@@ -12,20 +12,21 @@ from cpmlc.decision.modelling.parser import parse_constraint, parse_objective
 from cpmlc.errors import InputError, ParseError, listing, suggestion, within
 from cpmlc.files.text import FilePath
 from cpmlc.files.toml import Document, read_toml
+from cpmlc.logic.rules import RuleSet
 from cpmlc.validation import Names
 
 if TYPE_CHECKING:
     from cpmlc.decision.problem import DecisionProblem
     from cpmlc.decision.solution import Solution
 
-VERSION = 1
+VERSION = 2
 
 # For each key: the types that it may have, and how it is written.
 _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
-    "version": ((int,), "version = 1"),
+    "version": ((int,), "version = 2"),
     "description": ((str,), 'description = "One line on what the model is for."'),
     "classes": ((list,), 'classes = ["healthy", "ill"]'),
-    "options": ((str, list), 'options = "reject"'),
+    "options": ((str, list, dict), 'options = "reject"'),
     "minimize": ((str,), 'minimize = "error + 0.3 * reject"'),
     "maximize": ((str,), 'maximize = "recall(ill)"'),
     "cost": ((list, dict), "cost = [[0, 5], [1, 0]]"),
@@ -132,6 +133,8 @@ def read_model(path: FilePath) -> Model:
                 f"A model needs its classes, as in {_KEYS['classes'][1]}, or for multi-label "
                 f"decisions its rule files, as in {_KEYS['rules'][1]}."
             )
+        if isinstance(options := arguments.get("options"), str) and Path(options).suffix:
+            arguments["options"] = RuleSet.read(Path(path).parent / _file_names(options)[0])
         rules = tuple(Path(path).parent / name for name in _file_names(values.get("rules", [])))
     return Model(
         Path(path),
@@ -149,8 +152,8 @@ def _check_keys(document: Document) -> None:
         return InputError(f"{document.place_of_key(key)}: {message}")
 
     values = document.values
-    if isinstance(values.get("version"), int) and values["version"] != VERSION:
-        raise fault("version", f"this release reads model files of version {VERSION} only.")
+    if isinstance(values.get("version"), int) and not 1 <= values["version"] <= VERSION:
+        raise fault("version", f"this release reads model files up to version {VERSION}.")
     for key, value in values.items():
         if key not in _KEYS:
             raise fault(key, f"unknown key {key[:80]!r}.{suggestion(key[:80], _KEYS)}")
@@ -172,6 +175,8 @@ def _strays(values: Mapping[str, Any]) -> Iterator[str]:
     for table in values.get("densities", {}).values():
         if isinstance(table, dict):
             yield from (key for key in table if key in _KEYS)
+    if isinstance(options := values.get("options"), dict):
+        yield from (key for key in options if key in _ARGUMENTS)
     if isinstance(constraints := values.get("subject_to"), dict):
         # A constraint may well be called "cost".
         for key, entry in constraints.items():

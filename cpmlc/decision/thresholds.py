@@ -32,7 +32,7 @@ class ThresholdChooser:
         self.own = options.alone.argmax(axis=0)
         neutral = options.holds.all(axis=1)
         self.fallback = np.full(classes, neutral.argmax()) if neutral.any() else self.own
-        sets = sum(members is not None for members in options.members) == 2**classes - 1
+        sets = len(set(options.members) - {None}) == 2**classes - 1
         self.kind = "two classes" if classes == 2 else "sets" if sets else "top class"
 
     @property
@@ -84,6 +84,6 @@ class ThresholdChooser:
     def by_members(self) -> IntArray:
         """The option of each set of classes, read as a binary number."""
         table = np.zeros(1 << len(self.own), np.intp)
-        for position, members in enumerate(self._options.members):
+        for position, members in reversed(list(enumerate(self._options.members))):
             table[sum(1 << member for member in members or ())] = position
         return table

@@ -21,8 +21,8 @@ def group_of(rule, group):
 def decide(rule, scores, u, group=None, quantities=None):
     """A class, a tuple of classes, "reject" or an action."""
     option = rule["options"][first_beyond(distribution(rule, scores, group, quantities), u)]
-    if "action" in option:
-        return option["action"]
+    if "action" in option or "name" in option:
+        return option.get("action", option.get("name"))
     names = tuple(rule["classes"][at] for at in option["classes"])
     return "reject" if len(names) == len(rule["classes"]) else names if names[1:] else names[0]
 
@@ -69,11 +69,11 @@ def by_thresholds(options, thresholds, s):
     neutral = [o for o, x in enumerate(options) if x.get("classes", everything) == everything]
     if len(s) == 2:
         chosen = [1] if 1 in reached else [0] if 0 in reached or not neutral else None
-    elif sum("classes" in option for option in options) == 2 ** len(s) - 1:
+    elif len({tuple(x["classes"]) for x in options if "classes" in x}) == 2 ** len(s) - 1:
         chosen = reached or [top]
     else:
         chosen = [top] if top in reached or not neutral else None
-    return neutral[0] if chosen is None else options.index({"classes": chosen})
+    return neutral[0] if chosen is None else [x.get("classes") for x in options].index(chosen)
 
 
 def label_set(rule, scores, u, obeys, group=None):

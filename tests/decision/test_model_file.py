@@ -98,7 +98,7 @@ def test_a_multilabel_model_finds_its_rules_beside_it(saved):
         (TWO + 'minimise = "error"', "line 2: unknown key 'minimise'. Did you mean 'minimize'?"),
         (TWO + "[density.a]", "line 2: unknown key 'density'. Did you mean 'densities'?"),
         (TWO + "minimize = 3", "line 2: minimize cannot be 3"),
-        (TWO + "version = 2", "version 1 only"),
+        (TWO + "version = 3", "up to version 2"),
         (TWO + "resolution = 9", "only in a model with densities"),
         (TWO + "rules = 'a.rules'", "cannot also have classes"),
         ("rules = [1]", "names of files"),

@@ -6,19 +6,32 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from cpmlc.errors import CpmlcWarning, InputError, LimitError, listing, suggestion
+from cpmlc.errors import (
+    CpmlcWarning,
+    InputError,
+    LimitError,
+    listing,
+    parameter,
+    suggestion,
+    within,
+)
+from cpmlc.logic.formula import And, Formula, Implies, Label, Or
+from cpmlc.logic.rules import RuleSet
 from cpmlc.syntax import quoted
-from cpmlc.validation import Names, plain
+from cpmlc.validation import Names, count, plain
 
 REJECT = "reject"
 MAX_SUBSET_CLASSES = 12
 
 _PRESETS = ("classes", "reject", "subsets")
 _SETS = (tuple, list, set, frozenset, np.ndarray)
+
+_Option: TypeAlias = tuple[Hashable, tuple[int, ...] | None]
+"""A label, and the positions of its classes."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +44,7 @@ class Options:
         The user's own class labels.
     labels
         What a rule returns for each option: a class, a tuple of classes in class order,
-        ``"reject"`` or an action's name.
+        ``"reject"``, or the name of a set or of an action.
     members
         The positions of the classes that each option names; None for a named action.
     """
@@ -41,21 +54,31 @@ class Options:
     members: tuple[tuple[int, ...] | None, ...]
 
     @classmethod
-    def build(cls, classes: Iterable[Hashable], options: object = "classes") -> "Options":
-        """Check and expand the ``classes=`` and ``options=`` of a ``DecisionProblem``."""
+    def build(
+        cls, classes: Iterable[Hashable], options: object = "classes", max_size: int | None = None
+    ) -> "Options":
+        """Check and expand these arguments of a ``DecisionProblem``."""
         names = Names(_checked_classes(classes), "class")
-        chosen: list[tuple[Hashable, tuple[int, ...] | None]]
+        most = len(names.known) if max_size is None else count(max_size, "max_size")
+        chosen: list[_Option]
         if isinstance(options, str):
             chosen = [_subset(members, names) for members in _preset(options, len(names.known))]
-        elif isinstance(options, Iterable) and not isinstance(options, Mapping | set | frozenset):
+        elif isinstance(options, RuleSet):
+            chosen = _nodes(options, names)
+        elif isinstance(options, Mapping):
+            chosen = [_named(name, held, names) for name, held in options.items()]
+        elif isinstance(options, Iterable) and not isinstance(options, set | frozenset):
             chosen = [_option(option, names) for option in options]
         else:
             raise InputError(
-                "options must be 'classes', 'reject', 'subsets' or a list of classes, tuples of "
-                f"classes and named actions, not {type(options).__name__}."
+                "options must be 'classes', 'reject', 'subsets', a list of classes, tuples of "
+                "classes and named actions, a dict from names to sets of classes, or the RuleSet "
+                f"of a hierarchy; not {type(options).__name__}."
             )
         if not chosen:
             raise InputError("options is empty: there must be something to decide.")
+        if not (chosen := [option for option in chosen if len(option[1] or ()) <= most]):
+            raise InputError(parameter("max_size", most) + " leaves no option: each is larger.")
         labels, members = zip(*chosen, strict=True)
         built = cls(names.known, labels, members)
         _refuse_repeats(built.names, "options")
@@ -110,19 +133,30 @@ class Options:
 
     def to_json(self) -> dict[str, Any]:
         """Plain data that ``from_json`` turns back into these options."""
-        pairs = zip(self.labels, self.members, strict=True)
-        options = [{"action": x} if held is None else {"classes": list(held)} for x, held in pairs]
+        options: list[dict[str, object]] = []
+        for label, held in zip(self.labels, self.members, strict=True):
+            if held is None:
+                options.append({"action": label})
+            else:
+                plain_label = _label(held, self.classes)
+                options.append(
+                    {"classes": list(held)} | ({"name": label} if label != plain_label else {})
+                )
         return {"classes": list(self.classes), "options": options}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Options":
         """The options that ``to_json`` described."""
         names = Names(data["classes"], "class")
-        chosen = [
-            (option["action"], None) if "action" in option else _subset(option["classes"], names)
-            for option in data["options"]
-        ]
-        labels, members = zip(*chosen, strict=True)
+
+        def read(option: Mapping[str, Any]) -> _Option:
+            if "action" in option:
+                return option["action"], None
+            if "name" in option:
+                return _named(option["name"], [names.known[at] for at in option["classes"]], names)
+            return _subset(option["classes"], names)
+
+        labels, members = zip(*map(read, data["options"]), strict=True)
         return cls(names.known, labels, members)
 
     @cached_property
@@ -135,7 +169,7 @@ class Options:
 
     @cached_property
     def _positions(self) -> dict[tuple[int, ...] | None, int]:
-        return {members: position for position, members in enumerate(self.members)}
+        return {members: position for position, members in reversed(list(enumerate(self.members)))}
 
 
 def _checked_classes(classes: object) -> tuple[Hashable, ...]:
@@ -175,23 +209,23 @@ def _warn_of_misspelling(options: Options) -> None:
             )
 
 
-def _preset(name: str, count: int) -> list[tuple[int, ...]]:
+def _preset(name: str, classes: int) -> list[tuple[int, ...]]:
     if name not in _PRESETS:
         raise InputError(
             f"options must be 'classes', 'reject', 'subsets' or a list, not {name!r}."
             + suggestion(name, _PRESETS)
         )
-    if name == "subsets" and count > MAX_SUBSET_CLASSES:
+    if name == "subsets" and classes > MAX_SUBSET_CLASSES:
         raise LimitError(
-            f"options='subsets' allows at most {MAX_SUBSET_CLASSES} classes, and {count} classes "
-            f"have 2^{count} - 1 subsets. List the subsets that you need, such as the single "
+            f"options='subsets' allows at most {MAX_SUBSET_CLASSES} classes, and {classes} classes "
+            f"have 2^{classes} - 1 subsets. List the subsets that you need, such as the single "
             "classes and the pairs that get confused, or use options='reject'."
         )
-    sizes = {"classes": [1], "reject": [1, count], "subsets": list(range(1, count + 1))}[name]
-    return [members for size in sizes for members in combinations(range(count), size)]
+    sizes = {"classes": [1], "reject": [1, classes], "subsets": list(range(1, classes + 1))}[name]
+    return [members for size in sizes for members in combinations(range(classes), size)]
 
 
-def _option(option: object, classes: Names) -> tuple[Hashable, tuple[int, ...] | None]:
+def _option(option: object, classes: Names) -> _Option:
     if isinstance(option, _SETS):
         members = [classes.index(name) for name in option]
         if not members or len(set(members)) < len(members):
@@ -209,18 +243,85 @@ def _option(option: object, classes: Names) -> tuple[Hashable, tuple[int, ...] |
     return _subset(range(len(classes.known)), classes) if option == REJECT else (str(option), None)
 
 
+def _named(name: object, held: object, classes: Names) -> _Option:
+    """A set under a name of the user's. It may be given as one class, or as ``"reject"``."""
+    name = plain(name)
+    if not isinstance(name, str | int | float) or not str(name).strip():
+        raise InputError(f"The name of a set in options must be text or a number, not {name!r}.")
+    if isinstance(held, str) and held == REJECT and held not in classes:
+        held = classes.known
+    with within(f"options[{name!r}]"):
+        members = sorted({classes.index(x) for x in (held if isinstance(held, _SETS) else [held])})
+        if not members:
+            raise InputError("A set must list one or more classes.")
+        if name == REJECT and name not in classes and len(members) < len(classes.known):
+            raise InputError("'reject' is the set of all classes. Give this set another name.")
+    own = classes.find(name)
+    return name if own is None else classes.known[own], tuple(members)
+
+
+def _nodes(rules: RuleSet, classes: Names) -> list[_Option]:
+    """Each class, then each other label with the classes that imply it, the narrowest first."""
+    parents: dict[str, list[str]] = {}
+    for formula in (rule.formula for rule in rules):
+        if isinstance(formula, Implies):
+            for child in _joined_labels(formula.body, Or):
+                parents.setdefault(child, []).extend(_joined_labels(formula.head, And))
+    known = Names(rules.labels, "label")
+    own = [known.get(rules.aliases.get(str(name), name)) for name in classes.known]
+    if not any(parents.get(name or "") for name in own):
+        raise InputError(
+            "As options, rules must put the classes under other labels, as 'cat -> feline' does. "
+            f"These rules put none of {listing(classes.known)} under any."
+        )
+    if outside := [name for name, node in zip(classes.known, own, strict=True) if node is None]:
+        warnings.warn(
+            f"The hierarchy lacks {listing(outside)}, so no wider option holds them.",
+            CpmlcWarning,
+            stacklevel=4,
+        )
+    nodes = [node or str(name) for name, node in zip(classes.known, own, strict=True)]
+    under: dict[str, list[int]] = {node: [] for node in nodes}
+    for position, node in enumerate(nodes):
+        for ancestor in _reached(node, parents):
+            under.setdefault(ancestor, []).append(position)
+    wider = under.keys() - set(nodes)
+    inner = [node for node in rules.labels if node in wider]
+    inner.sort(key=lambda node: (len(under[node]), -len(_reached(node, parents))))
+    pairs = zip([*classes.known, *inner], [*nodes, *inner], strict=True)
+    return [(label, tuple(under[node])) for label, node in pairs]
+
+
+def _joined_labels(formula: Formula, junction: type[Formula]) -> list[str]:
+    parts = formula.parts if isinstance(formula, junction) else (formula,)
+    return [part.name for part in parts if isinstance(part, Label)]
+
+
+def _reached(node: str, parents: Mapping[str, Sequence[str]]) -> set[str]:
+    """A node and all above it."""
+    reached, waiting = {node}, [node]
+    while waiting:
+        waiting += (new := set(parents.get(waiting.pop(), ())) - reached)
+        reached |= new
+    return reached
+
+
+def _label(members: Sequence[int], classes: Sequence[Hashable]) -> Hashable:
+    """What a rule returns for a set that has no name."""
+    if len(members) == len(classes):
+        return REJECT
+    return classes[members[0]] if len(members) == 1 else tuple(classes[at] for at in members)
+
+
 def _subset(positions: Iterable[int], classes: Names) -> tuple[Hashable, tuple[int, ...]]:
     members = tuple(sorted(positions))
-    labels = tuple(classes.known[position] for position in members)
-    if len(members) < len(classes.known):
-        return labels[0] if len(labels) == 1 else labels, members
-    if classes.find(REJECT) is not None:
+    if len(members) == len(classes.known) and classes.find(REJECT) is not None:
         raise InputError(
             "A class called 'reject' cannot be combined with the option 'reject', which is the "
             "set of all classes. Rename the class, or list the options with an action of another "
             "name, such as 'refer'."
         )
-    return REJECT, members
+    return _label(members, classes.known), members
 
 
 def _set_text(classes: Iterable[object]) -> str:
