@@ -1,11 +1,14 @@
 """Reports made of sentences and tables, shown as text or in a notebook."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from html import escape
 from itertools import islice
-from math import isfinite, isnan
+from math import inf, isfinite, isnan
 from textwrap import fill
 from typing import Any, NamedTuple
+
+from cpmlc.errors import listing
 
 MOST_LINES = 40
 
@@ -61,6 +64,73 @@ def shortened(page: Page, most_lines: int | None) -> Page:
     return parts
 
 
+@dataclass(frozen=True)
+class ConstraintResult:
+    """How one constraint fares.
+
+    Attributes
+    ----------
+    value
+        Of the constrained expression: the worst piece of a ``max``, the inside of an ``abs``,
+        the left side less the right. NaN for a ratio of nothing.
+    lower, upper
+        Its bounds, infinite where there is none.
+    slack
+        The distance to the nearer bound, negative beyond it.
+    multiplier
+        See `Solution.multipliers`.
+    confidence_bound
+        Under ``confidence=``, a bound on the population's value, or a pair of them.
+    """
+
+    value: float
+    lower: float
+    upper: float
+    slack: float
+    holds: bool
+    multiplier: float | None = None
+    confidence_bound: float | Sequence[float] | None = None
+
+    @property
+    def vacuous(self) -> bool:
+        """Whether this bound on a ratio holds only because its denominator is zero."""
+        return isnan(self.value)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, with None for what is infinite or undefined."""
+        return {key: json_ready(value) for key, value in vars(self).items()} | {
+            "vacuous": self.vacuous
+        }
+
+
+def constraint_page(results: dict[str, ConstraintResult]) -> Page:
+    """The constraints as a table. Of very many, those that matter most are shown."""
+    if not results:
+        return []
+    order = sorted(results, key=lambda n: (results[n].holds, -abs(results[n].multiplier or 0)))
+    shown = set(order[:MOST_LINES])
+    columns = {
+        "value": lambda result: number(result.value),
+        "bound": _bound_text,
+        "confidence bound": _confidence_text,
+        "slack": lambda result: number(result.slack, 3),
+        "multiplier": lambda result: number(result.multiplier, 5),
+        "": lambda result: "-" if result.holds else "broken",
+    }
+    names = [name for name in results if name in shown]
+    cells = {title: [text(results[name]) for name in names] for title, text in columns.items()}
+    cells = {title: column for title, column in cells.items() if set(column) != {"-"}}
+    page: Page = [Table(["constraint", *cells], list(zip(names, *cells.values(), strict=True)))]
+    if len(results) > len(names):
+        page.append(f"{len(results) - len(names):,} more constraints are in .constraints.")
+    if vacuous := [repr(name) for name, result in results.items() if result.vacuous]:
+        page.append(
+            f"Vacuous: {listing(vacuous)}. Such a bound on a ratio holds only because nothing is "
+            "chosen, so its denominator is zero. Add a least rate or recall to rule that out."
+        )
+    return page
+
+
 def number(value: float | None, digits: int = 6) -> str:
     """A number for a report."""
     if value is None or isnan(value):
@@ -83,6 +153,18 @@ def json_ready(value: object) -> Any:
     if isinstance(value, float) and not isfinite(value):
         return None
     return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _bound_text(result: ConstraintResult) -> str:
+    lower, upper = number(result.lower), number(result.upper)
+    if result.lower == -inf or result.upper == inf:
+        return f"<= {upper}" if result.lower == -inf else f">= {lower}"
+    return f"== {upper}" if result.lower == result.upper else f"{lower} to {upper}"
+
+
+def _confidence_text(result: ConstraintResult) -> str:
+    bounds = result.confidence_bound
+    return " to ".join(map(number, bounds)) if isinstance(bounds, Sequence) else number(bounds)
 
 
 def _text(part: str | Table) -> str:

@@ -14,8 +14,6 @@ from cpmlc.decision.cells import Cells, require_cells
 from cpmlc.decision.certificate import cell_sums, certify
 from cpmlc.decision.choices import chunks
 from cpmlc.decision.modelling.constraint_results import (
-    ConstraintResult,
-    constraint_page,
     constraint_results,
     equivalent_costs,
     gap_tolerance,
@@ -26,7 +24,16 @@ from cpmlc.decision.rule import DecisionRule
 from cpmlc.errors import InfeasibleError, InputError, NoRuleFoundError, SolverError, listing
 from cpmlc.files import documents
 from cpmlc.files.text import FilePath
-from cpmlc.reporting import Details, Page, Reported, Table, json_ready, number
+from cpmlc.reporting import (
+    ConstraintResult,
+    Details,
+    Page,
+    Reported,
+    Table,
+    constraint_page,
+    json_ready,
+    number,
+)
 from cpmlc.validation import FloatArray
 
 if TYPE_CHECKING:
