@@ -19,7 +19,21 @@ def add_variables_and_rules(
     model: cp_model.CpModel, encoding: Encoding, selectors: Sequence[cp_model.IntVar] | None = None
 ) -> list[cp_model.IntVar]:
     """Like `add_rules`, but return the gates too. A rule applies only while its selector is on."""
-    variables = [model.new_bool_var(name) for name in encoding.labels]
+    labels = [model.new_bool_var(name) for name in encoding.labels]
+    return constrain(model, encoding, labels, selectors)
+
+
+def constrain(
+    model: cp_model.CpModel,
+    encoding: Encoding,
+    labels: Sequence[cp_model.IntVar],
+    selectors: Sequence[cp_model.IntVar] | None = None,
+) -> list[cp_model.IntVar]:
+    """Put the rules on booleans that a model has, and return those followed by the gates.
+
+    The model's last constraints are then the encoding's, in order.
+    """
+    variables = list(labels)
 
     def add(statements: PseudoBoolean, index: int) -> cp_model.Constraint:
         numbers, need = statements.literals_of(index).tolist(), int(statements.need[index])

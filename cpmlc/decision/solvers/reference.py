@@ -34,13 +34,38 @@ _ROW_SUM = 1e5
 _WITHOUT_OPTIMUM = ("kInfeasible", "kUnbounded", "kUnboundedOrInfeasible")
 
 
-class ReferenceModel:
-    """A programme over all ways to share out some cells.
+class CellShares:
+    """All ways to share out some cells, and the table of joint probabilities that they give.
 
     Attributes
     ----------
     shares
         The variable, cells × options.
+    partition
+        The constraint that each cell is shared out whole.
+    """
+
+    def __init__(self, masses: FloatArray, groups: IntArray | None, shape: tuple[int, ...]) -> None:
+        self._shape = shape
+        self._tabulation = _tabulation(masses, groups, shape)
+        self.shares = cp.Variable((len(masses), shape[1]), nonneg=True, name="shares")
+        self.partition = cp.sum(self.shares, axis=1) == 1
+
+    def expression(self, coefficients: sparse.csr_array, constant: float) -> cp.Expression:
+        """One row of coefficients of the flat table, as an expression in the shares."""
+        in_shares = coefficients @ self._tabulation
+        return cp.sum(in_shares @ cp.vec(self.shares, order="C")) + constant
+
+    def table(self, shares: FloatArray) -> FloatArray:
+        """The joint probabilities under some shares."""
+        return (self._tabulation @ shares.ravel()).reshape(self._shape)
+
+
+class ReferenceModel(CellShares):
+    """A programme over all ways to share out some cells.
+
+    Attributes
+    ----------
     cost
         The expression to minimise.
     rows
@@ -50,9 +75,8 @@ class ReferenceModel:
     """
 
     def __init__(self, masses: FloatArray, groups: IntArray | None, lp: LinearProgramme) -> None:
+        super().__init__(masses, groups, lp.shape)
         self._lp = lp
-        self._tabulation = _tabulation(masses, groups, lp.shape)
-        self.shares = cp.Variable((len(masses), lp.shape[1]), nonneg=True, name="shares")
         values = [self.expression(lp.matrix[[row]], lp.constants[row]) for row in range(len(lp))]
         if lp.links is not None:
             levels = lp.links @ cp.Variable(lp.links.shape[1], name="extremes")
@@ -64,17 +88,7 @@ class ReferenceModel:
             self.cost = lp.units[0] * cp.Variable(name="cost")
             self.rows = [value <= self.cost for value in values[: lp.pieces]]
         self.rows += [value <= 0 for value in values[lp.pieces :]]
-        partition = cp.sum(self.shares, axis=1) == 1
-        self.constraints = [*(row for row in self.rows if row is not None), partition]
-
-    def expression(self, coefficients: sparse.csr_array, constant: float) -> cp.Expression:
-        """One row of coefficients of the flat table, as an expression in the shares."""
-        in_shares = coefficients @ self._tabulation
-        return cp.sum(in_shares @ cp.vec(self.shares, order="C")) + constant
-
-    def table(self, shares: FloatArray) -> FloatArray:
-        """The joint probabilities under some shares."""
-        return (self._tabulation @ shares.ravel()).reshape(self._lp.shape)
+        self.constraints = [*(row for row in self.rows if row is not None), self.partition]
 
     def duals(self) -> FloatArray:
         """One for each row, once a problem with these constraints is solved."""

@@ -45,17 +45,11 @@ MAX_TIES = 100
 
 
 class SwapModel(ABC):
-    """A boolean per label under the rules and the fixed cells, and the swaps to minimise."""
+    """The swaps that one row takes to reach the set that some booleans of a model choose."""
 
-    def __init__(self, encoding: Encoding, row: RankedRows) -> None:
-        self.row = row
-        self.model = CpModel()
-        self.chosen = sat.add_rules(self.model, encoding)
-        start = row.sets(row.columns)[0]
-        for label in np.flatnonzero(row.fixed[0]):
-            self.model.add(self.chosen[label] == int(start[label]))
+    def __init__(self, model: CpModel, chosen: list[IntVar], row: RankedRows) -> None:
+        self.model, self.chosen, self.row = model, chosen, row
         self.swaps = self.add_swaps()
-        self.model.minimize(self.swaps)
 
     @abstractmethod
     def add_swaps(self) -> LinearExpr:
@@ -156,10 +150,21 @@ class PreferenceModel(SwapModel):
         return self.row.wins[0] ^ np.array([solver.boolean_value(pair) for pair in self.swapped])
 
 
-MODELS: dict[str, Callable[[Encoding, RankedRows], SwapModel]] = {
+MODELS: dict[str, Callable[[CpModel, list[IntVar], RankedRows], SwapModel]] = {
     "nls": NeighbourModel,
     "ps": PreferenceModel,
 }
+
+
+def build(encoding: Encoding, row: RankedRows, objective: str) -> SwapModel:
+    """A boolean per label under the rules and the fixed cells, with the swaps minimised."""
+    model = CpModel()
+    chosen, start = sat.add_rules(model, encoding), row.sets(row.columns)[0]
+    for label in np.flatnonzero(row.fixed[0]):
+        model.add(chosen[label] == int(start[label]))
+    built = MODELS[objective](model, chosen, row)
+    model.minimize(built.swaps)
+    return built
 
 
 def add_votes(model: CpModel, wins: Mask, nodes: int) -> tuple[list[IntVar], list[IntVar]]:
@@ -190,7 +195,7 @@ def solve(
     repairs = Repairs.unsolved(rows, len(encoding.labels))
     for position in range(len(rows.split)):
         row = rows.take([position])
-        model = MODELS[objective](encoding, row)
+        model = build(encoding, row, objective)
         deadline = deadline_after(time_limit)
         status, solver = _solve(model.model, deadline)
         repairs.status[position] = status
@@ -204,7 +209,7 @@ def solve(
 
 def optima(encoding: Encoding, row: RankedRows, objective: str) -> Iterator[Repairs]:
     """A repair for each optimal ranking of one row, the nearest first."""
-    model = MODELS[objective](encoding, row)
+    model = build(encoding, row, objective)
     status, solver = _solve(model.model)
     if status == Status.OPTIMAL:
         model.turn_to_ties(solver)

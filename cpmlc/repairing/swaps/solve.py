@@ -109,9 +109,9 @@ def open_model(
     free: Mask | None,
 ) -> "tuple[CpModel, list[IntVar]]":
     """The ``CpModel`` of one row, and the variables of its labels."""
-    from cpmlc.repairing.swaps.cpsat import MODELS
+    from cpmlc.repairing.swaps.cpsat import build
 
-    built = MODELS[objective](bound.encoding, RankedRows.of(prediction, fixed, free))
+    built = build(bound.encoding, RankedRows.of(prediction, fixed, free), objective)
     return built.model, built.chosen
 
 
