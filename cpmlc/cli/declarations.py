@@ -47,6 +47,10 @@ class Solve:
         Path | None, output_file("Draw the rule: .png, .svg or .pdf.", "--plot", metavar="PICTURE")
     ] = None
     options: SolveOptions
+    priors: Annotated[
+        list[str] | None,
+        Option(help="With --truth: the classes' shares in use.", metavar="CLASS=SHARE,..."),
+    ] = None
     cv: Annotated[
         int | None,
         Option(help="With --truth: also report what new rows will show.", metavar="FOLDS", min=2),

@@ -171,10 +171,15 @@ class SolveOptions:
     """The arguments of ``solve`` that `DecisionProblem` and `MultilabelProblem` share."""
 
     confidence: Annotated[
-        float | None,
+        str | None,
         typer.Option(
-            help="With --truth: how surely the constraints hold on new rows.", metavar="0.95"
+            help="With --truth: how surely the constraints hold on new rows, or on average.",
+            metavar="0.95|mean",
         ),
+    ] = None
+    guarantee: Annotated[
+        Literal["exact", "approximate"] | None,
+        typer.Option(help="With --confidence: proved at every size (the default), or cheaper."),
     ] = None
     randomize: Annotated[bool, typer.Option(help="Whether the rule may make random draws.")] = True
     family: Annotated[

@@ -89,9 +89,14 @@ class LabelledRows:
         """What each row was drawn with, numbered from 0: its cluster, or else itself."""
         return np.arange(len(self)) if self.clusters is None else self.clusters
 
+    @property
+    def unit_count(self) -> int:
+        """The number of independent draws."""
+        return int(self.units.max()) + 1
+
     def shuffled(self, generator: np.random.Generator) -> IntArray:
         """For each row, the place of its unit in a random order. Every split cuts this order."""
-        return generator.permutation(self.units.max() + 1)[self.units]
+        return generator.permutation(self.unit_count)[self.units]
 
     def take(self, rows: IntArray) -> Self:
         """Some of the rows, with the same names of groups and the same priors."""

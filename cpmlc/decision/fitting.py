@@ -9,11 +9,11 @@ from cpmlc.decision.cells import Cells
 from cpmlc.decision.empirical.classes import ClassSpace
 from cpmlc.decision.empirical.fit import empirical_fit
 from cpmlc.decision.empirical.sample import Family, Sample
-from cpmlc.decision.evaluation.held_out import checked_confidence
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.specification import Specification
-from cpmlc.decision.risk_control.fixed_sequence import guaranteed_fit
-from cpmlc.decision.risk_control.hypotheses import claims_of
+from cpmlc.decision.promise import Promise
+from cpmlc.decision.risk_control.guarantee import guaranteed_fit
+from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solution import Solution
 from cpmlc.errors import CpmlcWarning, listing
 from cpmlc.validation import FloatArray
@@ -24,7 +24,7 @@ def solve(
     options: Options,
     cells: Cells,
     solver: str = "auto",
-    confidence: float | None = None,
+    promise: Promise | None = None,
     randomize: bool = True,
     seed: int = 0,
     family: Family = "auto",
@@ -42,7 +42,7 @@ def solve(
             CpmlcWarning,
             stacklevel=4,
         )
-    return fit(sample, confidence, randomize, family)
+    return fit(sample, promise, randomize, family)
 
 
 def _runs_backwards(sample: Sample) -> bool:
@@ -54,11 +54,11 @@ def _runs_backwards(sample: Sample) -> bool:
 
 
 def fit(
-    sample: Sample, confidence: float | None = None, randomize: bool = True, family: Family = "auto"
+    sample: Sample, promise: Promise | None = None, randomize: bool = True, family: Family = "auto"
 ) -> Solution:
     """The best rule found for a sample's problem, reported on all of its rows.
 
-    With ``confidence``, all constraints hold for the population with that probability.
+    With a ``promise``, the constraints hold for the population too.
 
     Raises
     ------
@@ -68,23 +68,22 @@ def fit(
         None was found, or the rows are too few for the confidence.
     """
     programme = sample.programme
-    if confidence is not None:
-        confidence = checked_confidence(confidence)
-    if confidence is None or not (claims := claims_of(sample)):
-        found = empirical_fit(sample, randomize, family)
+    if promise is None:
+        found, guarantee = empirical_fit(sample, randomize, family), None
     else:
-        found = guaranteed_fit(sample, claims, 1 - confidence, randomize)
+        found, guarantee = guaranteed_fit(sample, promise, family, randomize)
     # The report rests on what the finished rule does, not on the solver's own sums.
-    chances = sample.chances(found.rule)
+    chances = sample.chances(rule := found.rule)
     at_random = (chances.max(axis=2) < 1 - 1e-12).any(axis=1)
     table = sample.table_of(chances)
     solution = Solution.of(
         programme,
         replace(found.mixture, table=table, bound=None),
-        found.rule,
+        replace(rule, priors=sample.priors) if isinstance(rule, DecisionRule) else rule,
         sample.axes,
         notes=(*found.notes, *_switched_off(sample, table)),
-        confidence=confidence,
+        confidence=promise.confidence if promise else None,
+        guarantee=guarantee,
         confidence_bounds=found.confidence_bounds,
     )
     return replace(solution, randomized_share=float(sample.shares @ at_random))

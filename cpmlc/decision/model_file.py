@@ -1,7 +1,7 @@
 """Model files: a problem's arguments as TOML, and optionally the population to solve it on."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from cpmlc.errors import InputError, ParseError, listing, suggestion, within
 from cpmlc.files.text import FilePath
 from cpmlc.files.toml import Document, read_toml
 from cpmlc.logic.rules import RuleSet
-from cpmlc.validation import Names
+from cpmlc.validation import Names, Priors
 
 if TYPE_CHECKING:
     from cpmlc.decision.problem import DecisionProblem
@@ -31,6 +31,9 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "maximize": ((str,), 'maximize = "recall(ill)"'),
     "cost": ((list, dict), "cost = [[0, 5], [1, 0]]"),
     "subject_to": ((str, list, dict), 'subject_to = ["miss(ill) <= 0.02"]'),
+    "confidence": ((float, str), 'confidence = 0.95, or confidence = "mean"'),
+    "guarantee": ((str,), 'guarantee = "approximate"'),
+    "priors": ((list, dict), "priors = {healthy = 0.95, ill = 0.05}"),
     "densities": ((dict,), "[densities.NAME], one table for each class"),
     "resolution": ((int,), "resolution = 200"),
     "bounds": ((list,), "bounds = [[-8, 8], [-8, 8]]"),
@@ -40,9 +43,17 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "labels": ((list,), 'labels = ["dog", "cat", "animal"]'),
 }
 _ARGUMENTS = ("classes", "options", "minimize", "maximize", "cost", "subject_to")
+_PROMISE = ("confidence", "guarantee")
 _POPULATION: tuple[str, ...] = ("masses", "resolution", "bounds")
-_NEEDS = {"labels": "rules", **dict.fromkeys(["resolution", "bounds", "tolerance"], "densities")}
-_EXCLUDES = {"rules": ("classes", "options", "densities", "masses"), "densities": ("masses",)}
+_NEEDS = {
+    "labels": "rules",
+    "guarantee": "confidence",
+    **dict.fromkeys(["resolution", "bounds", "tolerance"], "densities"),
+}
+_EXCLUDES = {
+    "rules": ("classes", "options", "densities", "masses", "priors"),
+    "densities": ("masses", "priors"),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +68,10 @@ class Model:
         The rule files and the label names of a multi-label model.
     tolerance
         The discretisation error to refine the cells to, if the file asks for one.
+    promise
+        The file's ``confidence`` and ``guarantee``, as arguments of ``solve`` on labelled rows.
+    priors
+        The file's shares of the classes, for `Cells.from_scores`.
     """
 
     path: Path
@@ -66,6 +81,8 @@ class Model:
     labels: tuple[Hashable, ...] | None
     tolerance: float | None
     _population: Mapping[str, Any]
+    promise: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    priors: Priors | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
         return f"<Model {self.path}{': ' if self.description else ''}{self.description}>"
@@ -103,7 +120,7 @@ class Model:
         """Solve the problem on the file's own cells; the options are `DecisionProblem.solve`'s."""
         if self.tolerance is not None:
             options.setdefault("tolerance", self.tolerance)
-        return self.problem().solve(self.cells(), **options)
+        return self.problem().solve(self.cells(), **{**self.promise, **options})
 
 
 def read_model(path: FilePath) -> Model:
@@ -144,6 +161,8 @@ def read_model(path: FilePath) -> Model:
         tuple(values["labels"]) if "labels" in values else None,
         values.get("tolerance"),
         population,
+        promise={key: values[key] for key in _PROMISE if key in values},
+        priors=values.get("priors"),
     )
 
 

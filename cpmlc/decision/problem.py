@@ -13,6 +13,7 @@ from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.specification import MatrixConstraint, Specification
 from cpmlc.decision.modelling.terms import cost_matrix
 from cpmlc.decision.modelling.weighted import before_data
+from cpmlc.decision.promise import Confidence, Guarantee, Promise
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solution import Solution, Verdict
 from cpmlc.decision.verify import audit
@@ -102,12 +103,13 @@ class DecisionProblem(Reported):
         self,
         cells: Cells,
         solver: str = "auto",
-        confidence: float | None = None,
+        confidence: Confidence | None = None,
         randomize: bool = True,
         *,
         tolerance: float | None = None,
         random_state: Seed = 0,
         family: Family = "auto",
+        guarantee: Guarantee = "exact",
     ) -> Solution[DecisionRule]:
         """The best rule for a population.
 
@@ -120,7 +122,8 @@ class DecisionProblem(Reported):
             ``"auto"`` takes, reaches the same optimum much sooner.
         confidence
             For cells with true classes: the probability with which all constraints must hold
-            for the population that the rows came from.
+            for the population that the rows came from. With ``"mean"``, each holds on average over
+            draws of the rows, as in conformal prediction.
         randomize
             False asks for a rule that draws nothing at random, which may cost more.
         tolerance
@@ -134,6 +137,9 @@ class DecisionProblem(Reported):
             the scores for each class and group, and ``"costs"`` the cheapest option under
             calibrated scores. ``"auto"`` takes whichever does better on these rows, and draws for
             more than 3% of them only where that gains more than sampling noise.
+        guarantee
+            With ``confidence``. ``"exact"`` is proved for any number of rows. With
+            ``"approximate"`` all rows fit the rule, and the promise holds as they grow many.
 
         Raises
         ------
@@ -143,7 +149,15 @@ class DecisionProblem(Reported):
             None was found, though none is proved impossible.
         """
         return self._solve(
-            self.goals, cells, solver, confidence, randomize, tolerance, random_state, family
+            self.goals,
+            cells,
+            solver,
+            confidence,
+            randomize,
+            tolerance,
+            random_state,
+            family,
+            guarantee,
         )
 
     def cross_validate(self, cells: Cells, cv: "Folds" = 5, **solve_arguments: Any) -> "Evaluation":
@@ -241,11 +255,12 @@ class DecisionProblem(Reported):
         goals: Specification,
         cells: Cells,
         solver: str = "auto",
-        confidence: float | None = None,
+        confidence: Confidence | None = None,
         randomize: bool = True,
         tolerance: float | None = None,
         random_state: Seed = 0,
         family: Family = "auto",
+        guarantee: Guarantee = "exact",
     ) -> Solution[DecisionRule]:
         from cpmlc.decision import solve as trusted
 
@@ -253,6 +268,7 @@ class DecisionProblem(Reported):
             raise InputError(f"Unknown solver {solver!r}.{suggestion(solver, SOLVERS)}")
         cells = self._arranged(cells)
         check_family(family, labelled=cells.y is not None)
+        promise = Promise.of(confidence, guarantee, labelled=cells.y is not None)
         if tolerance is not None:
             if cells.discretisation is None:
                 raise InputError(
@@ -267,15 +283,10 @@ class DecisionProblem(Reported):
                 self.options,
                 cells,
                 solver=solver,
-                confidence=confidence,
+                promise=promise,
                 randomize=randomize,
                 seed=seed(random_state),
                 family=family,
-            )
-        if confidence is not None:
-            raise InputError(
-                parameter("confidence")
-                + " needs the true classes of some rows: pass y to Cells.from_scores."
             )
         return trusted.solve(goals, self.options, cells, solver, randomize)
 

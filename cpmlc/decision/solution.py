@@ -116,7 +116,9 @@ class Solution(Reported, Generic[RuleType]):
             (*programme.notes, *notes),
             guarantee=guarantee,
         )
-        if broken := [name for name, result in solution.constraints.items() if not result.holds]:
+        broken = [name for name, result in solution.constraints.items() if not result.holds]
+        # A promise on average is about new rows, and may pass a bound on these.
+        if broken and confidence != "mean":
             raise SolverError(
                 f"The solver's rule fails the independent check of {listing(map(repr, broken))}. "
                 "The problem's numbers may span too many orders of magnitude."

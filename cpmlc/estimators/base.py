@@ -22,6 +22,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cpmlc import expressions, validation
+from cpmlc.decision.promise import Confidence
 from cpmlc.errors import InputError
 from cpmlc.validation import IntArray, Matrix, Seed
 
@@ -116,7 +117,7 @@ class RuleWrapper(Wrapper):
     __metadata_request__predict: ClassVar = {"groups": True}
     __metadata_request__score: ClassVar = {"groups": True}
 
-    confidence: float | None
+    confidence: Confidence | None
     cv: Folds
     test_size: float
     random_state: Seed

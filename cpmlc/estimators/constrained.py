@@ -18,11 +18,12 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.empirical.classes import ClassSpace
 from cpmlc.decision.empirical.sample import Family, Sample
-from cpmlc.decision.evaluation.held_out import Evaluation, checked_confidence
+from cpmlc.decision.evaluation.held_out import Evaluation
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.problem import DecisionProblem
+from cpmlc.decision.promise import Confidence, Guarantee, Promise
 from cpmlc.decision.quantities import Quantities, columns_of
-from cpmlc.decision.risk_control.hypotheses import claims_of
+from cpmlc.decision.risk_control.hypotheses import hypotheses_of
 from cpmlc.errors import CpmlcWarning, InputError, listing, within
 from cpmlc.estimators.base import (
     Bounds,
@@ -52,7 +53,7 @@ class ConstrainedClassifier(RuleWrapper):
         As in `DecisionProblem`. The classes are those of ``y``, sorted.
     priors
         As in `Cells.from_scores`.
-    confidence, randomize, family
+    confidence, guarantee, randomize, family
         As in `DecisionProblem.solve`.
     cv
         The folds for out-of-fold scores: their number, a splitter or a list of splits.
@@ -104,7 +105,8 @@ class ConstrainedClassifier(RuleWrapper):
         cost: Matrix | Mapping[object, object] | None = None,
         subject_to: Bounds | None = None,
         priors: Priors | None = None,
-        confidence: float | None = None,
+        confidence: Confidence | None = None,
+        guarantee: Guarantee = "exact",
         randomize: bool = True,
         family: Family = "auto",
         cv: Folds = 5,
@@ -122,6 +124,7 @@ class ConstrainedClassifier(RuleWrapper):
         self.subject_to = subject_to
         self.priors = priors
         self.confidence = confidence
+        self.guarantee = guarantee
         self.randomize = randomize
         self.family = family
         self.cv = cv
@@ -275,9 +278,8 @@ class ConstrainedClassifier(RuleWrapper):
             self._renamed(problem.options)
         rows = unscored.arranged(problem.classes).weighted(problem.goals.quantities).labelled_rows
         sample = Sample.of(rows, problem.goals, ClassSpace(problem.options))
-        if self.confidence is not None:
-            checked_confidence(self.confidence)
-            claims_of(sample)
+        if Promise.of(self.confidence, self.guarantee):
+            hypotheses_of(sample)
         sample.programme_at(sample.marginals)  # Finds unknown groups, and classes with no rows.
 
     def _renamed(self, options: Options) -> np.ndarray:

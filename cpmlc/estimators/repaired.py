@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import validate_data
 
+from cpmlc.decision.promise import Confidence, Guarantee, Promise
 from cpmlc.errors import InputError
 from cpmlc.estimators.base import Bounds, Folds, Goal, RuleWrapper, ScoreBy, gives_margins
 from cpmlc.estimators.multilabel import (
@@ -52,7 +53,7 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
     soft_rules
         Candidates for `SoftRules`, in the same forms. Those are kept that lower ``loss`` on
         out-of-fold scores by ``evidence`` standard errors.
-    subject_to, minimize, maximize, cost, confidence, randomize
+    subject_to, minimize, maximize, cost, confidence, guarantee, randomize
         Performance targets, as in `MultilabelProblem`. They are met on out-of-fold scores. With
         ``confidence`` they are tested on a share ``test_size`` of the rows instead, which the
         estimator is never fitted on.
@@ -103,7 +104,8 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         minimize: Goal | None = None,
         maximize: Goal | None = None,
         cost: ArrayLike | Mapping[Hashable, ArrayLike] | None = None,
-        confidence: float | None = None,
+        confidence: Confidence | None = None,
+        guarantee: Guarantee = "exact",
         randomize: bool = True,
         labels: Iterable[Hashable] | None = None,
         objective: str | None = None,
@@ -129,6 +131,7 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         self.maximize = maximize
         self.cost = cost
         self.confidence = confidence
+        self.guarantee = guarantee
         self.randomize = randomize
         self.labels = labels
         self.objective = objective
@@ -316,6 +319,7 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         """Refuse parameters that would be set in vain."""
         idle = {"objective": self.objective, "weights": self.weights}
         by_objective = self._scores_by_objective() or None
+        Promise.of(self.confidence, self.guarantee)
         if self._has_targets():
             unused = {**idle, **self._moved_threshold(), "soft_rules": self.soft_rules}
             _refuse(unused, "under targets")

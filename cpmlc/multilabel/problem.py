@@ -11,10 +11,11 @@ from cpmlc.decision.cells import LabelledRows
 from cpmlc.decision.certificate import PassSums, certify
 from cpmlc.decision.empirical.sample import Family, Sample, check_family
 from cpmlc.decision.modelling.specification import Specification
+from cpmlc.decision.promise import Confidence, Guarantee, Promise
 from cpmlc.decision.solution import Solution
 from cpmlc.decision.solvers.column_generation import ColumnGeneration
 from cpmlc.decision.solvers.optimise import optimise
-from cpmlc.errors import InputError, listing, parameter
+from cpmlc.errors import InputError, listing
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.multilabel.pricing import RepairOracle, worth_of
@@ -89,12 +90,13 @@ class MultilabelProblem(Reported):
         y: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
-        confidence: float | None = None,
+        confidence: Confidence | None = None,
         randomize: bool = True,
         *,
         random_state: Seed = 0,
         clusters: ArrayLike | None = None,
         family: Family = "auto",
+        guarantee: Guarantee = "exact",
     ) -> Solution:
         """The best rule for some rows. Its ``rule`` is a `MultilabelRule`.
 
@@ -107,7 +109,7 @@ class MultilabelProblem(Reported):
             truth. Without them, the scores are trusted, and the answer is proved optimal.
         groups, sample_weight
             Each row's group, and how much it counts.
-        confidence, randomize, random_state, family
+        confidence, randomize, random_state, family, guarantee
             As for `DecisionProblem.solve`.
         clusters
             As for `Cells.from_scores`.
@@ -120,7 +122,9 @@ class MultilabelProblem(Reported):
             None was found, though none is proved impossible.
         """
         goals, space, rows = self._posed(scores, y, groups, sample_weight, clusters)
-        return self._solve(goals, space, rows, confidence, randomize, random_state, family)
+        return self._solve(
+            goals, space, rows, confidence, randomize, random_state, family, guarantee
+        )
 
     def cross_validate(
         self,
@@ -216,21 +220,19 @@ class MultilabelProblem(Reported):
         goals: Specification,
         space: LabelSpace,
         rows: LabelledRows,
-        confidence: float | None = None,
+        confidence: Confidence | None = None,
         randomize: bool = True,
         random_state: Seed = 0,
         family: Family = "auto",
+        guarantee: Guarantee = "exact",
     ) -> Solution:
         check_family(family, labelled=rows.truth is not None)
+        promise = Promise.of(confidence, guarantee, labelled=rows.truth is not None)
         if rows.truth is not None:
             from cpmlc.decision.fitting import fit
 
             sample = Sample.of(rows, goals, space, seed(random_state))
-            return fit(sample, confidence, randomize, family)
-        if confidence is not None:
-            raise InputError(
-                parameter("confidence") + " needs the true labels of the rows: pass y."
-            )
+            return fit(sample, promise, randomize, family)
         return _plug_in_optimum(goals, space, rows, randomize)
 
     def _page(self) -> Page:

@@ -29,7 +29,9 @@ FILES = {
     "scores.csv": "id,dog,cat,animal\na,0.9,0.1,0.4\nb,0.6,0.8,0.9\nc,0.1,0.2,0.3\n",
     "theirs.csv": "id,dog,cat,animal\na,0,0,0\nb,1,1,1\nc,0,0,0\n",
     "cases.csv": "id,well,ill,truth\na,.9,.1,well\nb,.7,.3,ill\nc,.6,.4,well\nd,.2,.8,ill\n",
-    "screening.toml": 'classes = ["well", "ill"]\nsubject_to = ["miss(ill) <= 0.1"]\n',
+    # The second bound rules out flagging every case, which a guarantee would fall back on.
+    "screening.toml": 'classes = ["well", "ill"]\n'
+    'subject_to = ["miss(ill) <= 0.1", "rate(ill) <= 0.9"]\n',
     "never.toml": 'classes = ["well", "ill"]\nsubject_to = ["miss(*) <= 0.01"]\n',
     "pets.toml": 'rules = ["pets.rules"]\nsubject_to = ["recall(dog) >= 0.5"]\n',
 }

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from cpmlc.cli.cluster import connected, lazy_rows
 from cpmlc.cli.declarations import Solve
+from cpmlc.cli.inputs import assignments, split_names
 from cpmlc.cli.options import CaseOptions, TableOptions
 from cpmlc.cli.report import Report, progress
 from cpmlc.cli.scored import Scored, ScoreFile
@@ -15,6 +16,7 @@ from cpmlc.decision.solution import Solution
 from cpmlc.errors import InputError, listing, within
 from cpmlc.files.output import STANDARD_OUTPUT, whole_file
 from cpmlc.logic.rules import RuleSet
+from cpmlc.validation import Priors
 
 if TYPE_CHECKING:
     from cpmlc.decision.evaluation.held_out import Evaluation
@@ -60,7 +62,10 @@ def open_multilabel(
 
 def _solved(command: Solve, model: Model) -> "tuple[Solution, Evaluation | None, list[str]]":
     """The solution, its cross-validation, and the notes on how the files were understood."""
-    options = asdict(command.options)
+    options = {name: given for name, given in asdict(command.options).items() if given is not None}
+    if "confidence" in options:
+        options["confidence"] = _number_or_text(options["confidence"])
+    options = {**model.promise, **options}
     if command.scores is None:
         cells, tolerance = model.cells(command.resolution), command.tolerance
         if (command.resolution, tolerance) == (None, None):
@@ -84,10 +89,35 @@ def _solved(command: Solve, model: Model) -> "tuple[Solution, Evaluation | None,
     if command.scheduler and problem.goals.quantities:
         raise InputError("A model with quantities is solved on one machine: drop --scheduler.")
     rows = lazy_rows(scored) if command.scheduler else scored.whole()[1]
-    cells, options = Cells.from_scores(**rows.arguments), options | {"solver": command.solver}
+    cells = Cells.from_scores(**rows.arguments, priors=_priors(command) or model.priors)
+    options["solver"] = command.solver
     solution = problem.solve(cells, **options)
     evaluation = problem.cross_validate(cells, command.cv, **options) if command.cv else None
     return solution, evaluation, scored.notes
+
+
+def _priors(command: Solve) -> Priors:
+    """The shares of ``--priors``: by class, or bare numbers in class order."""
+    given = split_names(command.priors)
+    named = any("=" in each for each in given)
+    texts = assignments(given) if named else dict(enumerate(given))
+    try:
+        shares = {name: float(text) for name, text in texts.items()}
+    except ValueError:
+        shares = {}
+    if len(shares) != len(given):
+        raise InputError(
+            "--priors takes one share for each class, as in healthy=0.95,ill=0.05; "
+            f"got {','.join(given)!r}."
+        )
+    return shares if named else list(shares.values())
+
+
+def _number_or_text(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text.lower()
 
 
 def _check_usage(command: Solve, model: Model) -> None:
@@ -103,13 +133,18 @@ def _check_usage(command: Solve, model: Model) -> None:
             )
     elif (command.resolution, command.tolerance) != (None, None):
         raise InputError("--resolution and --tolerance are for densities, not for scores.")
-    for flag, value in {"--confidence": command.options.confidence, "--cv": command.cv}.items():
+    flags = {
+        "--confidence": command.options.confidence,
+        "--cv": command.cv,
+        "--priors": command.priors,
+    }
+    for flag, value in flags.items():
         if value is not None and not labelled:
             raise InputError(f"{flag} needs rows whose truth is known: give SCORES and --truth.")
     if command.derive and not model.multilabel:
         raise InputError(f"--derive is for label rules, and {model.path} names none.")
-    if command.cases.clusters and model.multilabel:
-        raise InputError(f"--clusters is for classes, and {model.path} names label rules.")
+    if command.priors and model.multilabel:
+        raise InputError(f"--priors is for classes, and {model.path} names label rules.")
     if model.multilabel and command.solver == "lp":
         raise InputError("A model with label rules is solved by decomposition; drop --solver.")
     if command.scheduler and (command.scores is None or labelled or model.multilabel):

@@ -12,7 +12,6 @@ from cpmlc.decision.cells import LabelledRows
 from cpmlc.decision.empirical.intervals import IntervalFamily
 from cpmlc.decision.empirical.sample import OutputSpace, Sample
 from cpmlc.decision.empirical.threshold_family import ThresholdAxis, ThresholdFamily
-from cpmlc.decision.empirical.threshold_path import Ladder
 from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
@@ -96,15 +95,6 @@ class ClassSpace(OutputSpace[DecisionRule]):
         passed = np.cumsum(self.chances(rule, rows), axis=2)
         return (passed[:, :, :-1] <= uniforms[:, None, None] * passed[:, :, -1:]).sum(axis=2)
 
-    @property
-    def is_binary(self) -> bool:
-        """Whether there are two classes, and they are the only options."""
-        return self.shape[1:] == (2, 2) and bool(self.options.alone.any(axis=0).all())
-
-    def ladder(self, sample: Sample, masses: FloatArray) -> Ladder | None:
-        """The rules of one threshold for all groups, measured on rows × classes of masses."""
-        return Ladder.of(self.options, sample.scores, masses, sample.codes, sample.group_count)
-
 
 class ClassPricing:
     """The cheapest option under calibrated scores.
@@ -126,9 +116,9 @@ class ClassPricing:
             _CALIBRATIONS[sample] = cross_calibrated(
                 sample.scores, *known, sample.generator(), sample.clusters
             )
-        self._calibration, self.calibrated = _CALIBRATIONS[sample]
+        self.calibration, self.calibrated = _CALIBRATIONS[sample]
         self.masses = sample.masses(self.calibrated[:, None], softness)[:, 0]
-        self._oracle = self._oracle_on(self._calibration.apply(sample.scores, sample.groups))
+        self._oracle = self._oracle_on(self.calibration.apply(sample.scores, sample.groups))
         self._out_of_fold = self._oracle_on(self.calibrated)
 
     def __call__(self, costs: FloatArray) -> FloatArray:
@@ -146,7 +136,7 @@ class ClassPricing:
     def rule(self, mixture: Mixture) -> DecisionRule:
         """The rule that mixes columns which this object gave."""
         calibrated = np.array([column.tag != RAW for column in mixture.columns])
-        calibration = self._calibration if calibrated.any() else None
+        calibration = self.calibration if calibrated.any() else None
         parts = (mixture.costs, mixture.weights, self._sample.group_names, calibration, calibrated)
         return DecisionRule(self._options, *parts, goals=self._sample.goals)
 

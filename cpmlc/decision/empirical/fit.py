@@ -12,11 +12,10 @@ import numpy as np
 
 from cpmlc.decision import progress
 from cpmlc.decision.empirical.cost_search import CostSearch
-from cpmlc.decision.empirical.sample import Family, Pricing, Sample
+from cpmlc.decision.empirical.sample import Family, Sample
 from cpmlc.decision.empirical.search import Fit, RuleSearch, improves
 from cpmlc.decision.empirical.threshold_search import ThresholdSearch
 from cpmlc.decision.modelling.constraint_results import meets_constraints
-from cpmlc.decision.modelling.mixture import Mixture
 from cpmlc.decision.modelling.problem_data import (
     Constraint,
     Linear,
@@ -151,25 +150,3 @@ def _rises(constraint: Constraint, attainable: float) -> bool:
     """Whether a constraint's bound must rise to become attainable."""
     row = constraint.rows[0]
     return constraint.absolute or row.lower == -np.inf or attainable > row.upper
-
-
-plain_fit = empirical_fit
-
-
-def search_over(
-    pricing: Pricing, programme: ProblemData, max_passes: int | None = None
-) -> ColumnGeneration:
-    """A search that starts from the baselines."""
-    exact = pricing.scope is not None
-    return ColumnGeneration(pricing, exact, pricing.seeds(programme), max_passes)
-
-
-def improved(
-    search: ColumnGeneration,
-    pricing: Pricing,
-    programme: ProblemData,
-    mixture: Mixture,
-    randomize: bool,
-) -> Mixture:
-    """The mixture, or one column in its place."""
-    return mixture if randomize else optimise(programme, search, explain=False, randomize=False)

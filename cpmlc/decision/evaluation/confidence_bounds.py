@@ -13,7 +13,7 @@ betting". Fan, Grama and Liu (2015), "Exponential inequalities for martingales w
 from math import ceil, log, sqrt
 
 import numpy as np
-from scipy.special import betainc, betaincinv, gammaln, logsumexp
+from scipy.special import bdtrik, betainc, betaincinv, gammaln, logsumexp, ndtr
 
 from cpmlc.decision.evaluation.rates import Rate, Sums
 from cpmlc.validation import FloatArray, IntArray
@@ -34,23 +34,34 @@ def upper_bound(rate: Rate, sums: Sums, delta: float) -> float:
     if sums.d <= 0 or rate.low == rate.high:
         return rate.high
     if rate.is_binomial:
-        return float(at_share(rate, clopper_pearson(*_successes(rate, sums), delta)))
+        return float(at_share(rate, clopper_pearson(*successes_of(rate, sums), delta)))
     return _betting_bound(rate, sums, delta)
 
 
-def p_values(rate: Rate, sums: FloatArray, level: float) -> FloatArray:
-    """For each row of `Sums`, the p-value of "the rate is above the level", by the same tests."""
+def p_values(rate: Rate, sums: FloatArray, level: float, asymptotic: bool = False) -> FloatArray:
+    """For each row of `Sums`, the p-value of "the rate is above the level", by the same tests.
+
+    If ``asymptotic``, a score test takes the place of the betting bound.
+    """
     own = Sums(*sums.T)
     if level >= rate.high:
         return np.zeros(len(sums))
     if level <= rate.low or not (rate.is_binomial or np.isfinite(rate.low + rate.high)):
         return np.ones(len(sums))
+    if not rate.is_binomial and asymptotic:
+        return np.asarray(ndtr((own.n - level * own.d) / deviation(rate, own, level)))
     if not rate.is_binomial:
         return np.exp(-np.maximum(_log_wealth(rate, own, level, sums[0, 0]), 0))
-    successes, trials = _successes(rate, own)
+    successes, trials = successes_of(rate, own)
     failures = np.maximum(trials - successes, _ROUNDING)
     tails = betainc(failures, successes + 1, 1 - share_at(rate, level))
     return np.where(failures > _ROUNDING, tails, 1.0)
+
+
+def deviation(rate: Rate, sums: Sums, level: float) -> float:
+    """That of the sum of ``n - level * d``. One more unit at its worst stands for rare outcomes."""
+    squares = np.maximum(sums.nn - 2 * level * sums.nd + level**2 * sums.dd, 0)
+    return np.sqrt(squares + rate.worst_excess(level) ** 2)
 
 
 def clopper_pearson(successes: float, trials: float, delta: float) -> float:
@@ -68,7 +79,7 @@ def pair_corners(
     seen is not rare, within a wide box (Berger and Boos). Both rates are binomial. For a
     difference between groups it needs about half the rows that two separate bounds need.
     """
-    counts = [_successes(rate, own) for rate, own in zip(rates, sums, strict=True)]
+    counts = [successes_of(rate, own) for rate, own in zip(rates, sums, strict=True)]
     (seen, trials), (other_seen, other_trials) = (
         (min(ceil(k - _ROUNDING), round(n)), round(n)) for k, n in counts
     )
@@ -126,7 +137,7 @@ def ordered_kinds(rate: Rate) -> tuple[FloatArray, FloatArray]:
     return (first, second) if first[0] * second[1] < second[0] * first[1] else (second, first)
 
 
-def _successes(rate: Rate, sums: Sums) -> tuple[float, float]:
+def successes_of(rate: Rate, sums: Sums) -> tuple[float, float]:
     """How many rows raise a binomial rate, and how many count in it at all."""
     (low_n, low_d), (high_n, high_d) = ordered_kinds(rate)
     determinant = high_n * low_d - low_n * high_d
@@ -145,6 +156,13 @@ def share_at(rate: Rate, level: float) -> float:
     """The inverse of `at_share`."""
     (low_n, low_d), (high_n, high_d) = ordered_kinds(rate)
     return float((level * low_d - low_n) / (high_n - low_n - level * (high_d - low_d)))
+
+
+def share_that_passes(rate: Rate, sums: Sums, level: float, delta: float) -> float:
+    """The share of these trials that may raise a binomial rate, for its bound to be the level."""
+    trials = successes_of(rate, sums)[1]
+    successes = bdtrik(delta, trials, share_at(rate, level))
+    return float(successes / trials)
 
 
 def _span(rate: Rate) -> float:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from math import inf, isnan, nan, prod, sqrt
+from math import inf, isnan, nan, prod
 
 import numpy as np
 from scipy.special import ndtri
 
-from cpmlc.decision.evaluation.confidence_bounds import pair_corners, upper_bound
+from cpmlc.decision.evaluation.confidence_bounds import deviation, pair_corners, upper_bound
 from cpmlc.decision.evaluation.rates import Observations, Rate, Sampling, Sums
 from cpmlc.decision.modelling.problem_data import ONE, Linear, Quantity, Term
 from cpmlc.errors import LimitError
@@ -68,7 +68,8 @@ class Total:
         return inf if inf in limits else self.offset + sum(limits)
 
     def standard_error(self, sums: FloatArray) -> float:
-        errors = np.array([*map(_standard_error, self.rates, map(Sums._make, sums))])
+        parts = zip(self.rates, map(Sums._make, sums), strict=True)
+        errors = np.array([deviation(rate, own, own.n / own.d) / own.d for rate, own in parts])
         return float(np.linalg.norm(errors) if self._are_apart else errors.sum())
 
     @cached_property
@@ -115,6 +116,11 @@ class Estimand:
     def rates(self) -> tuple[Rate, ...]:
         """The rates of the dividend, then those of the divisor."""
         return self.dividend.rates + (self.divisor.rates if self.divisor else ())
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether a mixture of rules has the same mixture of their values."""
+        return self.divisor is None and all(rate.is_linear for rate in self.rates)
 
     @cached_property
     def negated(self) -> "Estimand":
@@ -207,13 +213,6 @@ class Estimand:
             np.vstack([top, bottom * _NEGATED if sign < 0 else bottom]), delta
         )
         return _largest_quotient(self.dividend.offset + tops, self.divisor.offset + sign * bottoms)
-
-
-def _standard_error(rate: Rate, sums: Sums) -> float:
-    """That of a ratio of means, with one more unit at its worst, for outcomes too rare to show."""
-    value = sums.n / sums.d
-    squares = max(sums.nn - 2 * value * sums.nd + value**2 * sums.dd, 0.0)
-    return sqrt(squares + rate.worst_excess(value) ** 2) / sums.d
 
 
 def _largest_quotient(

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from math import inf, isnan, nan, prod
-from numbers import Real
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +14,8 @@ from cpmlc.decision.evaluation.rates import Observations, Sampling, Sums
 from cpmlc.decision.modelling.constraint_results import FEASIBLE_WITHIN
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData, Quantity, uniform_table
 from cpmlc.decision.modelling.terms import provisional_masses
-from cpmlc.errors import InputError, parameter
+from cpmlc.decision.promise import checked_confidence
+from cpmlc.errors import InputError
 from cpmlc.reporting import MOST_LINES, Page, Reported, Table, json_ready, number
 from cpmlc.validation import FloatArray, IntArray, numbers, prior_weights, row_keys, row_weights
 
@@ -318,16 +318,6 @@ class Tally:
         self._measures = _measures(self._programme, sampling)
         _observe(self._measures, entries, weights, clusters)
         return table
-
-
-def checked_confidence(confidence: object) -> float:
-    """A confidence level as a float."""
-    if isinstance(confidence, Real) and 0.5 <= float(confidence) < 1:
-        return float(confidence)
-    raise InputError(
-        parameter("confidence")
-        + f" must be a probability of at least 0.5 and below 1, such as 0.95; got {confidence!r}."
-    )
 
 
 class _Measure:

@@ -174,6 +174,12 @@ class Rate:
         return bool(self.values.reshape(-1, self.sampling.shape[2]).any(axis=0).sum() <= 1)
 
     @cached_property
+    def is_linear(self) -> bool:
+        """Whether what the rate is out of is the same under every rule."""
+        d = self.values[1].reshape(self.sampling.shape)
+        return bool((d == d[:, :1]).all())
+
+    @cached_property
     def low(self) -> float:
         """A value below which the rate cannot lie."""
         return -(-self).highest()

@@ -1,142 +1,123 @@
-"""A rule whose constraints hold for the population: test rules in order, and stop at a failure.
+"""Fixed-sequence testing: try rules in an order that the test rows had no part in, until one fails.
 
-Take the first rule of the sequence that truly breaks a constraint. It passes that constraint's
-test with probability at most ``risk``, and unless it does, only rules before it are returned. So
-neither the number of rules nor the number of constraints needs a correction.
+A rule passes if every hypothesis that it breaks a constraint is rejected at the level δ. Take the
+first rule of the sequence that truly breaks one. Neither that rule nor that constraint depends on
+the test rows, so it passes with probability at most δ, and unless it does, only rules before it are
+returned. So neither the number of rules nor the number of constraints needs a correction.
+
+References
+----------
+Angelopoulos, Bates, Candès, Jordan and Lei (2021), "Learn then Test: calibrating predictive
+algorithms to achieve risk control". Berger (1982), "Multiparameter hypothesis testing and
+acceptance sampling". Angelopoulos, Bates, Fisch, Lei and Schuster (2022), "Conformal risk control".
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from cpmlc.decision.empirical.classes import ClassSpace
-from cpmlc.decision.empirical.fit import Fit, plain_fit
-from cpmlc.decision.empirical.sample import Pricing, Sample
-from cpmlc.decision.modelling.mixture import Mixture
-from cpmlc.decision.modelling.problem_data import sides
-from cpmlc.decision.risk_control.common_threshold import common_threshold_fit
-from cpmlc.decision.risk_control.hypotheses import Claim, by_constraint, upper_bounds
-from cpmlc.decision.risk_control.order_statistics import order_statistics_fit
-from cpmlc.decision.risk_control.planning import FEW_ROWS, Plan, Stage
-from cpmlc.decision.risk_control.sample_size import too_few_rows
-from cpmlc.decision.risk_control.single_threshold import rung_by_rung
-from cpmlc.errors import InputError
+from cpmlc.decision.base_rule import BaseRule
+from cpmlc.decision.empirical.sample import Sample
+from cpmlc.decision.promise import Delta
+from cpmlc.decision.risk_control.hypotheses import Hypothesis
+from cpmlc.validation import FloatArray, IntArray
 
-# The share of the rows that plans the sequence. A single threshold leaves only its start to plan.
-_SINGLE_SHARE, _USUAL_SHARE, _LARGEST_SHARE = 0.1, 0.35, 0.5
+Candidate = TypeVar("Candidate")
+
+# P-values are computed for so many rules at a time, as most of a long sequence is never reached.
+_AT_ONCE = 4096
 
 
-class _Blend(NamedTuple):
-    """A rule of the sequence: a case follows ``later`` with probability ``share``."""
+class Evidence(NamedTuple):
+    """What the test rows show of one hypothesis along some rules.
 
-    earlier: Stage
-    later: Stage
-    share: float
-
-    @property
-    def mixture(self) -> Mixture:
-        earlier, later, share = self.earlier.mixture, self.later.mixture, self.share
-        weights = np.append((1 - share) * earlier.weights, share * later.weights)
-        prices = (1 - share) * earlier.duals + share * later.duals
-        return Mixture.of([*earlier.columns, *later.columns], weights, prices, None)
-
-    @property
-    def blind_share(self) -> float:
-        """The probability that a case follows a rule that ignores the scores."""
-        return (1 - self.share) * self.earlier.blind + self.share * self.later.blind
-
-
-def guaranteed_fit(sample: Sample, claims: Sequence[Claim], risk: float, randomize: bool) -> Fit:
-    """The cheapest rule that is proved, but for a chance of ``risk``, to meet every claim."""
-    single, common, spent = False, None, 0.0
-    if isinstance(sample.space, ClassSpace):
-        if found := order_statistics_fit(sample, claims, risk, randomize):
-            return found
-        single = sample.space.is_binary and len(claims) == sample.shape[0] == 1
-        common, spent = common_threshold_fit(sample, claims, risk)
-    planned = _sequence_fit(sample, claims, risk - spent, randomize, single)
-    if fits := [fit for fit in (common, planned) if fit is not None]:
-        objective = sample.programme.objective
-        return min(fits, key=lambda fit: objective.sign * objective(fit.mixture.table))
-    plain_fit(sample, randomize)  # More rows would not mend a problem that these rows refute.
-    raise too_few_rows(sample, claims, risk, _SINGLE_SHARE if single else _USUAL_SHARE)
-
-
-def _sequence_fit(
-    sample: Sample, claims: Sequence[Claim], risk: float, randomize: bool, single: bool
-) -> Fit | None:
-    """The last rule that passes, of a sequence that some of the rows have planned."""
-    generator, share = sample.generator(), _SINGLE_SHARE if single else _USUAL_SHARE
-    order = generator.permutation(len(sample))
-    if (plan := _planned(sample, order, share, risk, randomize)) is None:
-        return None
-    test = sample.take(order[len(plan.sample) :])
-    stages = rung_by_rung(plan) if single else plan
-    passed = list(_passing(_blends(stages, plan.pricing, test, generator), claims, risk))
-    # Every rule that passed is covered. It should also meet the bounds in its own report.
-    for blend, proved in reversed(passed):
-        table = sample.table(rule := plan.pricing.rule(blend.mixture))
-        met = all(side.form(table) <= 0 for side in sides(sample.programme.constraints))
-        if met and blend.blind_share < 1:
-            notes = _notes(len(plan.sample), len(test), blend.blind_share)
-            mixture = replace(blend.mixture, table=table)
-            return Fit(rule, mixture, notes, by_constraint(claims, proved))
-    return None
-
-
-def _planned(
-    sample: Sample, order: np.ndarray, share: float, risk: float, randomize: bool
-) -> Plan | None:
-    """A plan from the first rows of an order. Whether it takes more depends only on those."""
-    most = int(_LARGEST_SHARE * len(sample))
-    for rows in sorted({min(max(int(share * len(sample)), FEW_ROWS), most), most} - {0}):
-        try:
-            plan = Plan(sample.take(order[:rows]), len(sample) - rows, risk, randomize)
-        except InputError:  # A class or a group has no planning rows.
-            continue
-        if plan.promising:
-            return plan
-    return None
-
-
-def _blends(
-    stages: Iterable[Stage], pricing: Pricing, test: Sample, generator: np.random.Generator
-) -> Iterator[tuple[_Blend, np.ndarray]]:
-    """The rules of the sequence, and what each does with the test rows.
-
-    Each row keeps its random numbers throughout, so that neighbouring rules fare alike.
+    ``sums[k]``, rates × `Sums`, holds from the rule at ``starts[k]`` until the next start.
     """
-    uniforms, turns = generator.random(len(test)), generator.random((len(test), 1))
-    earlier = before = None
-    for later in stages:
-        after = test.entries(pricing.rule(later.mixture), uniforms)
-        if earlier is not None and before is not None:
-            for share in np.arange(1, later.steps) / later.steps:
-                yield _Blend(earlier, later, share), np.where(turns < share, after, before)
-        yield _Blend(later, later, 1.0), after
-        earlier, before = later, after
+
+    hypothesis: Hypothesis
+    sums: FloatArray
+    starts: IntArray = np.zeros(1, np.intp)
 
 
-def _passing(
-    blends: Iterable[tuple[_Blend, np.ndarray]], claims: Sequence[Claim], risk: float
-) -> Iterator[tuple[_Blend, np.ndarray]]:
-    """The rules before the first failure, each with its confidence bounds."""
-    for blend, entries in blends:
-        proved = upper_bounds(claims, entries, risk)
-        if not (proved <= [claim.bound for claim in claims]).all():
+@dataclass(frozen=True)
+class Stretch(Generic[Candidate]):
+    """Consecutive rules of a sequence, in any form, with the evidence on them."""
+
+    rules: Sequence[Candidate]
+    evidence: Sequence[Evidence]
+
+
+def passing(sequence: Iterable[Stretch[Candidate]], delta: Delta) -> Iterator[Stretch[Candidate]]:
+    """The sequence up to its first failure. No stretch after that one is asked for."""
+    for stretch in sequence:
+        count = len(stretch.rules)
+        for evidence in stretch.evidence:
+            count = _first_failure(evidence, delta, count)
+        if count:
+            yield Stretch(stretch.rules[:count], stretch.evidence)
+        if count < len(stretch.rules):
             return
-        yield blend, proved
 
 
-def _notes(planning_rows: int, test_rows: int, blind_share: float) -> tuple[str, ...]:
-    split = (
-        f"{planning_rows:,} rows chose the rules, and the other {test_rows:,} tested them. The "
-        f"values are measured against the truth on all {planning_rows + test_rows:,}."
+def _first_failure(evidence: Evidence, delta: Delta, limit: int) -> int:
+    hypothesis, sums, starts = evidence
+    for first in range(0, int(np.searchsorted(starts, limit)), _AT_ONCE):
+        rejected = hypothesis.rejected(sums[first : first + _AT_ONCE], delta)
+        if not rejected.all():
+            return min(int(starts[first + rejected.argmin()]), limit)
+    return limit
+
+
+class Proved(NamedTuple):
+    """What a procedure hands back: a rule that its tests cover.
+
+    Attributes
+    ----------
+    upper_bounds
+        The confidence bound of each hypothesis; None for a promise on average.
+    notes
+        How the rows were used, for the report.
+    duals
+        The multipliers that made the rule, where any did.
+    untested
+        The hypotheses that the rows could not reject, and that the rule refutes by its form.
+    """
+
+    rule: BaseRule
+    upper_bounds: Sequence[float] | None
+    notes: tuple[str, ...]
+    duals: FloatArray | None = None
+    untested: tuple[Hypothesis, ...] = ()
+
+
+def split(sample: Sample, share: float) -> tuple[Sample, Sample] | None:
+    """This share of the units to plan a sequence, and the others to test it.
+
+    The planning rows of a smaller share are among those of a larger one. None if a part is empty
+    or, under priors, lacks a class.
+    """
+    plans = sample.shuffled(sample.generator()) < round(share * sample.unit_count)
+    needed = 1 if sample.priors is None else len(sample.priors)
+    if min(len(np.unique(sample.truth[part])) for part in (plans, ~plans)) < needed:
+        return None
+    return sample.take(np.flatnonzero(plans)), sample.take(np.flatnonzero(~plans))
+
+
+def rows_like(planning: Sample, test: Sample) -> int:
+    """The number of test rows as a plan may know it, which is not from the test clusters' sizes."""
+    return round(len(planning) * test.unit_count / planning.unit_count)
+
+
+def uniforms(sample: Sample, count: int = 1) -> FloatArray:
+    """Count × rows: random numbers that the split does not share."""
+    return sample.generator().spawn(1)[0].random((count, len(sample)))
+
+
+def split_note(planning: Sample, test: Sample, task: str) -> str:
+    """How the rows were shared, for the report."""
+    return (
+        f"{len(planning):,} rows chose {task}, and the other {len(test):,} tested the rules. The "
+        f"values are measured against the truth on all {len(planning) + len(test):,}."
     )
-    blind = (
-        f"These rows could only prove a rule that ignores the scores in {blind_share:.0%} of "
-        "cases. More rows, or looser bounds, would give a better one."
-    )
-    return (split, blind) if blind_share else (split,)

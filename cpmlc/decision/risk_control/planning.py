@@ -1,27 +1,50 @@
-"""A sequence of rules from safest to cheapest, made without a look at the test rows.
+"""A guarantee for any problem: some rows plan a sequence of rules, and the others test it.
 
-Nothing here bears on the guarantee's truth, only on its cost: any sequence would be valid.
+The plan solves the problem under ever tighter bounds, and blends neighbouring rules. Nothing in it
+bears on the guarantee's truth, only on its cost: any sequence would be valid.
+
+References
+----------
+Angelopoulos, Bates, Candès, Jordan and Lei (2021), "Learn then Test", on split fixed-sequence
+testing. Laufer-Goldshtein, Fisch, Barzilay and Jaakkola (2023), "Efficiently controlling multiple
+risks with Pareto testing".
 """
 
-from collections.abc import Iterator
-from math import exp, inf, sqrt
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import exp, inf, isfinite, sqrt
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from cpmlc.decision.empirical.fit import improved, search_over
-from cpmlc.decision.empirical.sample import Sample
-from cpmlc.decision.modelling.mixture import Column, Mixture
-from cpmlc.decision.risk_control.hypotheses import Claim, claims_of, with_bounds
-from cpmlc.decision.solvers.dinkelbach import UndefinedRatioError
-from cpmlc.decision.solvers.optimise import optimise
-from cpmlc.errors import InfeasibleError, NoRuleFoundError
+from cpmlc.decision import progress
+from cpmlc.decision.empirical.cost_search import CostSearch
+from cpmlc.decision.empirical.sample import Family, Pricing, Sample
+from cpmlc.decision.empirical.search import RuleSearch, cost_of
+from cpmlc.decision.empirical.threshold_search import ThresholdSearch
+from cpmlc.decision.evaluation.rates import Observations
+from cpmlc.decision.modelling.constraint_results import meets_constraints
+from cpmlc.decision.modelling.mixture import Mixture
+from cpmlc.decision.promise import Delta
+from cpmlc.decision.risk_control.constant_rules import constant_rules
+from cpmlc.decision.risk_control.fixed_sequence import (
+    Evidence,
+    Proved,
+    Stretch,
+    passing,
+    rows_like,
+    split,
+    split_note,
+    uniforms,
+)
+from cpmlc.decision.risk_control.hypotheses import Hypothesis, hypotheses_of, with_bounds
+from cpmlc.errors import InputError
+from cpmlc.validation import FloatArray, IntArray
 
-FEW_ROWS = 300
-"""A plan takes at least so many rows, or else half of all."""
-
-_BLENDS = 8
+# A plan takes this share of the units, and up to half where that would be only a few.
+_SHARE, _FEW_UNITS, _LARGEST_SHARE = 0.35, 300, 0.5
+_BLENDS, _DILUTIONS = 8, 20
 # With this many rows for each class and group, the truth and the calibrated scores count alike.
 _EVEN_ROWS = 1000
 # How far the first rule should be from failing, and the last from passing, in standard errors.
@@ -32,27 +55,38 @@ _MOST_MARGIN = 10
 _LEAST_GAIN = 0.05
 _BISECTIONS = 2
 _DETERMINISTIC_STEP = 0.25
-_MOST_PASSES = 40
-_MOST_CONSTANTS = 16
+
+
+def softness_for(planning: Sample) -> float:
+    """How far to steady the truth of some rows with their calibrated scores."""
+    rows_each = len(planning) / (planning.group_count * planning.shape[2])
+    return _EVEN_ROWS / (_EVEN_ROWS + rows_each)
+
+
+def one_search(sample: Sample, family: Family, softness: float) -> tuple[Pricing, RuleSearch]:
+    """The search of one family, whose rules can be blended: costs, unless they add nothing."""
+    thresholds = None if family == "costs" else sample.thresholds(softness)
+    if thresholds is not None and (family == "thresholds" or thresholds.complete):
+        return thresholds, ThresholdSearch(thresholds, sample.programme)
+    pricing = sample.pricing(softness)
+    return pricing, CostSearch(pricing, sample.programme)
 
 
 class Stage(NamedTuple):
     """A rule of the sequence, reached from the one before in so many ``steps`` of blending.
 
-    A ``blind`` rule ignores the scores, and serves only to blend with.
+    A constant rule has the ``highest`` value of each estimand in any population.
     """
 
     mixture: Mixture
     steps: int
-    blind: bool = False
+    highest: FloatArray | None = None
 
 
 class Plan:
     """The best rules on the planning rows, under bounds that are tightened by a margin.
 
-    A margin is counted in standard errors of the difference between planning and test rows. A
-    rule's clearance is the least room under a bound, in widths of that bound's test: at 1, the
-    rule passes about every second time.
+    A margin is counted in standard errors of the difference between planning and test rows.
 
     Parameters
     ----------
@@ -68,26 +102,26 @@ class Plan:
         self,
         sample: Sample,
         test_rows: int,
-        risk: float,
+        delta: float,
+        family: Family = "auto",
         randomize: bool = True,
         soften: bool = True,
     ) -> None:
-        self.sample, self._test_rows, self._risk = sample, test_rows, risk
-        # Claims hold their sample's class masses, so those of all rows would not do.
-        self._claims = claims_of(sample)
+        self.sample, self._test_rows, self._delta = sample, test_rows, delta
+        self._hypotheses = hypotheses_of(sample)
         self._randomize, self._step = randomize, 1.0 if randomize else _DETERMINISTIC_STEP
-        rows_each = len(sample) / (len(sample.layout) * sample.shape[2])
-        self.pricing = sample.pricing(softness=soften * _EVEN_ROWS / (_EVEN_ROWS + rows_each))
-        self._search = search_over(self.pricing, sample.programme, _MOST_PASSES)
-        self._seeds = list(self._search.columns)
+        self.pricing, self._search = one_search(sample, family, soften * softness_for(sample))
         # A standard error, in widths of a test.
-        self._noise = sqrt(1 + test_rows / len(sample)) / max(-float(ndtri(risk)), 1.0)
+        self._noise = sqrt(1 + test_rows / len(sample)) / max(-float(ndtri(delta)), 1.0)
         self._enough = 1 + _HEAD_START * self._noise
-        self._errors = np.zeros(len(self._claims))
+        self._errors = np.zeros(len(self._hypotheses))
         self.rules: dict[float, Mixture] = {}
         self._clearances: dict[float, float] = {}
         if self._solve(0.0):
-            self._errors = self._forecasts(self.rules[0.0].table)[1] * self._noise
+            forecasts = (
+                x.forecast(self.rules[0].table, test_rows, delta) for x in self._hypotheses
+            )
+            self._errors = np.array([width for _, width in forecasts]) * self._noise
             self._tighten()
 
     @property
@@ -98,11 +132,12 @@ class Plan:
     def __iter__(self) -> Iterator[Stage]:
         """From the rule that is likeliest to pass, down to those that should fail."""
         start = max(self._clearances, key=lambda margin: (self._clearances[margin], -margin))
-        if self._randomize and (constant := self._safer_constant(start)) is not None:
-            yield Stage(constant, 1, blind=True)
         steps = _BLENDS if self._randomize else 1
+        constant = self._safer_constant(start) if self._randomize else None
+        if constant is not None:
+            yield constant
         for margin in sorted((margin for margin in self.rules if margin <= start), reverse=True):
-            yield Stage(self.rules[margin], steps)
+            yield Stage(self.rules[margin], _DILUTIONS if constant and margin == start else steps)
         pieces = len(self.sample.programme.objective.pieces)
         margin, last = 0.0, 1 / self._noise - _OVERSHOOT
         while margin > last and self.rules[margin].duals[pieces:].any():
@@ -126,60 +161,176 @@ class Plan:
             if not clearances[margin] > clearances.get(margin - 2, -inf) + 2 * _LEAST_GAIN:
                 return
 
-    def _safer_constant(self, start: float) -> Mixture | None:
+    def _safer_constant(self, start: float) -> Stage | None:
         """The same option for every row, if that is needed as a surer start.
 
         It has no gaps between groups at all, which no tightening on the planning rows achieves.
         """
         if self._clearances[start] >= self._enough:
             return None
-        shape, objective = self.sample.shape, self.sample.programme.objective
-        constants = np.ones((min(shape[1], _MOST_CONSTANTS), *shape))
-        for last, costs in enumerate(constants, 1):
-            costs[:, -last] = 0
-        columns = [Column(costs, self.pricing(costs)) for costs in constants]
-        clearances = np.minimum([self._clearance(x.table) for x in columns], self._enough)
-        sure = (clearances > self._clearances[start]) & (clearances >= 0.8 * clearances.max())
-        if not sure.any():
-            return None
-        values = np.nan_to_num([objective.sign * objective(x.table) for x in columns], nan=inf)
-        cheapest = columns[np.where(sure, values, inf).argmin()]
-        return Mixture.of([cheapest], np.ones(1), self.rules[start].duals, None)
+        stages, clearances = [], []
+        for constant in constant_rules(self.sample, self.pricing, self._hypotheses):
+            mixture = Mixture.of([constant.column], np.ones(1), self.rules[start].duals, None)
+            own = np.where(constant.refutes(self._hypotheses), inf, self._each(mixture.table))
+            if own.min() > self._clearances[start]:
+                stages.append(Stage(mixture, 1, constant.highest))
+                clearances.append(min(own.min(), self._enough))
+        sure = [x for x, y in zip(stages, clearances, strict=True) if y >= 0.8 * max(clearances)]
+        return min(sure, key=lambda x: cost_of(self.sample.programme, x.mixture), default=None)
 
     def _solve(self, margin: float) -> bool:
-        bounds = (_moved(*pair, margin) for pair in zip(self._claims, self._errors, strict=True))
-        programme = with_bounds(self.sample.programme, self._claims, bounds)
-        try:
-            mixture = optimise(programme, self._search, explain=False)
-            if not self._randomize:
-                mixture = improved(self._search, self.pricing, programme, mixture, False)
-        except (InfeasibleError, NoRuleFoundError, UndefinedRatioError):
+        if progress.expired():
             return False
-        # Columns for other margins would only slow the master down.
-        self._search.columns[:] = [*self._seeds, *mixture.columns]
-        self.rules[margin], self._clearances[margin] = mixture, self._clearance(mixture.table)
+        bounds = (
+            _moved(*pair, margin) for pair in zip(self._hypotheses, self._errors, strict=True)
+        )
+        search = self._search.on(with_bounds(self.sample.programme, self._hypotheses, bounds))
+        if (fit := search.randomised if self._randomize else search.deterministic) is None:
+            return False
+        self.rules[margin] = fit.mixture
+        self._clearances[margin] = float(self._each(fit.mixture.table).min())
         return True
 
-    def _clearance(self, table: np.ndarray) -> float:
-        values, widths = self._forecasts(table)
-        rooms = np.array([claim.bound for claim in self._claims]) - values
-        clearances = np.nan_to_num(rooms / np.maximum(widths, 1e-12), nan=-inf)
-        at_stake = [claim.bound < claim.ceiling for claim in self._claims]
-        return float(clearances[at_stake].min(initial=inf))
-
-    def _forecasts(self, table: np.ndarray) -> np.ndarray:
-        return np.array([x.forecast(table, self._test_rows, self._risk) for x in self._claims]).T
+    def _each(self, table: FloatArray) -> FloatArray:
+        """The clearance of each hypothesis."""
+        return np.array(
+            [x.clearance(table, self._test_rows, self._delta) for x in self._hypotheses]
+        )
 
 
-def _moved(claim: Claim, error: float, margin: float) -> float:
-    """A claim's bound, moved by a margin towards its floor."""
-    room = claim.bound - claim.floor
+def _moved(hypothesis: Hypothesis, error: float, margin: float) -> float:
+    """A hypothesis's bound, moved by a margin towards its floor."""
+    bound, room = hypothesis.bound, hypothesis.bound - hypothesis.floor
     if room == inf:
-        return claim.bound - margin * (error if error < inf else 0.1 * abs(claim.bound))
+        return bound - margin * (error if error < inf else 0.1 * abs(bound))
     if not room > 0:
-        return claim.bound
+        return bound
     share = error / room if error < room else 1.0
-    if claim.row.two_sided:
-        return claim.bound - room * min(margin * share, 1)
+    if hypothesis.row.two_sided:
+        return bound - room * min(margin * share, 1)
     # A rate's standard error shrinks as it nears its floor, so the steps shrink too.
-    return claim.floor + room * exp(-margin * min(share, _STEEPEST))
+    return hypothesis.floor + room * exp(-margin * min(share, _STEEPEST))
+
+
+class Blend(NamedTuple):
+    """A rule of the sequence: a case follows ``later`` with probability ``share``."""
+
+    earlier: Stage
+    later: Stage
+    share: float
+
+    @property
+    def mixture(self) -> Mixture:
+        """The components of both stages."""
+        earlier, later, share = self.earlier.mixture, self.later.mixture, self.share
+        weights = np.append((1 - share) * earlier.weights, share * later.weights)
+        duals = (1 - share) * earlier.duals + share * later.duals
+        return Mixture.of([*earlier.columns, *later.columns], weights, duals, None)
+
+    @property
+    def constant_share(self) -> float:
+        """The probability that a case follows a rule that ignores the scores."""
+        return 1.0 if self.later.highest is not None else self._dilution
+
+    def evidence(
+        self, position: int, hypothesis: Hypothesis, blended: Observations, later: Observations
+    ) -> tuple[Evidence, float]:
+        """What is tested of a hypothesis, and the share of its quantity that this stands for.
+
+        Mixed with a constant rule, a linear quantity is a known number plus a share of the other
+        rule's. Testing the other rule alone spares the noise of the draws between the two.
+        """
+        if self.earlier.highest is not None and hypothesis.estimand.is_linear:
+            known, share = float(self.earlier.highest[position]), 1 - self.constant_share
+            if isfinite(known) and known < hypothesis.bound:
+                bound = known + (hypothesis.bound - known) / share if share else inf
+                sums = hypothesis.estimand.sums(later)
+                return Evidence(replace(hypothesis, bound=bound), sums[None]), share
+        return Evidence(hypothesis, hypothesis.estimand.sums(blended)[None]), 1.0
+
+    @property
+    def _dilution(self) -> float:
+        return 0.0 if self.earlier.highest is None else 1 - self.share
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedSequence:
+    """The procedure that fits every problem, at the price of the rows that plan."""
+
+    sample: Sample
+    family: Family
+
+    sequences = 1
+    is_monotone = False
+    planning_share = _SHARE
+
+    def run(self, delta: Delta, randomize: bool) -> Proved | None:
+        """The last rule that passes, if any does."""
+        assert delta is not None
+        if (parts := self.planned(delta, randomize)) is None:
+            return None
+        plan, test = parts
+        programme = self.sample.programme
+        hypotheses = hypotheses_of(test, programme, self.sample.clusters)
+        passed = list(passing(_sequence(plan, test, hypotheses), delta))
+        # Every rule that passed is covered. It should also meet the bounds in its own report.
+        for stretch in reversed(passed):
+            ((blend, shares),) = stretch.rules
+            rule = plan.pricing.rule(blend.mixture)
+            if not meets_constraints(programme, self.sample.table(rule)):
+                continue
+            uppers = [
+                stated.bound - share * (own.bound - min(own.upper(sums[0], delta), own.bound))
+                if share
+                else stated.bound
+                for stated, share, (own, sums, _) in zip(
+                    hypotheses, shares, stretch.evidence, strict=True
+                )
+            ]
+            notes = [split_note(plan.sample, test, "a sequence of rules")]
+            if blend.constant_share:
+                notes.append(
+                    "These rows could only prove a rule that ignores the scores in "
+                    f"{blend.constant_share:.0%} of cases. More rows, or looser bounds, would "
+                    "give a better one."
+                )
+            return Proved(rule, uppers, tuple(notes), blend.mixture.duals)
+        return None
+
+    def planned(self, delta: float, randomize: bool) -> tuple[Plan, Sample] | None:
+        """A plan and its test rows. Whether it takes more rows depends only on those it has."""
+        first = min(max(_SHARE, _FEW_UNITS / self.sample.unit_count), _LARGEST_SHARE)
+        for share in sorted({first, _LARGEST_SHARE}):
+            if (parts := split(self.sample, share)) is None:
+                continue
+            planning, test = parts
+            try:
+                plan = Plan(planning, rows_like(planning, test), delta, self.family, randomize)
+            except InputError:  # A class or a group has no planning rows.
+                continue
+            if plan.promising:
+                return plan, test
+        return None
+
+
+def _sequence(
+    plan: Plan, test: Sample, hypotheses: Sequence[Hypothesis]
+) -> Iterator[Stretch[tuple[Blend, Sequence[float]]]]:
+    """Each row keeps its random numbers throughout, so that neighbouring rules fare alike."""
+    draws, turns = uniforms(test, 2)
+
+    def stretch(blend: Blend, before: IntArray, after: IntArray) -> Stretch:
+        blended = np.where(turns[:, None] < blend.share, after, before)
+        seen = [Observations.of(each, clusters=test.clusters) for each in (blended, after)]
+        tests = (blend.evidence(*each, *seen) for each in enumerate(hypotheses))
+        evidence, shares = zip(*tests, strict=True)
+        return Stretch([(blend, shares)], evidence)
+
+    earlier = before = None
+    for later in plan:
+        after = test.entries(plan.pricing.rule(later.mixture), draws)
+        if earlier is not None and before is not None:
+            for share in np.arange(1, later.steps) / later.steps:
+                yield stretch(Blend(earlier, later, share), before, after)
+        yield stretch(Blend(later, later, 1.0), after, after)
+        earlier, before = later, after

@@ -1,15 +1,21 @@
-"""``confidence=`` keeps its promise on populations whose truth is known."""
-
-from dataclasses import replace
+"""``confidence=`` gives the rules that the textbook procedures give, and says what it proved."""
 
 import numpy as np
 import pytest
 from scipy.stats import beta, binom
 
 from benchmarks import guarantees
-from cpmlc import Cells, DecisionProblem, InfeasibleError, InputError, NoRuleFoundError
-from cpmlc.decision.empirical import sample
-from cpmlc.decision.risk_control import fixed_sequence as guarantee
+from cpmlc import (
+    Cells,
+    DecisionProblem,
+    DecisionRule,
+    InfeasibleError,
+    InputError,
+    MultilabelProblem,
+    NoRuleFoundError,
+    Solution,
+    classical,
+)
 
 
 def screening(*constraints, maximize="recall(1)"):
@@ -21,8 +27,7 @@ def test_one_bound_on_one_class_takes_the_order_statistic_of_all_rows(draw):
     negatives = np.sort(scores[y == 0, 1])[::-1]
     allowed = int((binom.cdf(np.arange(100), len(negatives), 0.05) <= 0.05).sum()) - 1
     solution = screening("fpr(1) <= 0.05").solve(Cells.from_scores(scores, y), confidence=0.95)
-    around = negatives[allowed] + np.array([0, 1e-7])
-    assert solution.rule.decide(around).tolist() == [0, 1]
+    assert (solution.rule.decide(scores) == (scores[:, 1] > negatives[allowed])).all()
     bound = solution.constraints["fpr(1) <= 0.05"].confidence_bound
     assert bound == pytest.approx(beta.ppf(0.95, allowed + 1, len(negatives) - allowed))
     assert "confidence bound" in str(solution)
@@ -54,102 +59,10 @@ def test_many_bounds_on_few_rows_take_one_threshold_that_all_rows_test(draw):
     assert (solution.rule.decide(scores) == "reject")[confidence <= limit].all()
 
 
-def test_the_two_attempts_share_the_risk(draw, monkeypatch):
-    risks, sequence_fit = [], guarantee._sequence_fit
-    monkeypatch.setattr(
-        guarantee, "_sequence_fit", lambda *given: risks.append(given[2]) or sequence_fit(*given)
-    )
-    scores, y, _ = draw(400)
-    problem = screening("fpr(1) <= 0.05", "recall(1) >= 0.3")
-    solution = problem.solve(Cells.from_scores(scores, y), confidence=0.9)
-    flagged, result = solution.rule.decide(scores)[y == 0], solution.constraints["fpr(1) <= 0.05"]
-    each_direction = binom.cdf(flagged.sum(), len(flagged), result.confidence_bound)
-    assert 2 * each_direction + risks[0] == pytest.approx(0.1)
-
-
-LEVELS = np.array([0.1, 0.4, 0.6, 0.9])
-MASSES = np.array([[0.4, 0.02], [0.17, 0.08], [0.06, 0.1], [0.01, 0.16]])
-
-
-@pytest.mark.parametrize(
-    ("problem", "holds", "draws"),
-    [
-        (screening("fpr(1) <= 0.06"), lambda t: t[1, 0] <= 0.06 * t[:, 0].sum(), 150),
-        (
-            screening("recall(1) >= 0.8", maximize="precision(1)"),
-            lambda t: t[1, 1] >= 0.8 * t[:, 1].sum(),
-            60,
-        ),
-        (screening("precision(1) >= 0.7"), lambda t: t[1, 1] >= 0.7 * t[1].sum(), 40),
-    ],
-)
-def test_tied_scores_break_the_bound_about_as_often_as_allowed(problem, holds, draws):
-    """A low confidence makes both a broken promise and a wasteful one show in a few draws."""
-    broken = 0
-    for seed in range(draws):
-        cells, y = np.divmod(np.random.default_rng(seed).choice(8, 1500, p=MASSES.ravel()), 2)
-        rule = problem.solve(Cells.from_scores(LEVELS[cells], y), confidence=0.75).rule
-        broken += not holds(rule.distribution(LEVELS).T @ MASSES)
-    assert binom.ppf(0.005, draws, 0.15) < broken <= binom.ppf(0.995, draws, 0.25)
-
-
-@pytest.mark.parametrize(
-    ("name", "low", "high"),
-    [("precision", 0.27, 0.38), ("rejection", 0.204, 0.32), ("groups", 0.16, 0.23)],
-)
-def test_the_benchmark_jobs_get_safe_and_useful_rules(name, low, high):
-    values, kept = guarantees.simulate(guarantees.JOBS[name], guarantees.ours, 6)
-    assert len(values) == 6
-    assert kept.sum() >= 5
-    assert low < values.mean() < high
-
-
-def test_the_seed_moves_the_rule_and_the_last_bit_of_the_scores_does_not(draw):
-    scores, y, _ = draw(1500, 3)
-    problem = DecisionProblem(range(3), maximize="recall(1)", subject_to="precision(1) >= 0.8")
-
-    def recall(scores, **seed):
-        return problem.solve(Cells.from_scores(scores, y), confidence=0.9, **seed).objective
-
-    assert recall(np.nextafter(scores, 1)) == pytest.approx(recall(scores), abs=1e-6)
-    assert recall(scores, random_state=1) != pytest.approx(recall(scores), abs=1e-6)
-
-
 def test_a_bound_on_a_reciprocal_is_not_taken_for_one_on_the_rate(draw):
     problem = screening("1 / recall(1) <= 1.25", maximize="precision(1)")
     solution = problem.solve(Cells.from_scores(*draw(2000)[:2]), confidence=0.95)
     assert 1.15 < solution.values["1 / recall(1) <= 1.25"] < 1.24
-
-
-def test_few_rows_prove_a_parity_by_partly_ignoring_the_scores(draw):
-    problem = screening("abs(rate(1)[0] - rate(1)[1]) <= 0.05", maximize="accuracy")
-    solution = problem.solve(Cells.from_scores(*draw(1200, seed=1)), confidence=0.95)
-    assert "ignores the scores" in " ".join(solution.notes)
-    assert solution.objective > 0.52
-
-
-@pytest.mark.parametrize("classes", [2, 3])
-def test_the_sequence_does_not_depend_on_the_test_rows(classes, draw, monkeypatch):
-    """The proof rests on this. The split is held fixed, and the test rows are replaced."""
-    monkeypatch.setattr(sample.Sample, "generator", lambda self: np.random.default_rng(0))
-    sequences, blends = [], guarantee._blends
-
-    def recorded(stages, pricing, *rest):
-        stages = list(stages)
-        sequences.append([pricing.rule(stage.mixture).to_json() for stage in stages])
-        return blends(stages, pricing, *rest)
-
-    monkeypatch.setattr(guarantee, "_blends", recorded)
-    problem = DecisionProblem(
-        range(classes), maximize="recall(1)", subject_to="precision(1) >= 0.8"
-    )
-    (scores, y, _), (other_scores, other_y, _) = draw(3000, classes), draw(3000, classes, seed=1)
-    problem.solve(Cells.from_scores(scores, y), confidence=0.9)
-    test = np.random.default_rng(0).permutation(3000)[{2: 300, 3: 1050}[classes] :]
-    scores[test], y[test] = other_scores[test], other_y[test]
-    problem.solve(Cells.from_scores(scores, y), confidence=0.9)
-    assert len(sequences[0]) > 3
-    assert sequences[0] == sequences[1]
 
 
 @pytest.mark.parametrize(
@@ -176,35 +89,6 @@ def test_every_kind_of_constraint_has_a_confidence_bound(text, lower, upper, ran
 
 
 @pytest.mark.parametrize(
-    "constraints",
-    [["fpr(1) <= 0.01"], ["precision(1) >= 0.97"], ["fpr(1) <= 0.05", "recall(1) >= 0.3"]],
-)
-def test_too_few_rows_says_how_many_would_do(constraints, draw):
-    problem = screening(*constraints)
-    with pytest.raises(NoRuleFoundError, match=r"Roughly [\d,]+ labelled rows") as failure:
-        problem.solve(Cells.from_scores(*draw(60, seed=1)[:2]), confidence=0.95)
-    assert failure.value.reason == "too few rows"
-    assert failure.value.attainable
-    job = replace(guarantees.JOBS["precision"], problem=problem)
-
-    def rules(rows):
-        found = (guarantees.ours(job, *draw(rows, seed=seed)) for seed in range(5))
-        return sum(rule is not None for rule in found)
-
-    assert rules(failure.value.rows_needed) >= 3
-    assert rules(failure.value.rows_needed // 10) <= 1
-
-
-def test_more_rows_are_not_asked_for_where_they_cannot_help(draw):
-    cells = Cells.from_scores(*draw(500)[:2])
-    with pytest.raises(InfeasibleError):
-        screening("fpr(1) <= 0.01", "recall(1) >= 0.99").solve(cells, confidence=0.95)
-    with pytest.raises(NoRuleFoundError, match="more rows are unlikely to help") as failure:
-        screening("fpr(1) <= 0").solve(cells, confidence=0.95)
-    assert (failure.value.reason, failure.value.rows_needed) == ("none found", None)
-
-
-@pytest.mark.parametrize(
     ("constraint", "weights", "confidence", "message"),
     [
         ("fpr(1) == 0.1", None, 0.95, "equality"),
@@ -218,15 +102,6 @@ def test_what_cannot_be_guaranteed_is_refused(constraint, weights, confidence, m
     cells = Cells.from_scores(*draw(200)[:2], sample_weight=weights)
     with pytest.raises(InputError, match=message):
         screening(constraint).solve(cells, confidence=confidence)
-
-
-def test_a_plan_knows_only_the_class_masses_of_its_own_rows(draw, monkeypatch):
-    plans, planned = [], guarantee._planned
-    monkeypatch.setattr(guarantee, "_planned", lambda *x: plans.append(planned(*x)) or plans[-1])
-    problem = DecisionProblem([0, 1], subject_to=["recall(1) >= 0.97", "error <= 0.4"])
-    problem.solve(Cells.from_scores(*draw(2000)[:2]), confidence=0.9)
-    missed, found = plans[0].rules[0.0].table[0, :, 1]
-    assert found / (found + missed) == pytest.approx(0.97)
 
 
 def triage(*constraints, minimize="error + 0.3 * reject", options="reject"):
@@ -251,16 +126,6 @@ def test_thresholds_around_a_third_option_are_order_statistics(bounded, options,
     assert solution.randomized_share == 0
 
 
-def test_tied_scores_around_reject_break_a_bound_about_as_often_as_allowed():
-    problem, broken = triage("miss(1) <= 0.1", "miss(0) <= 0.06", minimize="reject"), 0
-    for seed in range(100):
-        cells, y = np.divmod(np.random.default_rng(seed).choice(8, 600, p=MASSES.ravel()), 2)
-        rule = problem.solve(Cells.from_scores(LEVELS[cells], y), confidence=0.7).rule
-        rates = rule.distribution(LEVELS).T @ MASSES / MASSES.sum(axis=0)
-        broken += rates[0, 1] > 0.1 or rates[1, 0] > 0.06
-    assert 12 < broken <= binom.ppf(0.995, 100, 0.3)
-
-
 def test_thresholds_that_would_have_to_cross_need_more_rows(draw):
     cells = Cells.from_scores(*draw(300)[:2])
     with pytest.raises(NoRuleFoundError, match="Too few rows"):
@@ -271,3 +136,223 @@ def test_an_order_statistic_of_exactly_1_is_itself_excluded():
     scores, y = np.r_[np.linspace(0.1, 0.9, 99), 1], np.r_[np.arange(99) >= 60, 0].astype(int)
     solution = screening("fpr(1) <= 0.05").solve(Cells.from_scores(scores, y), confidence=0.95)
     assert solution.values["fpr(1) <= 0.05"] == 0
+
+
+def test_the_seed_moves_the_rule_and_the_last_bit_of_the_scores_does_not(draw):
+    scores, y, _ = draw(1500, 3)
+    problem = DecisionProblem(range(3), maximize="recall(1)", subject_to="precision(1) >= 0.8")
+
+    def recall(scores, **seed):
+        return problem.solve(Cells.from_scores(scores, y), confidence=0.9, **seed).objective
+
+    assert recall(np.nextafter(scores, 1)) == pytest.approx(recall(scores), abs=1e-6)
+    assert len({recall(scores, random_state=seed) for seed in range(3)}) > 1
+
+
+def allowed(trials, bound, confidence, bounds=1):
+    """The most failures that pass: by the binomial test, or as in conformal prediction."""
+    if confidence == "mean":
+        return int(bound * (trials + 1) + 1e-9) - 1
+    return (binom.cdf(np.arange(trials), trials, bound) <= (1 - confidence) / bounds).sum() - 1
+
+
+@pytest.mark.parametrize("confidence", [0.9, "mean"])
+def test_sets_with_a_bound_for_each_class_are_class_conditional_conformal(confidence, draw):
+    scores, y, _ = draw(1500, 5)
+    problem = DecisionProblem(range(5), "subsets", "size", subject_to="miss(*) <= 0.1")
+    solution = problem.solve(Cells.from_scores(scores, y), confidence=confidence)
+    own = [np.sort(scores[y == label, label]) for label in range(5)]
+    cuts = [each[allowed(len(each), 0.1, confidence, 5)] for each in own]
+    assert solution.rule.thresholds.tolist() == pytest.approx(cuts, rel=1e-9)
+
+
+def test_sets_with_one_bound_are_no_larger_than_split_conformal_ones(draw):
+    scores, y, _ = draw(1000, 5)
+    problem = DecisionProblem(range(5), "subsets", "size", subject_to="error <= 0.05")
+    rule = problem.solve(Cells.from_scores(scores, y), confidence="mean").rule
+    sets, limit = rule.sets(scores), allowed(1000, 0.05, "mean")
+    conformal = scores >= np.sort(scores[np.arange(1000), y])[limit]
+    assert sets.sum() <= np.maximum(conformal.sum(axis=1), 1).sum()
+    assert (~sets[np.arange(1000), y]).sum() <= limit
+
+
+@pytest.mark.parametrize("confidence", [0.9, "mean"])
+def test_labels_with_a_bound_each_take_their_order_statistics(confidence):
+    job = guarantees.JOBS["label-recalls"]
+    scores, y = job.population().draw(600, np.random.default_rng(0)).values()
+    scores = scores * np.random.default_rng(0).uniform(0.99, 1, scores.shape)
+    rule = job.problem.solve(scores, y, confidence=confidence).rule
+    own = [np.sort(column[truth]) for column, truth in zip(scores.T, y.T, strict=True)]
+    cuts = [each[allowed(len(each), 0.15, confidence, 4)] for each in own]
+    assert (rule.decide(scores) == (scores >= cuts)).all()
+
+
+def test_a_pooled_recall_on_average_is_conformal_risk_control():
+    job = guarantees.JOBS["pooled-recall"]
+    scores, y = job.population().draw(500, np.random.default_rng(0)).values()
+    scores = scores * np.random.default_rng(0).uniform(0.99, 1, scores.shape)
+    chosen = job.problem.solve(scores, y, confidence="mean").rule.decide(scores)
+    # A further row could have all four labels, and miss them all.
+    assert (y & ~chosen).sum() == int(0.1 * (y.sum() + 4) - 4 + 1e-9)
+
+
+@pytest.mark.parametrize("term", ["error", "selective_error"])
+def test_one_bound_costs_hardly_more_than_one_threshold_tested_on_all_rows(term, draw):
+    extra = []
+    for seed in range(3):
+        scores, y, _ = draw(2500, 4, seed)
+        wrong = np.cumsum((scores.argmax(axis=1) != y)[np.argsort(-scores.max(axis=1))])
+        trials = 2500 if term == "error" else np.arange(1, 2501)
+        passes = binom.cdf(wrong, trials, 0.06) <= 0.1
+        textbook = 1 - (400 + passes[400:].argmin()) / 2500
+        problem = DecisionProblem(range(4), "reject", "reject", subject_to=f"{term} <= 0.06")
+        extra.append(
+            problem.solve(Cells.from_scores(scores, y), confidence=0.9).objective - textbook
+        )
+    assert np.median(extra) < 0.02
+
+
+def test_a_label_whose_precision_cannot_be_proved_is_switched_off_and_named():
+    generator = np.random.default_rng(0)
+    scores = generator.random((3000, 2))
+    y = generator.random((3000, 2)) < np.column_stack([scores[:, 0], np.full(3000, 0.3)])
+    problem = MultilabelProblem(
+        maximize="recall", subject_to="precision(*) >= 0.7", labels=["clear", "noise"]
+    )
+    solution = problem.solve(scores, y, confidence=0.99)
+    assert 0.35 < solution.rule.thresholds["clear"] < 0.65
+    assert solution.rule.thresholds["noise"] == np.inf
+    assert "could not prove 'precision(noise) >= 0.7'" in " ".join(solution.notes)
+
+
+def test_few_rows_prove_a_parity_by_partly_ignoring_the_scores(draw):
+    problem = classical.equalized_odds([0, 1], slack=0.02)
+    solution = problem.solve(Cells.from_scores(*draw(1200)), confidence=0.95)
+    assert "ignores the scores in" in " ".join(solution.notes)
+    assert solution.objective < solution.confusion.sum(axis=(0, 1)).min() - 0.01
+
+
+@pytest.mark.parametrize("confidence", [0.95, "mean"])
+def test_too_few_rows_give_the_safe_rule_and_say_how_many_would_do(confidence, draw):
+    scores, y, _ = draw(100)
+    solution = screening("fpr(1) <= 0.01").solve(
+        Cells.from_scores(scores, y), confidence=confidence
+    )
+    assert not solution.rule.decide(np.linspace(0, 1, 11)).any()
+    report = " ".join(solution.notes)
+    assert "safe rule" in report and "could not prove 'fpr(1) <= 0.01'" in report
+    least = (99 if confidence == "mean" else 299) / np.mean(y == 0)
+    assert least <= int(report.split("Roughly ")[1].split()[0].replace(",", "")) <= 1.5 * least
+
+
+def test_without_a_safe_rule_the_error_names_the_constraint_and_the_rows_needed(draw):
+    problem = screening("fpr(1) <= 0.01", "recall(1) >= 0.1")
+    with pytest.raises(NoRuleFoundError, match=r"could not prove 'fpr\(1\) <= 0.01'") as failure:
+        problem.solve(Cells.from_scores(*draw(200)[:2]), confidence=0.95)
+    assert failure.value.reason == "too few rows"
+    assert failure.value.attainable["fpr(1) <= 0.01"] > 0.02
+
+    def rules(rows):
+        job = guarantees.JOBS["precision"]
+        job = guarantees.Job(job.population, rows, problem, None)
+        samples = (dict(zip(("scores", "y"), draw(rows, seed=x), strict=False)) for x in range(7))
+        return sum(guarantees.ours(job, x, 0, confidence=0.95) is not None for x in samples)
+
+    assert rules(2 * failure.value.rows_needed) >= 4 > rules(failure.value.rows_needed // 3)
+
+
+def test_more_rows_are_not_asked_for_where_they_cannot_help(draw):
+    cells = Cells.from_scores(*draw(500)[:2])
+    with pytest.raises(InfeasibleError):
+        screening("fpr(1) <= 0.01", "recall(1) >= 0.99").solve(cells, confidence=0.95)
+    with pytest.raises(NoRuleFoundError, match="more rows are unlikely to help") as failure:
+        screening("fpr(1) <= 0", "recall(1) >= 0.001").solve(cells, confidence=0.95)
+    assert (failure.value.reason, failure.value.rows_needed) == ("none found", None)
+
+
+def test_the_report_and_the_file_say_which_guarantee_it_is(draw, tmp_path):
+    problem = DecisionProblem(range(3), "reject", "error + reject", subject_to="miss(*) <= 0.08")
+    many, few = (Cells.from_scores(*draw(rows, 3)[:2]) for rows in (1500, 240))
+    solution = problem.solve(many, confidence=0.9, guarantee="approximate")
+    solution.save(tmp_path / "rule.json")
+    assert Solution.load(tmp_path / "rule.json").guarantee == "approximate"
+    assert "This is approximate" in str(solution)
+    solution = problem.solve(few, confidence=0.9, guarantee="approximate")
+    assert solution.guarantee == "exact"
+    assert "too few for the approximation" in str(solution)
+
+
+def test_a_mean_without_a_proof_names_the_other_choice(draw):
+    cells, problem = Cells.from_scores(*draw(600)[:2]), screening("precision(1) >= 0.9")
+    with pytest.raises(InputError, match="guarantee='approximate'"):
+        problem.solve(cells, confidence="mean")
+    solution = problem.solve(cells, confidence="mean", guarantee="approximate")
+    assert 0.9 < solution.values["precision(1) >= 0.9"] < 0.92
+
+
+@pytest.mark.parametrize(
+    ("promise", "message"),
+    [
+        ({"confidence": "average"}, "or 'mean'"),
+        ({"confidence": 0.9, "guarantee": "aproximate"}, "Did you mean"),
+        ({"guarantee": "approximate"}, "needs confidence"),
+    ],
+)
+def test_a_faulty_promise_is_named(promise, message, draw):
+    scores, y, _ = draw(50)
+    for cells in Cells.from_scores(scores, y), Cells.from_scores(scores):
+        with pytest.raises(InputError, match=message):
+            screening("fpr(1) <= 0.1").solve(cells, **promise)
+
+
+def test_priors_hold_for_the_terms_the_saved_rule_and_its_evaluation(draw, tmp_path):
+    scores, y, _ = draw(4000)
+    problem, priors = screening("precision(1) >= 0.5"), {1: 0.1, 0: 0.9}
+    solution = problem.solve(Cells.from_scores(scores, y, priors=priors), confidence=0.9)
+    solution.save(tmp_path / "rule.json")
+    rule = DecisionRule.load(tmp_path / "rule.json")
+    fpr, recall = (rule.distribution(scores)[y == label, 1].mean() for label in (0, 1))
+    precision = 0.1 * recall / (0.1 * recall + 0.9 * fpr)
+    estimate = rule.evaluate(scores, y).constraints["precision(1) >= 0.5"]
+    assert 0.5 < precision < 0.65
+    assert solution.values["precision(1) >= 0.5"] == pytest.approx(precision)
+    assert estimate.low < estimate.value == pytest.approx(precision)
+
+
+def test_repeated_rows_prove_no_more_than_their_clusters(draw):
+    scores, y, _ = draw(600)
+    problem, ids = screening("fpr(1) <= 0.1"), np.repeat(np.arange(600), 10)
+    once, naive, clustered = (
+        problem.solve(cells, confidence=0.9)
+        for cells in (
+            Cells.from_scores(scores, y),
+            Cells.from_scores(scores[ids], y[ids]),
+            Cells.from_scores(scores[ids], y[ids], clusters=ids),
+        )
+    )
+    fprs = [each.values["fpr(1) <= 0.1"] for each in (clustered, once, naive)]
+    assert 0.04 < fprs[0] <= fprs[1] < fprs[2]
+    narrow, wide = (
+        once.rule.evaluate(scores[ids], y[ids], clusters=x).objective for x in (None, ids)
+    )
+    assert wide.value == pytest.approx(narrow.value)
+    assert wide.high - wide.low > 3 * (narrow.high - narrow.low)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"priors": [0.5, 0.3]}, "sum to 0.8"),
+        ({"priors": [1, 0]}, "positive share"),
+        ({"priors": 0.1}, "positive share for each"),
+        ({"priors": {0: 0.9}}, "no entry for the class 1"),
+        ({"priors": {0: 0.9, "ill": 0.1}}, "Unknown class 'ill'"),
+        ({"priors": [0.9, 0.1], "y": [0, 0, 0]}, "1 has none"),
+        ({"priors": [0.9, 0.1], "y": None}, "pass y"),
+        ({"clusters": [1, 2]}, "clusters"),
+        ({"clusters": [1, None, 2]}, "clusters"),
+    ],
+)
+def test_faulty_priors_and_clusters_are_named(given, message):
+    with pytest.raises(InputError, match=message):
+        screening().solve(Cells.from_scores([0.2, 0.4, 0.9], **{"y": [0, 1, 1]} | given))

@@ -1,0 +1,173 @@
+"""Approximate guarantees: all rows fit the rule, under bounds that allow for their noise.
+
+A family of few parameters cannot learn its rows by heart, so as they grow many, the fitted rule's
+rates on them err as those of a fixed rule would.
+
+References
+----------
+Šidák (1967), "Rectangular confidence regions for the means of multivariate normal distributions".
+DerSimonian and Laird (1986), "Meta-analysis in clinical trials". Efron and Morris (1975), "Data
+analysis using Stein's estimator and its generalizations".
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cpmlc.decision.empirical.sample import Family, Sample
+from cpmlc.decision.empirical.search import Fit, RuleSearch
+from cpmlc.decision.evaluation.confidence_bounds import (
+    at_share,
+    share_at,
+    share_that_passes,
+    successes_of,
+)
+from cpmlc.decision.evaluation.rates import Sums
+from cpmlc.decision.promise import Delta
+from cpmlc.decision.risk_control.fixed_sequence import Proved, uniforms
+from cpmlc.decision.risk_control.hypotheses import Hypothesis, observe, with_bounds
+from cpmlc.decision.risk_control.planning import one_search
+from cpmlc.validation import FloatArray
+
+_ROUNDS = 4
+# Margins have settled once they move by less than this share of themselves.
+_SETTLED = 0.05
+# Shrinkage towards a fitted mean gains nothing among fewer rates than this.
+_FEWEST = 4
+
+
+@dataclass(frozen=True, eq=False)
+class TightenedBounds:
+    """Each bound is tightened by the width of its own test, at Šidák's share of δ.
+
+    ``table`` is that of the rule without a guarantee, from which the widths start.
+    """
+
+    sample: Sample
+    hypotheses: Sequence[Hypothesis]
+    family: Family
+    table: FloatArray
+
+    def run(self, delta: Delta, randomize: bool) -> Proved | None:
+        """The best rule under the tighter bounds, if there is one."""
+        sample, hypotheses = self.sample, self.hypotheses
+        delta = delta and 1 - (1 - delta) ** (1 / len(hypotheses))
+        _, search = one_search(sample, self.family, 0.0)
+        stated = np.array([each.bound for each in hypotheses])
+        sums = [each.estimand.expected_sums(self.table, len(sample)) for each in hypotheses]
+        margins, fit = self._margins(sums, delta), None
+        for _ in range(_ROUNDS):
+            if (found := _solved(search, hypotheses, stated - margins, randomize)) is None:
+                break
+            fit, sums = found, self._sums(found)
+            needed = self._margins(sums, delta)
+            if np.allclose(needed, margins, _SETTLED, 0):
+                break
+            margins = needed
+        if fit is None:
+            return None
+        uppers = None
+        if delta is not None:
+            parts = zip(hypotheses, sums, strict=True)
+            uppers = [min(each.upper(own, delta), each.bound) for each, own in parts]
+        note = f"All {len(sample):,} rows fitted the rule, under bounds tightened for their noise."
+        return Proved(fit.rule, uppers, (note,), fit.mixture.duals)
+
+    def _sums(self, fit: Fit) -> list[FloatArray]:
+        """A table tells all of rows that were drawn one by one and have one slot."""
+        sample, estimands = self.sample, [each.estimand for each in self.hypotheses]
+        if sample.clusters is None and all(len(r.slots) == 1 for x in estimands for r in x.rates):
+            return [each.expected_sums(fit.mixture.table, len(sample)) for each in estimands]
+        seen = observe(sample, fit.rule, uniforms(sample)[0])
+        return [each.sums(seen) for each in estimands]
+
+    def _margins(self, sums: Sequence[FloatArray], delta: Delta) -> FloatArray:
+        margins = [_margin(*each, delta) for each in zip(self.hypotheses, sums, strict=True)]
+        return np.nan_to_num(margins, nan=0.0, posinf=0.0)
+
+
+def _margin(hypothesis: Hypothesis, sums: FloatArray, delta: Delta) -> float:
+    """How far under its bound a value must be to pass, on as many rows as these sums count."""
+    rate, own = hypothesis.rate, Sums(*sums[0])
+    if delta is None:
+        return rate.worst_excess(hypothesis.level) / own.d if rate and own.d else 0.0
+    if rate is not None and rate.is_binomial and own.d:
+        return hypothesis.level - float(
+            at_share(rate, share_that_passes(rate, own, hypothesis.level, delta))
+        )
+    return hypothesis.upper(sums, delta) - hypothesis.estimand.value(sums)
+
+
+@dataclass(frozen=True, eq=False)
+class ShrunkRates:
+    """For a promise on average: estimate each rate between its count and what the scores predict.
+
+    A rate's count of failures, over the number that the calibrated scores predict, is a noisy
+    measure of a factor θ. The factors scatter round a common one. Empirical Bayes moves each
+    towards it, by as much as its noise exceeds that scatter, which is not at all with many rows.
+    The rule then meets the bounds on the predicted rates times these factors.
+    """
+
+    sample: Sample
+    hypotheses: Sequence[Hypothesis]
+    family: Family
+
+    @classmethod
+    def of(cls, sample: Sample, hypotheses: Sequence[Hypothesis], family: Family) -> Self | None:
+        """The procedure, if there are enough bounds, and each is on a binomial rate."""
+        counted = all(each.rate and each.rate.is_binomial for each in hypotheses)
+        return cls(sample, hypotheses, family) if counted and len(hypotheses) >= _FEWEST else None
+
+    def run(self, delta: Delta, randomize: bool) -> Proved | None:
+        """The best rule under the shrunk rates, if there is one."""
+        sample, hypotheses = self.sample, self.hypotheses
+        _, search = one_search(sample, self.family, softness=1.0)
+        rates = [each.estimand.rates[0] for each in hypotheses]
+        allowed = np.array(
+            [share_at(rate, x.level) for rate, x in zip(rates, hypotheses, strict=True)]
+        )
+        factors, fit = np.ones(len(rates)), None
+        for step in range(_ROUNDS + 1):
+            bounds = [
+                each.bound - each.level + float(at_share(rate, share))
+                for each, rate, share in zip(
+                    hypotheses, rates, np.minimum(allowed / factors, 1), strict=True
+                )
+            ]
+            if (fit := _solved(search, hypotheses, np.array(bounds), randomize)) is None:
+                return None
+            tables = (sample.table(fit.rule), fit.mixture.table)
+            (counted, trials), (predicted, out_of) = map(self._failures, tables)
+            found = shrunk_factors(counted, predicted * trials / out_of, trials)
+            factors = found if not step else np.sqrt(factors * found)
+        note = (
+            f"All {len(sample):,} rows fitted the rule. Each rate was estimated between its count "
+            "and what the calibrated scores predict, so its count on these rows may pass its bound."
+        )
+        return None if fit is None else Proved(fit.rule, None, (note,), fit.mixture.duals)
+
+    def _failures(self, table: FloatArray) -> FloatArray:
+        """(failures, trials) × hypotheses, under a table."""
+        rates = (each.estimand.rates[0] for each in self.hypotheses)
+        counts = [successes_of(x, Sums(*x.expected_sums(table, len(self.sample)))) for x in rates]
+        return np.maximum(np.array(counts).T, 1e-9)
+
+
+def shrunk_factors(counted: FloatArray, predicted: FloatArray, trials: FloatArray) -> FloatArray:
+    """The posterior mean of each factor, with DerSimonian and Laird's estimate of their scatter."""
+    # Half a failure more on both sides keeps a rate that has none from a factor of 0.
+    common = (counted.sum() + 0.5) / (predicted.sum() + 0.5)
+    factors = counted / predicted
+    precisions = predicted / (common * np.maximum(1 - common * predicted / trials, 0.1))
+    excess = precisions @ (factors - common) ** 2 - (len(factors) - 1)
+    scatter = max(excess, 0) / (precisions.sum() - precisions @ precisions / precisions.sum())
+    return np.asarray(common + scatter / (scatter + 1 / precisions) * (factors - common))
+
+
+def _solved(
+    search: RuleSearch, hypotheses: Sequence[Hypothesis], bounds: FloatArray, randomize: bool
+) -> Fit | None:
+    moved = search.on(with_bounds(search.programme, hypotheses, bounds))
+    return moved.randomised if randomize else moved.deterministic
