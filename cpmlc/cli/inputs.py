@@ -10,7 +10,7 @@ from operator import add
 from pathlib import Path
 from typing import Any, Literal
 
-from cpmlc.cli.options import RuleOptions, TableOptions
+from cpmlc.cli.options import NameList, RuleOptions, TableOptions
 from cpmlc.cli.ranked import RANKED, read_ranked
 from cpmlc.cli.report import progress
 from cpmlc.errors import InputError, Message, listing, suggestion
@@ -89,6 +89,7 @@ def read_rules(options: RuleOptions, reading: TableOptions, names: Sequence[str]
     """The rules of all ``--rules`` files together. ``names`` are for numbered labels."""
     if not options.rules:
         raise InputError("Name a file of rules or a hierarchy with --rules.")
+    taxonomy = options.taxonomy
     with progress("Reading the rules"):
         return RuleSet.read(
             *options.rules,
@@ -97,6 +98,13 @@ def read_rules(options: RuleOptions, reading: TableOptions, names: Sequence[str]
             relations=names_in(options.relations) or None,
             exclusive_siblings=options.exclusive_siblings,
             parent_needs_child=options.parent_needs_child,
+            child=taxonomy.child,
+            parent=taxonomy.parent,
+            name=taxonomy.name,
+            levels=split_names(taxonomy.levels),
+            children=split_names(taxonomy.children),
+            sheet=taxonomy.rules_sheet,
+            unknown=split_names(reading.unknown),
         )
 
 
@@ -116,7 +124,11 @@ def open_labels(
 
 
 def open_sets(
-    path: Path | None, main: LabelTable, rules: RuleSet, column: str | None = None
+    path: Path | None,
+    main: LabelTable,
+    rules: RuleSet,
+    column: str | None = None,
+    unknown: NameList = None,
 ) -> LabelTable:
     """A second table, of 0 and 1 or of rankings, over the labels of the main one.
 
@@ -125,7 +137,8 @@ def open_sets(
     """
     known = known_labels(dict.fromkeys([*main.labels, *rules.labels]), rules.aliases)
     with progress(f"Reading {path or column}"):
-        table = main.table if path is None else _open(path, TableOptions(), known, "sets")
+        reading = TableOptions(unknown=unknown)
+        table = main.table if path is None else _open(path, reading, known, "sets")
         ids = [name for name in main.request.ids if table.find(name) is not None]
         request = Request(known, "sets", only_known=True, order=main.labels, ids=ids)
         alike = table.names == main.table.names
@@ -249,7 +262,9 @@ def _open(
         if dataset := open_dataset(path, names_in(reading.labels), xml):
             return dataset
     name = "/dev/stdin" if str(path) == "-" else path
-    return open_table(name, reading.header, reading.sheet, known)
+    # Among logits and other unbounded scores, -1 is a value like any other.
+    unknown = [] if values == "numbers" else split_names(reading.unknown)
+    return open_table(name, reading.header, reading.sheet, known, unknown)
 
 
 def _labelled(table: TableFile, request: Request) -> LabelTable:

@@ -37,6 +37,7 @@ def output_path(given: Path | None) -> Path | None:
 NameList = list[str] | None
 
 _TABLE, _RULES, _REPAIR, _CASES = "Reading tables", "Rules", "Repair", "Rows"
+_TAXONOMY = "Reading a taxonomy whose headings or keys do not tell"
 
 Missing = Annotated[
     Literal["free", "zero"] | None,
@@ -102,6 +103,35 @@ class TableOptions:
         option(_TABLE, "Whether the first row names the columns.", "--header/--no-header"),
     ] = None
     sheet: Annotated[str | None, option(_TABLE, "A workbook's sheet.", metavar="TITLE")] = None
+    unknown: Annotated[
+        NameList,
+        option(_TABLE, "What stands for an unknown label, beside a blank: -1.", metavar="VALUES"),
+    ] = None
+
+
+@dataclass(frozen=True)
+class TaxonomyOptions:
+    """Where a taxonomy's file has what."""
+
+    child: Annotated[
+        str | None, option(_TAXONOMY, "The column of a label, or its key.", metavar="NAME")
+    ] = None
+    parent: Annotated[
+        str | None, option(_TAXONOMY, "The column of its parent.", metavar="NAME")
+    ] = None
+    name: Annotated[
+        str | None,
+        option(_TAXONOMY, "The column or key of a name beside its id.", "--name", metavar="NAME"),
+    ] = None
+    levels: Annotated[
+        NameList, option(_TAXONOMY, "The columns of a path, from the top down.", metavar="NAMES")
+    ] = None
+    children: Annotated[
+        NameList, option(_TAXONOMY, "In JSON, the keys of a node's children.", metavar="NAMES")
+    ] = None
+    rules_sheet: Annotated[
+        str | None, option(_TAXONOMY, "The sheet of a workbook.", metavar="TITLE")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -116,8 +146,8 @@ class RuleOptions:
         str | None,
         option(
             _RULES,
-            "rules, dimacs, pishield, obo, edges, paths, clus, mulan or audioset. By default "
-            "each file tells.",
+            "rules, dimacs, pishield, obo, edges, children, paths, json, rdf, clus or mulan. By "
+            "default each file tells.",
             metavar="FORMAT",
         ),
     ] = None
@@ -137,6 +167,7 @@ class RuleOptions:
     derive: Annotated[
         bool, option(_RULES, "The rules may name labels that the table lacks.", "--derive")
     ] = False
+    taxonomy: TaxonomyOptions = TaxonomyOptions()
 
 
 def _per_row(help: str, *names: str) -> object:

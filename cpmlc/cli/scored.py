@@ -23,7 +23,7 @@ from cpmlc.cli.inputs import (
     require_labels,
     split_names,
 )
-from cpmlc.cli.options import CaseOptions, TableOptions
+from cpmlc.cli.options import CaseOptions, NameList, TableOptions
 from cpmlc.errors import InputError, suggestion
 from cpmlc.files.tables.columns import Choices, ReadColumn, by_text, read_groups, read_weights
 from cpmlc.files.tables.joins import (
@@ -231,7 +231,7 @@ class ScoreFile:
         joined: list[JoinedTable | None] = [None] * len(self._wanted)
         for at, (field, place, name) in enumerate(self._wanted):
             if field == "y" and multilabel:
-                joined[at] = label_sets_at(place, source, names)
+                joined[at] = label_sets_at(place, source, names, self.reading.unknown)
             elif field == "y" and (one_hot := _one_hot(place, names)):
                 joined[at] = JoinedOneHot(one_hot, source, names)
             elif place.file:
@@ -278,9 +278,11 @@ class ScoreFile:
         return [*self.aside, *(x for file, x in places if x is not None and not file)]
 
 
-def label_sets_at(place: Location, main: LabelTable, labels: Sequence[Hashable]) -> JoinedSets:
+def label_sets_at(
+    place: Location, main: LabelTable, labels: Sequence[Hashable], unknown: NameList = None
+) -> JoinedSets:
     """The label sets that go with the rows of a table of scores."""
-    source = open_sets(place.file, main, RuleSet(labels=labels), place.column)
+    source = open_sets(place.file, main, RuleSet(labels=labels), place.column, unknown)
     require_labels(source, labels)
     return JoinedSets(source, main, list(map(str, labels)))
 

@@ -125,8 +125,9 @@ def find_start(rows: Sequence[Row]) -> int:
     most = max((filled[at] for at in above), default=0)
     if most > max(full, 1):
         fullest = [at for at in above if filled[at] == most]
-        # With one column of values, a second row of text may be a faulty row of data.
-        return fullest[-1] if len(valued) > 1 else fullest[0]
+        # A second row of text is data if it has a 0, a 1 or a score, or has room for only one.
+        worded = [at for at in fullest if not any(map(_is_label_value, rows[at][1:]))]
+        return (worded or fullest)[-1] if len(valued) > 1 else fullest[0]
     wide = median_high(filled) > 1
     for at, row in enumerate(rows[:-1]):
         lone = filled[at] == 1 and not all(map(is_value, row)) and not _is_index_header(row, rows)
@@ -212,6 +213,11 @@ def _valued_columns(rows: Sequence[Row]) -> list[int]:
 
 def _column(rows: Sequence[Row], at: int) -> list[str]:
     return [row[at] for row in rows if at < len(row) and row[at]]
+
+
+def _is_label_value(cell: str) -> bool:
+    value = None if cell.isalpha() else number(cell)
+    return value is not None and 0 <= value <= 1
 
 
 def _has_values(row: Row, valued: list[int]) -> bool:

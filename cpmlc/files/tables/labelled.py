@@ -175,7 +175,10 @@ class LabelTable(ABC):
                 cause = "is not a probability. If the scores are logits, add --logits."
             case "sets":
                 wrong = ~is_binary(values)
-                cause = "is not 0 or 1. This table must hold labels, and not scores."
+                cause = (
+                    "is not 0 or 1. This table must hold labels, and not scores. If the value "
+                    "means that the label is not known, name it with --unknown."
+                )
             case _:
                 return
         if wrong.any():
