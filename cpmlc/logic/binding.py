@@ -1,5 +1,7 @@
 """Rules matched to the columns of a table."""
 
+import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence, Set
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.errors import InputError, parameter, suggestion
+from cpmlc.errors import CpmlcWarning, InputError, parameter, suggestion
 from cpmlc.logic.encoding import Encoding, encode
 from cpmlc.logic.evaluation import Evaluator, Sets
 from cpmlc.logic.formula import Pattern, labels_in, leaves_in
@@ -45,6 +47,7 @@ class BoundRules:
                 raise _unknown_label(name, rules, columns)
         if absent and columns and len(absent) == len(mentioned) and present.isdisjoint(derivable):
             raise _unknown_label(absent[0], rules, columns, "No column is a label of the rules. ")
+        _warn_of_colons(rules, columns)
         self.rules = rules
         self.labels = (*names, *absent)
         self.columns = len(columns)
@@ -91,6 +94,20 @@ def _without_aliases(columns: tuple[str, ...], aliases: Mapping[str, str]) -> tu
                 "keep one of them."
             )
     return tuple(column_of)
+
+
+def _warn_of_colons(rules: Iterable[Rule], columns: Iterable[str]) -> None:
+    """``breed:dog -> animal`` is a rule about dog, with the name breed."""
+    columns = [column for column in columns if ":" in column]
+    for rule in (rule for rule in rules if rule.given_name):
+        written = f"{rule.given_name}:{rule.text}"
+        for column in columns:
+            if re.split(r"[\s,)]", written)[0] == column.replace(": ", ":"):
+                message = (
+                    f"{_cited(rule)} is read as {rule.text!r}, since a colon ends a rule's name. "
+                    f'If the column {column!r} is meant, put it in quotes: "{column}".'
+                )
+                warnings.warn(message, CpmlcWarning, stacklevel=5)
 
 
 def _cited(rule: Rule) -> str:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from os import PathLike
 from typing import Any, TypeAlias, overload
 
-from cpmlc.errors import InputError
+from cpmlc.errors import CpmlcWarning, InputError
 from cpmlc.files.output import whole_file
+from cpmlc.files.rules.formats import RULES_MARK, STORED_TABLES, detect_format
+from cpmlc.files.text import format_suffix
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.formula import ALL, Formula, Pattern, labels_in, leaves_in, renamed
 from cpmlc.logic.parsing import parse_rules
@@ -153,9 +156,16 @@ class RuleSet(Sequence[Rule]):
         return [label for label in labels if label not in known]
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the rules in the rule language."""
+        """Write the rules in the rule language, such that `read` takes them under any name."""
+        text = f"{self}\n"
         with whole_file(path) as file:
-            file.write(f"{self}\n")
+            if format_suffix(path) in STORED_TABLES:
+                raise InputError(f"{path}: rules are saved as text. Choose a name such as a.rules.")
+            if (suggested := detect_format(path, text)) != "rules":
+                text = f"{RULES_MARK}\n{text}"
+                message = f"{path} holds the rule language, and not the format {suggested!r}."
+                warnings.warn(message, CpmlcWarning, stacklevel=2)
+            file.write(text)
 
     def __len__(self) -> int:
         return len(self.rules)

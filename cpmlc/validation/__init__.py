@@ -37,6 +37,7 @@ from cpmlc.validation.labels import (
     read_table,
 )
 from cpmlc.validation.names import (
+    NEGATION,
     Names,
     are_positions,
     column_names,
@@ -45,6 +46,7 @@ from cpmlc.validation.names import (
     folded,
     frame_columns,
     label_names,
+    mentions,
     plain,
 )
 from cpmlc.validation.rows import (

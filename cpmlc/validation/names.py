@@ -16,6 +16,8 @@ from cpmlc.validation.containers import is_frame
 if TYPE_CHECKING:
     import pandas as pd
 
+NEGATION = r"(?:not|non|no|un|1_minus)_?"
+
 _TRUTHS = {"true": "1", "false": "0"}
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 
@@ -106,6 +108,13 @@ def folded(name: str) -> str:
     text = unicodedata.normalize("NFKC", name).replace("\u200b", "").replace("\ufeff", "")
     text = re.sub(r"^(\d+)\.0+$", r"\1", text.strip().casefold())
     return re.sub(r"(?<!^)[\s-]+", "_", text)
+
+
+def mentions(heading: str, name: str, before: str = "") -> bool:
+    """Whether a name is a word of a heading, behind what the pattern ``before`` matches."""
+    words = folded(re.sub("(?<=[a-z])(?=[A-Z])", "_", heading))
+    word = rf"(^|[\W_]){before}{re.escape(folded(name))}($|[\W_])"
+    return not name.isdecimal() and re.search(word, words) is not None
 
 
 def _loosely(name: str) -> str:

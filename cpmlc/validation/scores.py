@@ -8,7 +8,14 @@ import numpy as np
 from cpmlc.errors import InputError, listing
 from cpmlc.validation.arrays import ROUNDING_NOISE, numbers, require_non_negative
 from cpmlc.validation.containers import framed
-from cpmlc.validation.names import Names, column_names, column_order, take_columns
+from cpmlc.validation.names import (
+    NEGATION,
+    Names,
+    column_names,
+    column_order,
+    mentions,
+    take_columns,
+)
 
 _LOGITS = " If these are logits or log-probabilities, apply softmax first."
 
@@ -51,10 +58,17 @@ def class_scores(scores: Any, classes: Sequence[Hashable]) -> np.ndarray:
 
 
 def is_first_class(columns: Sequence[Hashable] | None, classes: Sequence[Hashable]) -> bool:
-    """Whether a lone column is named after the first class. The default name 0 says nothing."""
+    """Whether a lone column is named after the first class, as ``p_well`` and ``not_ill`` are.
+
+    The default name 0 says nothing.
+    """
     if columns is None or len(columns) != 1 or columns[0] == 0:
         return False
-    return Names(classes, "class").find(columns[0]) == 0
+    if (position := Names(classes, "class").find(columns[0])) is not None:
+        return position == 0
+    heading, first, second = map(str, (columns[0], classes[0], classes[1]))
+    for_first = mentions(heading, first) and not mentions(heading, first, NEGATION)
+    return mentions(heading, second, NEGATION) or (for_first and not mentions(heading, second))
 
 
 def width_error(width: int, classes: Sequence[Hashable], single: bool = False) -> InputError:

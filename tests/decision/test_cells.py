@@ -89,3 +89,17 @@ def test_priors_in_the_order_of_their_counts_are_not_taken_for_class_order():
     assert cells.margins[0] == pytest.approx([0.25, 0.75])
     with pytest.raises(InputError, match="priors names its classes"):
         Cells.from_densities(densities, y.map({0: "a", 1: "b"}).value_counts(normalize=True))
+
+
+@pytest.mark.parametrize(
+    ("heading", "decision"),
+    [
+        *[(heading, "well") for heading in ("well", "p_well", "p_not_ill", "probNotIll")],
+        *[(heading, "ill") for heading in ("ill", "p_ill", "p_unwell", "not_well", "swell", 0)],
+    ],
+)
+def test_a_lone_column_is_the_score_of_the_class_that_it_names(heading, decision):
+    scores = pd.DataFrame({heading: [0.9]})
+    solution = DecisionProblem(["well", "ill"]).solve(Cells.from_scores(scores))
+    assert list(solution.rule.decide(scores)) == [decision]
+    assert solution.confusion.sum(axis=1).tolist() == [decision == "well", decision == "ill"]

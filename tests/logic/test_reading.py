@@ -294,3 +294,25 @@ def test_the_road_files_differ_in_one_clause(shared):
 
     dimacs = clauses("requirements_dimacs.txt")
     assert len(dimacs - clauses("pishield_constraints_full_example.txt")) == 1
+
+
+@pytest.mark.parametrize("name", ["r.cnf", "r.obo", "r.edges", "r.json", "r.ttl", "r.cnf.gz"])
+def test_saved_rules_are_read_under_the_name_of_another_format(name, tmp_path):
+    rules = RuleSet.parse("dog -> animal\nat most 1 of (dog, cat)")
+    with pytest.warns(CpmlcWarning, match="holds the rule language"):
+        rules.save(tmp_path / name)
+    assert RuleSet.read(tmp_path / name) == rules
+
+
+def test_rules_are_not_saved_as_a_workbook(tmp_path):
+    with pytest.raises(InputError, match="saved as text"):
+        RuleSet.parse("dog -> animal").save(tmp_path / "r.xlsx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_colon_that_names_a_rule_and_a_column_gets_a_warning(recwarn):
+    columns = ["breed:dog", "dog", "animal"]
+    RuleSet.parse('pets: dog -> animal\n"breed:dog" -> animal').bind(columns)
+    assert not recwarn.list
+    with pytest.warns(CpmlcWarning, match='put it in quotes: "breed:dog"'):
+        RuleSet.parse("breed:dog -> animal").bind(columns)

@@ -13,6 +13,9 @@ FORMATS = (
 # Tables that are not lines of delimited text.
 STORED_TABLES = (".xlsx", ".parquet", ".jsonl", ".ndjson")
 
+# The first line of a file in the rule language whose name suggests another format.
+RULES_MARK = "# cpmlc rules"
+
 _SAMPLE_LINES = 5_000
 _BY_SUFFIX = {
     ".rules": "rules",
@@ -56,6 +59,8 @@ def detect_format(path: FilePath, text: str, columns_named: bool = False) -> str
     of edges or paths only if all of it looks like one, or if the user has named its columns.
     """
     suffix = format_suffix(path)
+    if text.partition("\n")[0].strip() == RULES_MARK:
+        return "rules"
     if text.lstrip().startswith("<") and _RDF_ELEMENT.search(text):
         return "rdf"
     if suffix in _BY_SUFFIX:

@@ -15,9 +15,8 @@ from cpmlc.files.tables.headings import (
 from cpmlc.files.tables.inference import Columns, Inference
 from cpmlc.files.tables.schema import ColumnProfile, Schema
 from cpmlc.files.tables.table import positional_names
-from cpmlc.validation import folded
+from cpmlc.validation import NEGATION, folded, mentions
 
-_NEGATION = r"(?:not|non|no|un|1_minus)_?"
 _NAME_COLUMNS = "Name the columns of scores, in class order, with --columns."
 
 
@@ -78,7 +77,7 @@ class ClassInference(Inference):
             for heading in headings.values()
             for name in map(folded, classes[-2:])
             for before, found, after in (heading.partition(name), heading.rpartition(name))
-            if found and not re.search(rf"(^|[\W_]){_NEGATION}$", before)
+            if found and not re.search(rf"(^|[\W_]){NEGATION}$", before)
         ]
         # pandas numbers its columns from 0, whatever the classes are called.
         misnumbered = "0" in headings.values() and self._known.get("0") is None
@@ -141,16 +140,11 @@ class ClassInference(Inference):
     def _class_of(self, score: ColumnProfile) -> str:
         """Which of two classes a lone score is for: the second, unless something speaks against."""
         first, second = self._known.texts
-        heading, title = folded(re.sub("(?<=[a-z])(?=[A-Z])", "_", score.name)), self._table.title
-
-        def mentions(name: str, before: str = "") -> bool:
-            word = rf"(^|[\W_]){before}{re.escape(folded(name))}($|[\W_])"
-            return not name.isdecimal() and re.search(word, heading) is not None
-
+        heading, title = score.name, self._table.title
         for name, other in (second, first), (first, second):
-            if mentions(name, _NEGATION):
+            if mentions(heading, name, NEGATION):
                 return other
-        if mentions(first) and not mentions(second):
+        if mentions(heading, first) and not mentions(heading, second):
             raise self._error(f"say with --labels which class {title(score.at)} is the score of.")
         confident = score.least >= 0.5 and score.in_range
         for column in self._candidates if confident and not self._chosen else ():
