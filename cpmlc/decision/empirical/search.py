@@ -58,6 +58,11 @@ class RuleSearch(ABC):
     def randomised(self) -> Fit | None:
         """The rule to take where draws are allowed. It is no worse than `deterministic`."""
 
+    @property
+    def relaxed(self) -> Fit | None:
+        """`randomised` for a step of a larger search, which need not try to do without draws."""
+        return self.randomised
+
     @abstractmethod
     def failure(self) -> InfeasibleError | NoRuleFoundError:
         """Why there is no `randomised` rule: a conflict, and the bounds that are attainable."""

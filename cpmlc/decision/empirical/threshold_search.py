@@ -94,6 +94,10 @@ class ThresholdSearch(RuleSearch):
         )
         return sparing._replace(notes=(*sparing.notes, note))
 
+    @property
+    def relaxed(self) -> Fit | None:
+        return self._fit(self._optimum) or self.randomised
+
     def failure(self) -> InfeasibleError | NoRuleFoundError:
         error = self._by_column_generation(explain=True)[1]
         assert error is not None

@@ -267,7 +267,7 @@ class GuaranteeSearch:
         margins = np.nan_to_num(uppers - values).clip(0)
         bounds = [each.bound - margin for each, margin in zip(hypotheses, margins, strict=True)]
         _, search = one_search(sample, "costs" if proved.rule.cuts is None else "thresholds", 0.0)
-        fit = search.on(with_bounds(sample.programme, hypotheses, bounds)).randomised
+        fit = search.on(with_bounds(sample.programme, hypotheses, bounds)).relaxed
         return self._free_duals if fit is None else fit.mixture.duals
 
     @property

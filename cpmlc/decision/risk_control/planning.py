@@ -185,7 +185,7 @@ class Plan:
             _moved(*pair, margin) for pair in zip(self._hypotheses, self._errors, strict=True)
         )
         search = self._search.on(with_bounds(self.sample.programme, self._hypotheses, bounds))
-        if (fit := search.randomised if self._randomize else search.deterministic) is None:
+        if (fit := search.relaxed if self._randomize else search.deterministic) is None:
             return False
         self.rules[margin] = fit.mixture
         self._clearances[margin] = float(self._each(fit.mixture.table).min())
