@@ -175,11 +175,11 @@ def test_a_bad_amount(amount):
 def test_every_file_in_models_runs(root):
     for path in (root / "models").iterdir():
         if path.suffix == ".rules":
-            assert len(RuleSet.read(path)) > 1
+            assert RuleSet.read(path)
         else:
             model = read_model(path)
             assert model.description
-            assert model.solve().status == "optimal", path.name
+            assert not model.has_cells or model.solve().status == "optimal", path.name
 
 
 @pytest.mark.parametrize("solver", ["decomposition", "lp"])

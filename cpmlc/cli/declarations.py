@@ -46,6 +46,9 @@ class Solve:
     plot: Annotated[
         Path | None, output_file("Draw the rule: .png, .svg or .pdf.", "--plot", metavar="PICTURE")
     ] = None
+    details: Annotated[
+        bool, Option("--details", help="Print the whole rule, and the large tables.")
+    ] = False
     options: SolveOptions
     priors: Annotated[
         list[str] | None,

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import linprog
 from scipy.special import expit, logit, softmax
 
 import cpmlc
@@ -258,3 +259,33 @@ def test_export_prints_the_rules_sql_and_nothing_else(cli, problem):
     assert "draws at random" in cli("export", "drawn.json").err
     cli("solve", "j.toml", "l.csv", "-o", "sets.json")
     assert cli("export", "sets.json").status == 2
+
+
+def test_the_ready_model_routes_as_the_whole_programme_does(cli):
+    good = np.sort(np.random.default_rng(0).random((60, 3)), axis=1)
+    pd.DataFrame(good, columns=["small", "medium", "large"]).to_csv("s.csv", index=False)
+    cli("models", "routing", "--copy", "mine")
+    facts = cli("solve", "mine/routing.toml", "s.csv", "--json").facts
+    one_each = np.kron(np.eye(60), np.ones(3))
+    best = linprog(-good.ravel(), [np.tile([1, 5, 30], 60)], [8 * 60], one_each, np.ones(60))
+    assert (facts["status"], facts["objective"]) == ("optimal", pytest.approx(-best.fun / 60))
+
+
+def test_the_ready_model_tags_with_the_stated_precision(cli):
+    random = np.random.default_rng(0)
+    truth = pd.get_dummies(random.choice(["dog", "cat", "bird", "none"], 600)).drop(columns="none")
+    truth = truth.assign(mammal=truth.dog | truth.cat, animal=truth.any(axis=1))
+    expit(6 * truth - 3 + random.normal(0, 2, truth.shape)).to_csv("s.csv", index=False)
+    truth.to_csv("y.csv", index=False)
+    cli("models", "tagging", "--copy", "mine")
+    cli("solve", "mine/tagging.toml", "s.csv", "--truth", "y.csv", "--no-randomize", "-o", "r.json")
+    cli("decide", "r.json", "s.csv", "-o", "tags.csv")
+    chosen = pd.read_csv("tags.csv").astype(bool)
+    assert ((chosen & truth).sum() / chosen.sum()).min() >= 0.9
+    assert ((chosen & truth).sum() / truth.sum()).min() >= 0.5
+
+
+def test_details_add_the_large_tables(cli, root):
+    short, whole = (cli("solve", root / "models/triage.toml", *x).out for x in ([], ["--details"]))
+    assert "Equivalent costs" in whole
+    assert "Equivalent costs" not in short

@@ -26,6 +26,9 @@ def run(command: Models) -> Report:
     facts: dict[str, object] = {"models": descriptions}
     printing = str(copy) == "-"
     if copy is not None and not printing:
+        chosen |= {
+            name: files[name] for text in chosen.values() for name in _rule_files(text, files)
+        }
         write_files(copy, chosen)
         written = [copy / name for name in chosen]
         return Report([f"Wrote {path}." for path in written], facts | {"written": written})
@@ -53,6 +56,11 @@ def _found(names: list[str], files: Mapping[str, str]) -> list[str]:
         if name not in known:
             raise InputError(f"There is no ready file {name!r}.{suggestion(name, known)}")
     return [known[name] for name in names] or list(files)
+
+
+def _rule_files(text: str, files: Mapping[str, str]) -> list[str]:
+    """The ready files that a model names, and cannot run without."""
+    return [name for name in files if f'"{name}"' in text]
 
 
 def _description(name: str, text: str) -> str:

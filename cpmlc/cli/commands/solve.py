@@ -40,7 +40,8 @@ def run(command: Solve) -> Report:
             figure.figure.savefig(picture, format=kind, dpi=150, bbox_inches="tight")
         if command.output:
             (solution.rule if model.multilabel else solution).save(command.output)
-    report = Report([str(solution)], solution.to_dict(), notes=notes)
+    text = str(solution.details() if command.details else solution)
+    report = Report([text], solution.to_dict(), notes=notes)
     if evaluation:
         report.lines.append(f"\nCross-validated in {command.cv} folds. {evaluation}")
         report.facts["cross_validation"] = evaluation.to_dict()
