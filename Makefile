@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo docs test test-slow lint
 
 demo: .venv/.installed
 	rm -rf build/demo
@@ -12,6 +12,9 @@ test: .venv/.installed-dev
 
 test-slow: .venv/.installed-dev
 	$(BIN)/pytest -q -n auto -m slow
+
+docs: .venv/.installed-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

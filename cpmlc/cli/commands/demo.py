@@ -16,18 +16,18 @@ from cpmlc.cli.report import Report, progress
 
 _DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 _MODEL = """\
-# Read a digit or pass it to a person. Misread at most 1% of all digits.
+# Read a digit or pass it to a person. Misread at most 2% of all digits.
 classes = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
 options = "reject"
 minimize = "reject"
-subject_to = ["error <= 0.01"]
+subject_to = ["error <= 0.02"]
 """
 _STEPS = {
     "The first paper's example, solved exactly from its densities.": (
         "solve gaussians_reject.toml --plot gaussians.png"
     ),
-    "A real classifier: learn when to pass a digit to a person.": (
-        "solve digits.toml digits_fit.csv --truth truth -o digits_rule.json"
+    "A real classifier: learn when to pass a digit to a person, with a guarantee.": (
+        "solve digits.toml digits_fit.csv --truth truth --confidence 0.9 -o digits_rule.json"
     ),
     "The saved rule on digits that it has not seen.": (
         "decide digits_rule.json digits_new.csv --truth truth --seed 0 -o decisions.csv"
