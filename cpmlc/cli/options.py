@@ -214,11 +214,15 @@ class SolveOptions:
     ] = None
     randomize: Annotated[bool, typer.Option(help="Whether the rule may make random draws.")] = True
     family: Annotated[
-        Literal["auto", "thresholds", "costs"],
+        Literal["auto", "thresholds", "costs"] | None,
         typer.Option(
             help="With --truth: a threshold for each class or label, or calibrated costs."
         ),
-    ] = "auto"
+    ] = None
+    time_limit: Annotated[
+        float | None,
+        typer.Option(help="End the search then, with the best rule so far.", metavar="SECONDS"),
+    ] = None
     random_state: Annotated[
         int,
         typer.Option("--seed", help="With --truth: seeds the splits of rows.", metavar="N", min=0),

@@ -231,7 +231,7 @@ class ScoreFile:
         joined: list[JoinedTable | None] = [None] * len(self._wanted)
         for at, (field, place, name) in enumerate(self._wanted):
             if field == "y" and multilabel:
-                joined[at] = label_sets_at(place, source, names, self.reading.unknown)
+                joined[at] = label_sets_at(place, source, names, self.reading.unknown, blanks=True)
             elif field == "y" and (one_hot := _one_hot(place, names)):
                 joined[at] = JoinedOneHot(one_hot, source, names)
             elif place.file:
@@ -279,12 +279,16 @@ class ScoreFile:
 
 
 def label_sets_at(
-    place: Location, main: LabelTable, labels: Sequence[Hashable], unknown: NameList = None
+    place: Location,
+    main: LabelTable,
+    labels: Sequence[Hashable],
+    unknown: NameList = None,
+    blanks: bool = False,
 ) -> JoinedSets:
     """The label sets that go with the rows of a table of scores."""
     source = open_sets(place.file, main, RuleSet(labels=labels), place.column, unknown)
     require_labels(source, labels)
-    return JoinedSets(source, main, list(map(str, labels)))
+    return JoinedSets(source, main, list(map(str, labels)), blanks)
 
 
 def _read_ids(rows: Chunk, column: int) -> np.ndarray:

@@ -127,6 +127,11 @@ class BaseRule(Reported, ABC):
             return self._costs_differ_by_group()
         return bool((self.cuts != self.cuts[:, :1]).any())
 
+    @property
+    def needed_quantities(self) -> Units:
+        """Those that decisions depend on. Thresholds need theirs only to be evaluated."""
+        return self._units if self.cuts is None else {}
+
     def decide(
         self,
         scores: ArrayLike,
@@ -360,7 +365,7 @@ class BaseRule(Reported, ABC):
         self, work: Callable[[ArrayLike, RowData], object], scores: ArrayLike, data: RowData
     ) -> Any:
         """Apply a method for rows in memory, part by part where the scores are on Dask."""
-        quantities = columns_of(data.quantities, self._units)
+        quantities = columns_of(data.quantities, self.needed_quantities)
         columns = [("groups", data.groups), ("keys", data.keys), *quantities.items()]
         if not is_lazy(scores):
             validation.warn_if_reordered(scores, **dict(columns))

@@ -34,7 +34,7 @@ def solve(
     Every ``solver`` gives the same answer. An LP with a variable for each labelled row would let
     the rule read the row's class, so whole rules are always mixed in the master LP.
     """
-    sample = Sample.of(cells.labelled_rows, goals, ClassSpace(options), seed)
+    sample = Sample.of(cells.labelled_rows, goals, ClassSpace(options, cells.units), seed)
     if _runs_backwards(sample):
         warnings.warn(
             f"The score of {options.classes[1]!r} is lower on its own rows than on the others. "
@@ -76,10 +76,12 @@ def fit(
     chances = sample.chances(rule := found.rule)
     at_random = (chances.max(axis=2) < 1 - 1e-12).any(axis=1)
     table = sample.table_of(chances)
+    if isinstance(rule, DecisionRule):
+        rule = replace(rule, priors=sample.priors, quantities=sample.quantities)
     solution = Solution.of(
         programme,
         replace(found.mixture, table=table, bound=None),
-        replace(rule, priors=sample.priors) if isinstance(rule, DecisionRule) else rule,
+        rule,
         sample.axes,
         notes=(*found.notes, *_switched_off(sample, table)),
         confidence=promise.confidence if promise else None,

@@ -33,6 +33,8 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "subject_to": ((str, list, dict), 'subject_to = ["miss(ill) <= 0.02"]'),
     "confidence": ((float, str), 'confidence = 0.95, or confidence = "mean"'),
     "guarantee": ((str,), 'guarantee = "approximate"'),
+    "family": ((str,), 'family = "thresholds"'),
+    "time_limit": ((float, int), "time_limit = 60"),
     "priors": ((list, dict), "priors = {healthy = 0.95, ill = 0.05}"),
     "densities": ((dict,), "[densities.NAME], one table for each class"),
     "resolution": ((int,), "resolution = 200"),
@@ -41,12 +43,14 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "masses": ((list, dict), "masses = [[90, 10], [20, 80]]"),
     "rules": ((str, list), 'rules = ["animals.rules"]'),
     "labels": ((list,), 'labels = ["dog", "cat", "animal"]'),
+    "fixed": ((list,), 'fixed = ["male"]'),
 }
-_ARGUMENTS = ("classes", "options", "minimize", "maximize", "cost", "subject_to")
-_PROMISE = ("confidence", "guarantee")
+_ARGUMENTS = ("classes", "options", "minimize", "maximize", "cost", "subject_to", "fixed")
+_SETTINGS = ("confidence", "guarantee", "family", "time_limit")
 _POPULATION: tuple[str, ...] = ("masses", "resolution", "bounds")
 _NEEDS = {
     "labels": "rules",
+    "fixed": "rules",
     "guarantee": "confidence",
     **dict.fromkeys(["resolution", "bounds", "tolerance"], "densities"),
 }
@@ -68,8 +72,8 @@ class Model:
         The rule files and the label names of a multi-label model.
     tolerance
         The discretisation error to refine the cells to, if the file asks for one.
-    promise
-        The file's ``confidence`` and ``guarantee``, as arguments of ``solve`` on labelled rows.
+    settings
+        The file's arguments of ``solve``, such as ``confidence`` and ``family``.
     priors
         The file's shares of the classes, for `Cells.from_scores`.
     """
@@ -81,7 +85,7 @@ class Model:
     labels: tuple[Hashable, ...] | None
     tolerance: float | None
     _population: Mapping[str, Any]
-    promise: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    settings: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
     priors: Priors | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
@@ -120,7 +124,7 @@ class Model:
         """Solve the problem on the file's own cells; the options are `DecisionProblem.solve`'s."""
         if self.tolerance is not None:
             options.setdefault("tolerance", self.tolerance)
-        return self.problem().solve(self.cells(), **{**self.promise, **options})
+        return self.problem().solve(self.cells(), **{**self.settings, **options})
 
 
 def read_model(path: FilePath) -> Model:
@@ -161,7 +165,7 @@ def read_model(path: FilePath) -> Model:
         tuple(values["labels"]) if "labels" in values else None,
         values.get("tolerance"),
         population,
-        promise={key: values[key] for key in _PROMISE if key in values},
+        settings={key: values[key] for key in _SETTINGS if key in values},
         priors=values.get("priors"),
     )
 

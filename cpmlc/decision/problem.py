@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cpmlc.decision import progress
 from cpmlc.decision.cells import Cells, require_cells
 from cpmlc.decision.empirical.sample import Family, check_family
 from cpmlc.decision.modelling.options import Options
@@ -110,6 +111,7 @@ class DecisionProblem(Reported):
         random_state: Seed = 0,
         family: Family = "auto",
         guarantee: Guarantee = "exact",
+        time_limit: float | None = None,
     ) -> Solution[DecisionRule]:
         """The best rule for a population.
 
@@ -140,6 +142,9 @@ class DecisionProblem(Reported):
         guarantee
             With ``confidence``. ``"exact"`` is proved for any number of rows. With
             ``"approximate"`` all rows fit the rule, and the promise holds as they grow many.
+        time_limit
+            Seconds after which the search ends with the best rule so far. Checking that rule
+            takes a little longer.
 
         Raises
         ------
@@ -158,6 +163,7 @@ class DecisionProblem(Reported):
             random_state,
             family,
             guarantee,
+            time_limit,
         )
 
     def cross_validate(self, cells: Cells, cv: "Folds" = 5, **solve_arguments: Any) -> "Evaluation":
@@ -261,6 +267,7 @@ class DecisionProblem(Reported):
         random_state: Seed = 0,
         family: Family = "auto",
         guarantee: Guarantee = "exact",
+        time_limit: float | None = None,
     ) -> Solution[DecisionRule]:
         from cpmlc.decision import solve as trusted
 
@@ -269,26 +276,19 @@ class DecisionProblem(Reported):
         cells = self._arranged(cells)
         check_family(family, labelled=cells.y is not None)
         promise = Promise.of(confidence, guarantee, labelled=cells.y is not None)
-        if tolerance is not None:
-            if cells.discretisation is None:
-                raise InputError(
-                    parameter("tolerance") + " refines densities, so it needs Cells.from_densities."
-                )
-            cells = trusted.refine(goals, self.options, cells, tolerance)
-        if cells.y is not None:
-            from cpmlc.decision import fitting
-
-            return fitting.solve(
-                goals,
-                self.options,
-                cells,
-                solver=solver,
-                promise=promise,
-                randomize=randomize,
-                seed=seed(random_state),
-                family=family,
+        if tolerance is not None and cells.discretisation is None:
+            raise InputError(
+                parameter("tolerance") + " refines densities, so it needs Cells.from_densities."
             )
-        return trusted.solve(goals, self.options, cells, solver, randomize)
+        with progress.monitored(time_limit):
+            if cells.y is not None:
+                from cpmlc.decision import fitting
+
+                settings = (promise, randomize, seed(random_state), family)
+                return fitting.solve(goals, self.options, cells, solver, *settings)
+            if tolerance is not None:
+                cells = trusted.refine(goals, self.options, cells, tolerance)
+            return trusted.solve(goals, self.options, cells, solver, randomize)
 
     def _arranged(self, cells: Cells) -> Cells:
         return require_cells(cells).arranged(self.classes).weighted(self.goals.quantities)

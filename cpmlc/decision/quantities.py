@@ -64,7 +64,7 @@ def in_units(columns: Mapping[str, ArrayLike], units: Units, rows: int) -> Float
 
 
 def widened(masses: FloatArray, amounts: FloatArray | None) -> FloatArray:
-    """Rows × classes, followed by the same times each column of rows × quantities."""
+    """Rows × ... × classes, followed by the same times each column of rows × quantities."""
     if amounts is None:
         return masses
-    return np.hstack([masses, *(masses * column[:, None] for column in amounts.T)])
+    return np.concatenate([masses, *((masses.T * column).T for column in amounts.T)], axis=-1)

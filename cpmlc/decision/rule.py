@@ -62,7 +62,7 @@ class DecisionRule(BaseRule):
     priors
         The shares of the classes that the rule was made for, where they were stated.
     quantities
-        The unit of each quantity that the rule needs, or None. For each of them, ``costs`` has
+        The unit of each quantity of the problem, or None. For each of them, a rule of costs has
         the columns of the classes again, which count times the case's number in that unit.
     weights, cuts, groups, goals
         See `BaseRule`.
@@ -262,11 +262,10 @@ class DecisionRule(BaseRule):
         weights, priors = serialization.unpacked_weights(data), data.get("priors")
         if priors is not None:
             priors = tuple(documents.finite(priors, "priors", (classes,)).tolist())
-        if (cuts := serialization.unpacked_cuts(data)) is not None:
-            return replace(
-                cls.from_thresholds(options, cuts, weights, groups, goals), priors=priors
-            )
         units = serialization.unpacked_units(data)
+        if (cuts := serialization.unpacked_cuts(data)) is not None:
+            rule = cls.from_thresholds(options, cuts, weights, groups, goals)
+            return replace(rule, priors=priors, quantities=units or None)
         shape = (len(weights), blocks, len(options), classes * (1 + len(units)))
         costs = serialization.unpacked_costs(data, shape)
         calibrated = documents.finite(data["calibrated"], "flags", weights.shape) != 0
@@ -328,7 +327,8 @@ class DecisionRule(BaseRule):
         return goals.compile(class_vocabulary(self.options, marginals, groups, self.quantities))
 
     def _amounts(self, data: RowData, rows: int) -> FloatArray | None:
-        return in_units(columns_of(data.quantities, self._units), self._units, rows)
+        units = self.needed_quantities
+        return in_units(columns_of(data.quantities, units), units, rows)
 
     def _rows(self, scores: ArrayLike) -> FloatArray:
         return validation.normalised(validation.class_scores(scores, self.classes))
@@ -382,7 +382,7 @@ class DecisionRule(BaseRule):
         else:
             choose = by_thresholds(self._by_thresholds, self.cuts)
         groups = self.groups if self.needs_groups else None
-        return SingleRow(choose, self.weights, len(self.classes), groups, self._units)
+        return SingleRow(choose, self.weights, len(self.classes), groups, self.needed_quantities)
 
     @cached_property
     def _labels(self) -> np.ndarray:
@@ -393,7 +393,7 @@ class DecisionRule(BaseRule):
         return np.fromiter(labels, dtype=object)
 
     def _summary(self) -> Page:
-        if len(self.classes) == 2 and not self.quantities:
+        if len(self.classes) == 2 and not self.needed_quantities:
             return [self._ranges()]
         if self.cuts is not None:
             return [self._by_thresholds.sentence, *self._threshold_page(self.cuts)]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
 
-from cpmlc.decision import serialization
+from cpmlc.decision import progress, serialization
 from cpmlc.decision.base_rule import BaseRule
 from cpmlc.decision.cells import Cells, require_cells
 from cpmlc.decision.certificate import cell_sums, certify
@@ -123,6 +123,8 @@ class Solution(Reported, Generic[RuleType]):
                 f"The solver's rule fails the independent check of {listing(map(repr, broken))}. "
                 "The problem's numbers may span too many orders of magnitude."
             )
+        if progress.expired() and solution.status != "optimal":
+            return replace(solution, notes=(*solution.notes, "The time limit ended the search."))
         return solution
 
     @cached_property

@@ -53,7 +53,7 @@ class ConstrainedClassifier(RuleWrapper):
         As in `DecisionProblem`. The classes are those of ``y``, sorted.
     priors
         As in `Cells.from_scores`.
-    confidence, guarantee, randomize, family
+    confidence, guarantee, randomize, family, time_limit
         As in `DecisionProblem.solve`.
     cv
         The folds for out-of-fold scores: their number, a splitter or a list of splits.
@@ -109,6 +109,7 @@ class ConstrainedClassifier(RuleWrapper):
         guarantee: Guarantee = "exact",
         randomize: bool = True,
         family: Family = "auto",
+        time_limit: float | None = None,
         cv: Folds = 5,
         test_size: float = 0.5,
         score_by: ScoreBy = "accuracy",
@@ -127,6 +128,7 @@ class ConstrainedClassifier(RuleWrapper):
         self.guarantee = guarantee
         self.randomize = randomize
         self.family = family
+        self.time_limit = time_limit
         self.cv = cv
         self.test_size = test_size
         self.score_by = score_by
@@ -213,7 +215,7 @@ class ConstrainedClassifier(RuleWrapper):
         With ``keys``, a row's random draw depends only on its key and ``random_state``.
         """
         scores, rule = self._scores(X), self.rule_
-        amounts = _quantities(rule.quantities, quantities, X)
+        amounts = _quantities(rule.needed_quantities, quantities, X)
         decisions = rule.decide(scores, groups, self.random_state, keys=keys, quantities=amounts)
         if self.option_labels is not None:
             positions = {label: at for at, label in enumerate(rule.options.labels)}
@@ -227,7 +229,7 @@ class ConstrainedClassifier(RuleWrapper):
     ) -> FloatArray:
         """Rows × options: the probability with which each row gets each option."""
         scores = self._scores(X)
-        amounts = _quantities(self.rule_.quantities, quantities, X)
+        amounts = _quantities(self.rule_.needed_quantities, quantities, X)
         return self.rule_.distribution(scores, groups, quantities=amounts)
 
     def evaluate(
@@ -277,7 +279,7 @@ class ConstrainedClassifier(RuleWrapper):
         if self.option_labels is not None:
             self._renamed(problem.options)
         rows = unscored.arranged(problem.classes).weighted(problem.goals.quantities).labelled_rows
-        sample = Sample.of(rows, problem.goals, ClassSpace(problem.options))
+        sample = Sample.of(rows, problem.goals, ClassSpace(problem.options, rows.quantities))
         if Promise.of(self.confidence, self.guarantee):
             hypotheses_of(sample)
         sample.programme_at(sample.marginals)  # Finds unknown groups, and classes with no rows.

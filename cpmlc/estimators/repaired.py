@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import validate_data
 
+from cpmlc.decision.empirical.sample import Family
 from cpmlc.decision.promise import Confidence, Guarantee, Promise
 from cpmlc.errors import InputError
 from cpmlc.estimators.base import Bounds, Folds, Goal, RuleWrapper, ScoreBy, gives_margins
@@ -50,10 +51,14 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         ``FrozenEstimator``, and fit this on other rows.
     rules
         The rules that every prediction obeys: a `RuleSet`, text, or ``"mine"``.
+    fixed
+        Labels whose scores are known facts, and are never changed.
+    time_limit
+        In seconds: for the solve under targets, and else for each row's repair.
     soft_rules
         Candidates for `SoftRules`, in the same forms. Those are kept that lower ``loss`` on
         out-of-fold scores by ``evidence`` standard errors.
-    subject_to, minimize, maximize, cost, confidence, guarantee, randomize
+    subject_to, minimize, maximize, cost, confidence, guarantee, randomize, family
         Performance targets, as in `MultilabelProblem`. They are met on out-of-fold scores. With
         ``confidence`` they are tested on a share ``test_size`` of the rows instead, which the
         estimator is never fitted on.
@@ -107,6 +112,9 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         confidence: Confidence | None = None,
         guarantee: Guarantee = "exact",
         randomize: bool = True,
+        family: Family = "auto",
+        fixed: Iterable[str] | None = None,
+        time_limit: float | None = None,
         labels: Iterable[Hashable] | None = None,
         objective: str | None = None,
         threshold: PerLabel = 0.5,
@@ -133,6 +141,9 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         self.confidence = confidence
         self.guarantee = guarantee
         self.randomize = randomize
+        self.family = family
+        self.fixed = fixed
+        self.time_limit = time_limit
         self.labels = labels
         self.objective = objective
         self.threshold = threshold

@@ -18,6 +18,7 @@ from cpmlc.files import documents
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.formula import labels_in
 from cpmlc.multilabel.rows import absent_and_present
+from cpmlc.multilabel.terms import BLANK, PRESENT
 
 _MOST_NEIGHBOURS = 16
 _SUREST = 1e-9
@@ -45,14 +46,18 @@ class LabelCalibration:
     def fit(cls, sample: LabelledRows, bound: BoundRules) -> "LabelCalibration":
         """The most likely calibration of a sample's scores."""
         assert sample.truth is not None
-        rows = sample.groups, sample.weights, sample.group_count
+        present = (sample.truth == PRESENT).T.astype(np.intp)
+        counts = (sample.truth != BLANK).T * sample.shares * len(sample)
+        groups, count = sample.groups, sample.group_count
         own = tuple(
-            Calibration.fit(absent_and_present(scores), truth, *rows)
-            for scores, truth in zip(sample.scores.T, sample.truth.T, strict=True)
+            Calibration.fit(absent_and_present(scores), truth, groups, weights, count)
+            if weights.any()
+            else Calibration(1.0, _SUREST, np.zeros((count, 2)))
+            for scores, truth, weights in zip(sample.scores.T, present, counts, strict=True)
         )
-        logits, counts = _logits(own, sample.scores, sample.groups), sample.shares * len(sample)
+        logits = _logits(own, sample.scores, groups)
         pooled = (
-            _pooling(logits, label, others, sample.truth[:, label], counts)
+            _pooling(logits, label, others, present[label], counts[label])
             for label, others in enumerate(_neighbours(bound))
         )
         return cls(own, tuple(pooled))
@@ -116,7 +121,7 @@ def _pooling(
     logits: np.ndarray, label: int, others: list[int], truth: np.ndarray, counts: np.ndarray
 ) -> Pooling:
     """A ridge logistic regression on top of the label's own logit."""
-    if not others:
+    if not others or not counts.any():
         return Pooling(np.zeros(0, np.intp), np.zeros(0), 0.0)
     means = logits[others] @ counts / counts.sum()
     telling = abs((logits[others] - means[:, None]) @ (counts * (truth - expit(logits[label]))))

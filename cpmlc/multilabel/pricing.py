@@ -9,6 +9,7 @@ repairing every row.
 """
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,18 +17,21 @@ import numpy as np
 from scipy.special import logit
 
 from cpmlc.decision.modelling.mixture import untied
-from cpmlc.errors import SolverError
+from cpmlc.errors import InputError, SolverError, listing, parameter
 from cpmlc.kernels import lean_kernel
 from cpmlc.logic.binding import BoundRules
 from cpmlc.parallel import in_threads
-from cpmlc.repairing.auto import best_sets
-from cpmlc.repairing.batch import chunks
+from cpmlc.repairing.auto import best_sets, solve
+from cpmlc.repairing.batch import Batch, Status, chunks
 from cpmlc.validation import BoolArray, FloatArray, IntArray
 
 FIRM = 1e6
 """What it costs a repair to overrule a threshold of never or always."""
 
-_SUREST, _SLIGHT = 1e-9, 1e-12
+EVEN = 0.5
+"""The score from which a fixed label is on."""
+
+_SUREST, _SLIGHT, _TINY = 1e-9, 1e-12, 1e-200
 # Far above rounding, so that a settled row has no second set that ties with its own.
 _MARGIN = 1e-9
 _FEWEST_ROWS_FOR_THREADS = 2_000
@@ -53,8 +57,37 @@ def threshold_gains(scores: FloatArray, cuts: FloatArray) -> FloatArray:
 
 
 def worth_of(costs: FloatArray, labels: int) -> FloatArray:
-    """The worth under costs of the shape (..., blocks, 2, 2)."""
-    return (costs[..., 0, :] - costs[..., 1, :]).reshape(*costs.shape[:-3], -1, labels, 2)
+    """The worth under costs of the shape (..., blocks, 2, classes)."""
+    *outer, _, _, classes = costs.shape
+    return (costs[..., 0, :] - costs[..., 1, :]).reshape(*outer, -1, labels, classes)
+
+
+class Facts(NamedTuple):
+    """The columns that no rule may change, and rows × those columns: whether each is on."""
+
+    columns: list[int]
+    on: BoolArray
+
+    @classmethod
+    def of(cls, bound: BoundRules, scores: FloatArray, fixed: Sequence[str]) -> "Facts | None":
+        """What some rows' scores say of the fixed labels, which the label rules must allow."""
+        if not fixed:
+            return None
+        columns = list(map(bound.labels.index, fixed))
+        on = scores[:, columns] >= EVEN
+        distinct, kinds = np.unique(on, axis=0, return_inverse=True)
+        start, kept = np.zeros((2, len(distinct), len(bound.labels)), bool)
+        start[:, columns], kept[:, columns] = distinct, True
+        status = solve(bound.encoding, Batch(start, np.ones(start.shape), kept)).status
+        if (rows := np.flatnonzero(status[kinds] == Status.INFEASIBLE)).size:
+            states = ["not " * (not x) + name for name, x in zip(fixed, on[rows[0]], strict=True)]
+            raise InputError(
+                f"No valid set agrees with the fixed labels of row {rows[0]}: {listing(states)}. "
+                f"Rows like that: {rows.size:,}. Correct them, or name fewer labels in "
+                + parameter("fixed")
+                + "."
+            )
+        return cls(columns, on)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +97,21 @@ class SetChooser:
     bound: BoundRules
     scores: FloatArray
     groups: IntArray
+    facts: Facts | None = None
 
     @classmethod
-    def of(cls, bound: BoundRules, scores: FloatArray, groups: IntArray | None) -> "SetChooser":
+    def of(
+        cls,
+        bound: BoundRules,
+        scores: FloatArray,
+        groups: IntArray | None,
+        facts: Facts | None = None,
+    ) -> "SetChooser":
         """A chooser whose arrays have the one layout that the kernels are compiled for."""
         codes = np.zeros(len(scores), np.intp) if groups is None else groups.astype(np.intp)
         scores = np.ascontiguousarray(scores, float).view()
         scores.flags.writeable = False
-        return cls(bound, scores, codes)
+        return cls(bound, scores, codes, facts)
 
     @property
     def rows(self) -> IntArray:
@@ -86,13 +126,17 @@ class SetChooser:
     def thresholded(self, cuts: FloatArray, rows: IntArray) -> BoolArray:
         """The labels that reach their thresholds, groups × labels, and then repaired."""
         scores, cuts = self.scores[rows], cuts[self.groups[rows]]
-        if not len(self.bound.rules):
+        if not len(self.bound.rules) and self.facts is None:
             return scores >= cuts
-        return self.repaired(threshold_gains(scores, cuts))
+        return self.repaired(threshold_gains(scores, cuts), rows)
 
-    def repaired(self, gains: FloatArray, n_jobs: int | None = None) -> BoolArray:
-        """For each row of gains, the valid set whose labels gain the most together."""
-        return best_sets(self.bound, gains, n_jobs)[:, : self.bound.columns]
+    def repaired(self, gains: FloatArray, rows: IntArray, n_jobs: int | None = None) -> BoolArray:
+        """For each of these rows, the valid set whose labels gain the most together."""
+        fixed = [] if self.facts is None else self.facts.columns
+        if self.facts is not None:
+            gains = gains.copy()
+            gains[:, fixed] = np.where(self.facts.on[rows], _TINY, -_TINY)
+        return best_sets(self.bound, gains, n_jobs, fixed)[:, : self.bound.columns]
 
     def settled(
         self, low: FloatArray, high: FloatArray, rows: IntArray, sets: BoolArray
@@ -118,7 +162,7 @@ class SetChooser:
         def choose(part: slice) -> None:
             gains = np.empty(sides[part].shape)
             _fill_gains(gains, self.scores, self.groups, rows[part], worths, sides[part])
-            sets[part] = self.repaired(gains, n_jobs=1)
+            sets[part] = self.repaired(gains, rows[part], n_jobs=1)
 
         threads = None if len(rows) >= _FEWEST_ROWS_FOR_THREADS else 1
         in_threads(choose, chunks(len(rows), len(self.bound.labels), threads), threads)
@@ -154,8 +198,7 @@ class _Box(NamedTuple):
 class RepairOracle:
     """Maps costs to the table of the cheapest valid sets.
 
-    Sets are chosen by the chooser's scores, and measured on ``masses``: rows × labels × (absent,
-    present).
+    Sets are chosen by the chooser's scores, and measured on ``masses``: rows × labels × classes.
     """
 
     def __init__(self, chooser: SetChooser, masses: FloatArray) -> None:
@@ -171,13 +214,14 @@ class RepairOracle:
         self._recent.append(worth)
         if len(self._recent) == _RECENT_CALLS and len(box.rows) >= FEWEST_ROWS_TO_SETTLE:
             self._narrow(box, worth, sets)
-        return self._added(box.table, box.rows, sets).reshape(costs.shape)
+        return self._added(box.table, box.rows, sets).reshape(*costs.shape[:2], -1)
 
     def _box_around(self, worth: FloatArray) -> _Box:
         holding = [box for box in self._boxes if ((box.low <= worth) & (worth <= box.high)).all()]
         if holding:
             return min(holding, key=lambda box: len(box.rows))
-        everywhere, nothing = np.full_like(worth, np.inf), np.zeros((*worth.shape[:2], 2, 2))
+        everywhere = np.full_like(worth, np.inf)
+        nothing = np.zeros((*worth.shape[:2], 2, self._masses.shape[2]))
         return _Box(-everywhere, everywhere, 1.0, self._chooser.rows, nothing)
 
     def _narrow(self, outer: _Box, worth: FloatArray, sets: BoolArray) -> None:
@@ -208,5 +252,5 @@ def _add_up(
     for at, row in enumerate(rows):
         for label in range(sets.shape[1]):
             option = np.intp(sets[at, label])
-            table[groups[row], label, option, 0] += masses[row, label, 0]
-            table[groups[row], label, option, 1] += masses[row, label, 1]
+            for true in range(masses.shape[2]):
+                table[groups[row], label, option, true] += masses[row, label, true]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cpmlc.decision import progress
 from cpmlc.decision.cells import LabelledRows
 from cpmlc.decision.certificate import PassSums, certify
 from cpmlc.decision.empirical.sample import Family, Sample, check_family
@@ -19,7 +20,15 @@ from cpmlc.errors import InputError, listing
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet, as_rule_set
 from cpmlc.multilabel.pricing import RepairOracle, worth_of
-from cpmlc.multilabel.rows import absent_and_present, label_table, names_columns, read_rows
+from cpmlc.multilabel.rows import (
+    absent_and_present,
+    blank_notes,
+    fixed_labels,
+    has_blanks,
+    label_table,
+    names_columns,
+    read_rows,
+)
 from cpmlc.multilabel.rule import MultilabelRule
 from cpmlc.multilabel.space import LabelSpace
 from cpmlc.multilabel.terms import LabelVocabulary, error_costs
@@ -53,6 +62,9 @@ class MultilabelProblem(Reported):
         The names of an array's columns, or the columns of a DataFrame that are labels.
     derive
         Take a label that has no column as having no scores, instead of refusing it.
+    fixed
+        Labels that are known facts. Each is on where its score is at least a half, and is never
+        changed to meet a target or a rule. ``y`` may leave their columns out.
 
     Examples
     --------
@@ -67,6 +79,8 @@ class MultilabelProblem(Reported):
     ('optimal', [[True, True], [True, True], [False, False]])
     """
 
+    fixed: tuple[str, ...] = ()  # Pickles of the first release lack it.
+
     def __init__(
         self,
         rules: RuleSet | str | Iterable[Any] = (),
@@ -76,13 +90,17 @@ class MultilabelProblem(Reported):
         subject_to: Any = (),
         labels: Iterable[Hashable] | None = None,
         derive: bool = False,
+        *,
+        fixed: Iterable[Hashable] | None = None,
     ) -> None:
         self.rules = as_rule_set(rules)
         self.labels = None if labels is None else distinct_names(labels)
         self.derive = derive
+        self.fixed = _names(fixed)
         self.goals = Specification.parse(minimize, maximize, cost, subject_to, default="errors")
         if self.labels is not None:
             self._goals_over(self.labels)
+            fixed_labels(self.fixed, self.labels)
 
     def solve(
         self,
@@ -97,6 +115,7 @@ class MultilabelProblem(Reported):
         clusters: ArrayLike | None = None,
         family: Family = "auto",
         guarantee: Guarantee = "exact",
+        time_limit: float | None = None,
     ) -> Solution:
         """The best rule for some rows. Its ``rule`` is a `MultilabelRule`.
 
@@ -106,10 +125,11 @@ class MultilabelProblem(Reported):
             Rows × labels of probabilities.
         y
             The true label sets. With them, the objective and the constraints are measured on the
-            truth. Without them, the scores are trusted, and the answer is proved optimal.
+            truth. Without them, the scores are trusted, and the answer is proved optimal. A blank
+            cell is one that nobody has reviewed, and counts only in ``size`` and ``rate``.
         groups, sample_weight
             Each row's group, and how much it counts.
-        confidence, randomize, random_state, family, guarantee
+        confidence, randomize, random_state, family, guarantee, time_limit
             As for `DecisionProblem.solve`.
         clusters
             As for `Cells.from_scores`.
@@ -123,7 +143,7 @@ class MultilabelProblem(Reported):
         """
         goals, space, rows = self._posed(scores, y, groups, sample_weight, clusters)
         return self._solve(
-            goals, space, rows, confidence, randomize, random_state, family, guarantee
+            goals, space, rows, confidence, randomize, random_state, family, guarantee, time_limit
         )
 
     def cross_validate(
@@ -203,8 +223,9 @@ class MultilabelProblem(Reported):
         self, scores: ArrayLike, *known: ArrayLike | None
     ) -> tuple[Specification, LabelSpace, LabelledRows]:
         given = self.labels or (None if names_columns(scores) else self.rules.column_order)
-        labels, rows = read_rows(given, scores, *known)
-        return self._goals_over(labels), LabelSpace(self.rules, labels), rows
+        labels, rows = read_rows(given, scores, *known, fixed=self.fixed)
+        space = LabelSpace(self.rules, labels, fixed_labels(self.fixed, labels), has_blanks(rows))
+        return self._goals_over(labels), space, rows
 
     def _goals_over(self, labels: tuple[str, ...]) -> Specification:
         """The goals with a cost for each label, once they and the rules are known to suit."""
@@ -225,21 +246,35 @@ class MultilabelProblem(Reported):
         random_state: Seed = 0,
         family: Family = "auto",
         guarantee: Guarantee = "exact",
+        time_limit: float | None = None,
     ) -> Solution:
         check_family(family, labelled=rows.truth is not None)
         promise = Promise.of(confidence, guarantee, labelled=rows.truth is not None)
-        if rows.truth is not None:
+        with progress.monitored(time_limit):
+            if rows.truth is None:
+                return _plug_in_optimum(goals, space, rows, randomize)
             from cpmlc.decision.fitting import fit
 
             sample = Sample.of(rows, goals, space, seed(random_state))
-            return fit(sample, promise, randomize, family)
-        return _plug_in_optimum(goals, space, rows, randomize)
+            solution = fit(sample, promise, randomize, family)
+        return replace(solution, notes=(*solution.notes, *blank_notes(space.labels, rows)))
 
     def _page(self) -> Page:
         lines = [["rules", f"{len(self.rules):,}"]]
         lines += [["labels", listing(self.labels, 20)]] if self.labels else []
+        lines += [["fixed", listing(self.fixed, 20)]] if self.fixed else []
         lines += self.goals.lines()
         return [Table(lines[0], lines[1:], "MultilabelProblem", left=2)]
+
+
+def _names(fixed: Iterable[Hashable] | None) -> tuple[str, ...]:
+    if fixed is None:
+        return ()
+    if isinstance(fixed, str):
+        return (fixed,)
+    if not isinstance(fixed, Iterable):
+        raise InputError(f"fixed must be a list of labels; got {fixed!r}.")
+    return tuple(map(str, fixed))
 
 
 def _plug_in_optimum(
@@ -255,7 +290,7 @@ def _plug_in_optimum(
     solver = ColumnGeneration(RepairOracle(chooser, masses))
     mixture = optimise(programme, solver, randomize=randomize)
     parts = (mixture.costs, mixture.weights, goals, rows.group_names)
-    rule = MultilabelRule(space.rules, space.labels, *parts)
+    rule = MultilabelRule(space.rules, space.labels, *parts, fixed=space.fixed)
 
     def sums_under(lagrangian: FloatArray) -> PassSums:
         cheapest = chooser.best(worth_of(lagrangian, len(space.labels)), chooser.rows)

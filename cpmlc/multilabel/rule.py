@@ -13,12 +13,13 @@ from cpmlc.decision.base_rule import BaseRule, RowData, checked_cuts
 from cpmlc.decision.modelling.mixture import untied
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
+from cpmlc.errors import listing
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RuleSet
 from cpmlc.multilabel.calibration import LabelCalibration
-from cpmlc.multilabel.pricing import SetChooser, worth_of
-from cpmlc.multilabel.rows import absent_and_present, label_sets, read_scores
+from cpmlc.multilabel.pricing import EVEN, Facts, SetChooser, worth_of
+from cpmlc.multilabel.rows import absent_and_present, fixed_labels, read_scores, read_truth
 from cpmlc.multilabel.terms import LabelVocabulary, label_axes
 from cpmlc.reporting import Page, number
 from cpmlc.validation import BoolArray, FloatArray, IntArray, LabelMatrix, distinct_names, is_frame
@@ -39,6 +40,8 @@ class MultilabelRule(BaseRule):
         Components × (groups × labels) × (off, on) × (absent, present). Thresholds have none.
     calibration
         What is done to the scores first, if anything.
+    fixed
+        The labels that are known facts: each is on where its score is at least a half.
     weights, cuts, groups, goals
         See `BaseRule`.
     """
@@ -54,6 +57,7 @@ class MultilabelRule(BaseRule):
     groups: tuple[Hashable, ...] | None = None
     calibration: LabelCalibration | None = None
     cuts: FloatArray | None = field(default=None, kw_only=True)
+    fixed: tuple[str, ...] = field(default=(), kw_only=True)
 
     @classmethod
     def from_thresholds(
@@ -64,11 +68,13 @@ class MultilabelRule(BaseRule):
         weights: ArrayLike,
         goals: Specification,
         groups: tuple[Hashable, ...] | None = None,
+        fixed: tuple[str, ...] = (),
     ) -> Self:
         """The rule of `SetChooser.thresholded`. ``cuts`` is components × groups × labels."""
         cuts = checked_cuts(cuts, weights, (len(groups or [None]), len(labels)))
-        none = np.zeros((0, cuts[0].size, 2, 2))
-        return cls(rules, labels, none, np.asarray(weights, float), goals, groups, cuts=cuts)
+        cuts[..., np.isin(labels, fixed)] = EVEN
+        none, weights = np.zeros((0, cuts[0].size, 2, 2)), np.asarray(weights, float)
+        return cls(rules, labels, none, weights, goals, groups, cuts=cuts, fixed=fixed)
 
     @property
     def bound(self) -> BoundRules:
@@ -111,6 +117,7 @@ class MultilabelRule(BaseRule):
             "labels": list(self.labels),
             "rules": str(self.rules).splitlines(),
             "aliases": {x: self.rules.aliases[x] for x in self.labels if x in self.rules.aliases},
+            "fixed": list(self.fixed),
             "groups": serialization.packed_groups(self.groups),
             "problem": self.goals.to_json(),
             "calibration": None if self.calibration is None else self.calibration.to_json(),
@@ -124,13 +131,14 @@ class MultilabelRule(BaseRule):
         require_satisfiable(rules.bind(labels, derive=True))
         goals = Specification.from_json(data["problem"])
         weights, count = serialization.unpacked_weights(data), len(groups or [None])
+        fixed = fixed_labels(data.get("fixed", ()), labels)
         if (cuts := serialization.unpacked_cuts(data)) is not None:
-            return cls.from_thresholds(rules, labels, cuts, weights, goals, groups)
+            return cls.from_thresholds(rules, labels, cuts, weights, goals, groups, fixed)
         costs = serialization.unpacked_costs(data, (len(weights), count * len(labels), 2, 2))
         calibration = data["calibration"]
         if calibration is not None:
             calibration = LabelCalibration.from_json(calibration, len(labels), count)
-        return cls(rules, labels, costs, weights, goals, groups, calibration)
+        return cls(rules, labels, costs, weights, goals, groups, calibration, fixed=fixed)
 
     @property
     def _subjects(self) -> Sequence[Hashable]:
@@ -152,13 +160,13 @@ class MultilabelRule(BaseRule):
         self, scores: ArrayLike, y: ArrayLike, data: RowData
     ) -> tuple[FloatArray, IntArray]:
         _, matrix = read_scores(scores, self.labels)
-        truth = label_sets(y, "y", self.labels, len(matrix)).astype(np.intp)
+        truth = read_truth(y, self.labels, matrix, self.fixed)
         return absent_and_present(
             self.chances(matrix, self._codes(data.groups, len(matrix)))
         ), truth
 
     def _axes(self, groups: Sequence[Hashable] | None) -> Axes:
-        return label_axes(self.labels, groups)
+        return label_axes(self.labels, groups, blanks=True)
 
     def _programme(
         self, goals: Specification, groups: Sequence[Hashable] | None, marginals: FloatArray
@@ -170,9 +178,10 @@ class MultilabelRule(BaseRule):
         return worth_of(untied(self.costs), len(self.labels))
 
     def _chooser(self, scores: FloatArray, codes: IntArray | None) -> SetChooser:
+        facts = Facts.of(self.bound, scores, self.fixed)
         if self.calibration is not None:
             scores = self.calibration.apply(scores, codes)
-        return SetChooser.of(self.bound, scores, codes)
+        return SetChooser.of(self.bound, scores, codes, facts)
 
     def _best(self, chooser: SetChooser, component: int, rows: IntArray) -> BoolArray:
         """The sets that one component gives some rows."""
@@ -198,6 +207,7 @@ class MultilabelRule(BaseRule):
 
     def _summary(self) -> Page:
         sizes = f"Labels: {len(self.labels):,}. Label rules: {len(self.rules):,}."
+        sizes += f" Never changed: {listing(self.fixed)}." * bool(self.fixed)
         if self.cuts is not None:
             repair = ", and repairs a set that breaks a label rule" * bool(len(self.rules))
             sentence = f"The rule takes the labels that reach their thresholds{repair}. {sizes}"
@@ -217,6 +227,7 @@ class MultilabelRule(BaseRule):
             [*name, label, *(number(cost, 4) for cost in pair)]
             for group, name in self._shown_groups()
             for label, pair in zip(self.labels, costs[group], strict=True)
+            if label not in self.fixed
         ]
         title = "Costs" + " of the table that is drawn most often" * (len(self.weights) > 1)
         return self._table(["label", "a false positive", "a miss"], lines, title)

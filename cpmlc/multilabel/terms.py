@@ -21,12 +21,17 @@ from cpmlc.expressions import Term
 from cpmlc.validation import Names, folded, is_frame, is_series, numbers, only_counts
 
 OFF, ON = ABSENT, PRESENT = 0, 1
+BLANK = 2
+"""The truth of a cell that nobody has reviewed. A table has this third class only where needed."""
 
 _MISSES = re.compile(r"(^|_)(fn|false_?neg[a-z]*|miss(es|ed)?)(_|$)")
 
 
 class LabelVocabulary(Vocabulary):
-    """A block is one label within one group. A term without a label pools all of them."""
+    """A block is one label within one group. A term without a label pools all of them.
+
+    Terms that need the truth count the reviewed cells, and ``size`` and ``rate`` count all.
+    """
 
     words = ("errors", "size", *ONE_VS_REST, "rate")
 
@@ -51,28 +56,28 @@ class LabelVocabulary(Vocabulary):
 
         def count(fate: Fate, present: bool | None) -> Linear:
             options = [at for at, own in ((OFF, Fate.LEFT_OUT), (ON, Fate.CHOSEN)) if own in fate]
-            return self.count(blocks, options, present)
+            return self.count(blocks, options, [ABSENT, PRESENT] if present is None else present)
 
         if term.word == "errors":
             return Share(count(Fate.LEFT_OUT, True) + count(Fate.CHOSEN, False))
         if term.word in ("size", "rate"):
-            out_of = count(Fate.ANY, None) if term.word == "rate" else None
-            return Share(count(Fate.CHOSEN, None), out_of)
+            out_of = self.count(blocks) if term.word == "rate" else None
+            return Share(self.count(blocks, ON), out_of)
         return one_vs_rest(term, count)
 
     def population(self, group: int) -> Linear:
         return self.count(self._layout[group, 0])
 
     def cost(self, matrix: ArrayLike) -> Linear:
-        table = np.zeros((*self._layout.shape, 2, 2))
+        table = np.zeros((*self._layout.shape, *self.shape[1:]))
         table[..., ON, ABSENT], table[..., OFF, PRESENT] = error_costs(matrix, self.subjects).T
         return Linear.of(table)
 
 
-def label_axes(labels: Sequence[str], groups: Sequence[Hashable] | None) -> Axes:
+def label_axes(labels: Sequence[str], groups: Sequence[Hashable] | None, blanks: bool) -> Axes:
     """The names along the axes of a multi-label table."""
     blocks = {"label": labels} if groups is None else {"group": groups, "label": labels}
-    return Axes(("off", "on"), ("absent", "present"), blocks)
+    return Axes(("off", "on"), ("absent", "present"), blocks, blanks=blanks)
 
 
 def error_costs(cost: Any, labels: Sequence[str]) -> np.ndarray:

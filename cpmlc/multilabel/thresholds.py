@@ -90,7 +90,7 @@ class RepairedThresholds(CoupledThresholds):
             return rows, scores[:, label], now ^ (np.arange(now.shape[1]) == label)
         gains = threshold_gains(scores, cuts)
         gains[:, label] = np.where(now[:, label], -FIRM, FIRM) / 2
-        others = self.chooser.repaired(gains)
+        others = self.chooser.repaired(gains, rows)
         gains[:, label] = log_odds(scores[:, label])
         lead = (gains * (others.astype(int) - now)).sum(axis=1) * np.where(now[:, label], -1, 1)
         free = others[:, label] != now[:, label]

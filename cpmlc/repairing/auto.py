@@ -1,5 +1,6 @@
 """The fastest exact way to the cheapest valid sets: a short search, and a solver behind it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -31,19 +32,25 @@ def solve(encoding: Encoding, batch: Batch | SparseBatch) -> Answers:
 
 
 def best_sets(
-    bound: BoundRules, gains: NDArray[np.float64], n_jobs: int | None = None
+    bound: BoundRules,
+    gains: NDArray[np.float64],
+    n_jobs: int | None = None,
+    fixed: Sequence[int] = (),
 ) -> NDArray[np.bool_]:
     """For each row, the valid set whose labels gain the most together.
 
     ``gains`` is finite, with a column for each bound label; those of derived labels may be left
     out, and are then zero. Among equal gains the set is nearest to the labels of positive gain.
+    The ``fixed`` columns follow the sign of their gains, which the rules must allow.
     """
     sets = np.empty((len(gains), len(bound.labels)), bool)
     encoding, derived = bound.encoding, sets.shape[1] - gains.shape[1]
 
     def fill(rows: slice) -> bool:
         part = np.pad(gains[rows], ((0, 0), (0, derived))) if derived else gains[rows]
-        sets[rows], status = solve(encoding, Batch(part > 0, np.abs(part, dtype=float, order="C")))
+        kept = np.tile(np.isin(range(part.shape[1]), fixed), (len(part), 1)) if fixed else None
+        batch = Batch(part > 0, np.abs(part, dtype=float, order="C"), kept)
+        sets[rows], status = solve(encoding, batch)
         return Status.INFEASIBLE not in status
 
     if not all(in_threads(fill, chunks(*sets.shape, n_jobs), n_jobs)):

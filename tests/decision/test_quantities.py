@@ -155,3 +155,41 @@ def test_a_saved_solution_is_checked_and_decides_on_dask(tmp_path):
     assert loaded.check(cells).optimal
     lazy = loaded.rule.decide(da.from_array(P_, 70), random_state=0, quantities=QUANTITIES)
     assert (lazy.compute() == solution.rule.decide(P_, None, 0, quantities=QUANTITIES)).all()
+
+
+def realised_loss(flagged, y, quantities):
+    return np.mean(quantities["amount"] * (y == "fraud") * (1 - flagged) + 5 * flagged)
+
+
+def test_on_true_labels_the_rule_follows_the_amount_and_mends_the_scores(tmp_path):
+    (p, y, quantities), (new_p, new_y, new) = payments(3000), payments(20_000, seed=1)
+    solution = fraud_problem().solve(Cells.from_scores(p**2, y, quantities=quantities))
+    flagged = solution.rule.decide(p**2, quantities=quantities) == "fraud"
+    assert solution.objective == pytest.approx(realised_loss(flagged, y, quantities))
+    solution.save(tmp_path / "rule.json")
+    held_out = Solution.load(tmp_path / "rule.json").rule.decide(new_p**2, quantities=new)
+    bayes = realised_loss(new_p * new["amount"] > 5, new_y, new)
+    assert realised_loss(held_out == "fraud", new_y, new) < 1.02 * bayes
+
+
+def test_a_threshold_under_amounts_is_the_best_one_and_decides_without_them(tmp_path):
+    p, y, quantities = payments(400)
+    cells = Cells.from_scores(p, y, quantities=quantities)
+    problem = fraud_problem(subject_to=["rate(fraud) <= 0.2"])
+    solution = problem.solve(cells, family="thresholds", randomize=False)
+    allowed = [p >= cut for cut in np.sort(p)[-80:]]
+    best = min(realised_loss(flagged, y, quantities) for flagged in allowed)
+    assert solution.objective == pytest.approx(best)
+    solution.save(tmp_path / "rule.json")
+    loaded = Solution.load(tmp_path / "rule.json")
+    assert realised_loss(loaded.rule.decide(p) == "fraud", y, quantities) == pytest.approx(best)
+    assert loaded.check(cells).objective == pytest.approx(best)
+
+
+def test_a_bound_on_amounts_holds_on_the_true_labels():
+    p, y, quantities = payments(1000)
+    lost = "amount * P(decide=fine, true=fraud) <= 0.1 * amount * P(true=fraud)"
+    cells = Cells.from_scores(p, y, quantities=quantities)
+    rule = fraud_problem("rate(fraud)", lost).solve(cells).rule
+    passed = rule.distribution(p, quantities=quantities)[:, 0]
+    assert 0.08 < np.average(passed, weights=quantities["amount"] * (y == "fraud")) <= 0.1 + 1e-9

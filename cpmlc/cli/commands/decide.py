@@ -43,7 +43,8 @@ def run(command: Decide) -> Report:
     if command.check and command.cases.truth is None:
         raise InputError("--check needs rows whose truth is known: give --truth.")
     table = (command.scores, command.cases, command.reading, command.logits)
-    scores = ScoreFile(*table, quantities=list(rule.quantities or ()), keys=command.keys)
+    wanted = rule.quantities if command.cases.truth or command.cases.quantities else None
+    scores = ScoreFile(*table, quantities=list(wanted or rule.needed_quantities), keys=command.keys)
     # Keys alone settle the draws, so without a seed they must not get a fresh one.
     seed = validation.seed(command.random_state or 0 if command.keys else command.random_state)
     writing: Callable[[Path], Sink]

@@ -8,7 +8,7 @@ from cpmlc.cli.cluster import connected, lazy_rows
 from cpmlc.cli.declarations import Solve
 from cpmlc.cli.inputs import assignments, split_names
 from cpmlc.cli.options import CaseOptions, TableOptions
-from cpmlc.cli.report import Report, progress
+from cpmlc.cli.report import Report
 from cpmlc.cli.scored import Scored, ScoreFile
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.model_file import Model, read_model
@@ -31,7 +31,7 @@ def run(command: Solve) -> Report:
     _check_usage(command, model)
     # The picture's file is opened first and closed last, so that a failure leaves neither file.
     with nullcontext() if plot is None else whole_file(plot, "wb") as picture:
-        with connected(command.scheduler), progress("Solving"):
+        with connected(command.scheduler):
             solution, evaluation, notes = _solved(command, model)
         if plot and picture:
             from cpmlc.plots import plot_solution
@@ -66,7 +66,7 @@ def _solved(command: Solve, model: Model) -> "tuple[Solution, Evaluation | None,
     options = {name: given for name, given in asdict(command.options).items() if given is not None}
     if "confidence" in options:
         options["confidence"] = _number_or_text(options["confidence"])
-    options = {**model.promise, **options}
+    options = {**model.settings, **options}
     if command.scores is None:
         cells, tolerance = model.cells(command.resolution), command.tolerance
         if (command.resolution, tolerance) == (None, None):

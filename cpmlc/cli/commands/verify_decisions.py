@@ -11,7 +11,7 @@ from cpmlc.cli.commands.solve import open_multilabel
 from cpmlc.cli.declarations import Verify
 from cpmlc.cli.inputs import notes_of, open_column, open_column_each
 from cpmlc.cli.options import RepairOptions, RuleOptions
-from cpmlc.cli.report import Report, progress
+from cpmlc.cli.report import Report
 from cpmlc.cli.scored import Location, ScoreFile, label_sets_at
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.model_file import read_model
@@ -56,8 +56,7 @@ def judge(command: Verify, path: Path) -> Report:
         if decisions is None:
             given = label_sets_at(place, scored.source, scored.read.names)
             decisions, notes = given.all_values_for(block), notes_of(given.source)
-        with progress("Solving"):
-            verdict = joint.verify(rows.scores, decisions, rows.y, rows.groups, rows.sample_weight)
+        verdict = joint.verify(rows.scores, decisions, rows.y, rows.groups, rows.sample_weight)
     else:
         problem = model.problem()
         needed = {*problem.goals.quantities, *((decisions and decisions.quantities) or ())}
@@ -66,8 +65,7 @@ def judge(command: Verify, path: Path) -> Report:
         if decisions is None:
             decisions, source = _decisions(place, problem.options, block)
             notes = notes_of(source)
-        with progress("Solving"):
-            verdict = problem.verify(Cells.from_scores(**rows.arguments), decisions)
+        verdict = problem.verify(Cells.from_scores(**rows.arguments), decisions)
     notes = list(dict.fromkeys(scored.notes + notes))
     return Report([str(verdict)], verdict.to_dict(), int(not verdict.matches), notes)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,7 +15,9 @@ from cpmlc.decision.empirical.threshold_family import ThresholdAxis, ThresholdFa
 from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
-from cpmlc.decision.modelling.terms import ClassVocabulary, Vocabulary
+from cpmlc.decision.modelling.terms import Vocabulary
+from cpmlc.decision.modelling.weighted import class_vocabulary
+from cpmlc.decision.quantities import Units
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solvers.pricing import CellOracle
 from cpmlc.decision.thresholds import ThresholdChooser
@@ -33,16 +35,17 @@ class ClassSpace(OutputSpace[DecisionRule]):
     """The options of a `DecisionProblem`. A row has one slot."""
 
     options: Options
+    units: Units | None = None
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int, int]:
-        return 1, len(self.options), len(self.options.classes)
+        return 1, len(self.options), len(self.axes(None).columns)
 
     def axes(self, groups: Sequence[Hashable] | None) -> Axes:
-        return Axes.of(self.options, groups)
+        return Axes.of(self.options, groups, self.units)
 
     def vocabulary(self, marginals: FloatArray, groups: Sequence[Hashable] | None) -> Vocabulary:
-        return ClassVocabulary(self.options, marginals, groups)
+        return class_vocabulary(self.options, marginals, groups, self.units)
 
     def pricing(self, sample: Sample, softness: float) -> "ClassPricing":
         return ClassPricing(self.options, sample, softness)
@@ -55,7 +58,7 @@ class ClassSpace(OutputSpace[DecisionRule]):
             return None
         masses = self.pricing(sample, softness).masses if softness else sample.masses()[:, 0]
         if chooser is None or (two and len(options) > 3):
-            return IntervalFamily.of(options, sample, masses)
+            return None if self.units else IntervalFamily.of(options, sample, masses)
         own, fallback, top = chooser.own, chooser.fallback[0], sample.scores.argmax(axis=1)
         axis, axes = partial(ThresholdAxis.of, scores=sample.scores, masses=masses), []
         for group in range(sample.group_count):
@@ -73,15 +76,13 @@ class ClassSpace(OutputSpace[DecisionRule]):
         rule_at = partial(
             DecisionRule.from_thresholds, options, goals=sample.goals, groups=sample.group_names
         )
-        idle, complete = (
-            np.zeros((sample.group_count, len(own))),
-            two and None not in options.members,
-        )
+        idle = np.zeros((sample.group_count, len(own)))
+        complete = two and None not in options.members and not self.units
         return ThresholdFamily(tuple(axes), sample.shape, len(sample), idle, rule_at, complete)
 
     def relaxation(self, sample: Sample) -> Oracle:
-        """Any rule at all, as long as rows with the same scores and group fare alike."""
-        seen = np.column_stack([sample.scores, sample.codes])
+        """Any rule at all, as long as rows with the same numbers and group fare alike."""
+        seen = np.column_stack([sample.widened(sample.scores), sample.codes])
         alike = seen.view(np.dtype((np.void, seen.shape[1] * seen.itemsize))).ravel()
         _, firsts, cells = np.unique(alike, return_index=True, return_inverse=True)
         masses = np.zeros((len(firsts), sample.shape[2]))
@@ -89,7 +90,8 @@ class ClassSpace(OutputSpace[DecisionRule]):
         return CellOracle(masses, sample.codes[firsts])
 
     def chances(self, rule: DecisionRule, rows: LabelledRows) -> FloatArray:
-        return rule.shares(rows.scores, None if rule.groups is None else rows.groups)[:, None]
+        groups = None if rule.groups is None else rows.groups
+        return rule.shares(rows.scores, groups, rows.amounts)[:, None]
 
     def choices(self, rule: DecisionRule, rows: LabelledRows, uniforms: FloatArray) -> IntArray:
         passed = np.cumsum(self.chances(rule, rows), axis=2)
@@ -135,10 +137,10 @@ class ClassPricing:
 
     def rule(self, mixture: Mixture) -> DecisionRule:
         """The rule that mixes columns which this object gave."""
-        calibrated = np.array([column.tag != RAW for column in mixture.columns])
+        sample, calibrated = self._sample, np.array([x.tag != RAW for x in mixture.columns])
         calibration = self.calibration if calibrated.any() else None
-        parts = (mixture.costs, mixture.weights, self._sample.group_names, calibration, calibrated)
-        return DecisionRule(self._options, *parts, goals=self._sample.goals)
+        parts = (mixture.costs, mixture.weights, sample.group_names, calibration, calibrated)
+        return DecisionRule(self._options, *parts, goals=sample.goals, quantities=sample.quantities)
 
     def _oracle_on(self, scores: FloatArray) -> Oracle:
-        return CellOracle(scores, self._sample.groups, self.masses)
+        return CellOracle(self._sample.widened(scores), self._sample.groups, self.masses)

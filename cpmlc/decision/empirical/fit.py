@@ -77,7 +77,7 @@ def _searches(sample: Sample, family: Family, programme: ProblemData) -> list[Ru
             parameter("family", "thresholds")
             + " needs two classes, or each class as an option and one to fall back on, as with "
             + parameter("options", "reject")
-            + ". Leave it out for these options."
+            + ". Named actions cannot be combined with quantities. Leave it out for this problem."
         )
     if family == "costs" or (family == "auto" and not (thresholds and thresholds.complete)):
         progress.report("calibrating the scores")

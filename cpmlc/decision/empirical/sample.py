@@ -3,7 +3,8 @@
 A row has one or more *slots*, each with a true class: one slot where a case has one class, and one
 for each label of a multi-label case. Under a rule, each slot falls in one entry of the table of
 masses (blocks, options, classes), where a block is a group's slot. Fitting and guarantees work on
-those entries. All that looks into scores or rules is left to an `OutputSpace`.
+those entries. For each quantity, the table has the columns of the classes again. All that looks
+into scores or rules is left to an `OutputSpace`.
 """
 
 from abc import ABC, abstractmethod
@@ -22,6 +23,7 @@ from cpmlc.decision.modelling.mixture import Column, Mixture, Oracle
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.modelling.terms import Vocabulary
+from cpmlc.decision.quantities import widened
 from cpmlc.errors import InputError, parameter
 from cpmlc.validation import FloatArray, IntArray, one_of
 
@@ -74,7 +76,7 @@ class OutputSpace(ABC, Generic[RuleType]):
     @property
     @abstractmethod
     def shape(self) -> tuple[int, int, int]:
-        """Slots, options and classes: the table of one group."""
+        """Slots, options and columns: the table of one group."""
 
     @abstractmethod
     def axes(self, groups: Sequence[Hashable] | None) -> Axes:
@@ -137,6 +139,11 @@ class Sample(LabelledRows):
         return self.group_count * slots, options, classes
 
     @property
+    def class_count(self) -> int:
+        """The number of values that the truth of a slot can have."""
+        return self.shape[2] // (1 + len(self.quantities or ()))
+
+    @property
     def axes(self) -> Axes:
         """The names along the table's axes."""
         return self.space.axes(self.group_names)
@@ -184,14 +191,18 @@ class Sample(LabelledRows):
         cannot, so ever tighter bounds give ever safer rules. The marginals stay as they are.
         """
         shares = self.shares[:, None, None]
-        true = shares * (self.truth[:, :, None] == np.arange(self.shape[2]))
+        true = self.widened(shares * (self.truth[:, :, None] == np.arange(self.class_count)))
         if calibrated is None or not softness:
             return true
-        believed = shares * calibrated
+        believed = self.widened(shares * calibrated)
         present = np.zeros_like(self.marginals)
         np.add.at(present, self.blocks, believed)
         factors = np.divide(self.marginals, present, out=np.zeros_like(present), where=present > 0)
         return (1 - softness) * true + softness * believed * factors[self.blocks]
+
+    def widened(self, masses: FloatArray) -> FloatArray:
+        """Masses of these rows, with their classes again for each quantity."""
+        return widened(masses, self.amounts)
 
     def chances(self, rule: BaseRule) -> FloatArray:
         """Rows × slots × options: the probability of each option under a rule."""
@@ -213,8 +224,8 @@ class Sample(LabelledRows):
         return (self.blocks * options + chosen) * classes + self.truth
 
     def _by_truth(self, masses: FloatArray) -> FloatArray:
-        shape = (self.shape[0], self.shape[2])
+        shape = (self.shape[0], self.class_count)
         places = self.blocks * shape[1] + self.truth
-        amounts = np.broadcast_to(masses, places.shape)
-        totals = np.bincount(places.ravel(), amounts.ravel(), prod(shape))
-        return totals.astype(float).reshape(shape)
+        weightings = self.widened(np.broadcast_to(masses, places.shape)[:, :, None])
+        totals = (np.bincount(places.ravel(), own.T.ravel(), prod(shape)) for own in weightings.T)
+        return np.hstack([own.reshape(shape) for own in totals], dtype=float)

@@ -287,13 +287,13 @@ class Tally:
             programme.objective.goal,
             estimate(_OBJECTIVE, not programme.objective.maximize, -inf, inf),
             {name: estimate(name, x.upper < inf, x.lower, x.upper) for name, x in firsts.items()},
-            table.reshape(self._axes.shape),
+            table[..., : len(self._axes.classes)].reshape(self._axes.shape),
             bool(self._heaviest > self._lightest * (1 + 1e-9)),
         )
 
     def _start(self, slots: int, unit: float) -> None:
         """Rates count rows, so they can be set up before the masses of the classes are known."""
-        *outer, options, classes = self._axes.shape
+        (*outer, options, _), classes = self._axes.shape, len(self._axes.columns)
         blocks = prod(outer)
         shape, self._layout = (blocks, options, classes), np.arange(blocks).reshape(-1, slots)
         marginals = provisional_masses(blocks * classes).reshape(blocks, -1)

@@ -360,12 +360,16 @@ class ProblemData:
 
 @dataclass(frozen=True)
 class Axes:
-    """The names along a table's axes. ``blocks`` maps what a block stands for to its names."""
+    """The names along a table's axes. ``blocks`` maps what a block stands for to its names.
+
+    With ``blanks``, a last column holds the cells whose truth is not known.
+    """
 
     options: Sequence[Hashable]
     classes: Sequence[Hashable]
     blocks: Mapping[str, Sequence[Hashable]] = field(default_factory=dict)
     units: Units | None = None
+    blanks: bool = False
 
     @classmethod
     def of(
@@ -380,16 +384,18 @@ class Axes:
     def columns(self) -> list[str]:
         """The classes as text, and then again for each quantity."""
         factors = ["", *(f"{name} * " for name in self.units or ())]
-        return [f"{factor}{name}" for factor in factors for name in self.classes]
+        known = [f"{factor}{name}" for factor in factors for name in self.classes]
+        return known + ["blank"] * self.blanks
 
     @property
     def scales(self) -> FloatArray:
         """The unit of each column."""
-        return np.repeat([1.0, *(self.units or {}).values()], len(self.classes))
+        known = np.repeat([1.0, *(self.units or {}).values()], len(self.classes))
+        return np.append(known, [1.0] * self.blanks)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape in which users get the table, without the columns of quantities."""
+        """The shape in which users get the table, with the columns of the classes alone."""
         return tuple(map(len, (*self.blocks.values(), self.options, self.classes)))
 
 

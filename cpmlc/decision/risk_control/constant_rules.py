@@ -14,6 +14,7 @@ from cpmlc.decision.base_rule import BaseRule
 from cpmlc.decision.empirical.sample import Pricing, Sample
 from cpmlc.decision.modelling.mixture import Column, Mixture
 from cpmlc.decision.risk_control.hypotheses import ROUNDING, Hypothesis
+from cpmlc.errors import InputError
 from cpmlc.validation import BoolArray, FloatArray
 
 # Options are tried from the last, which is where those that hold many classes are.
@@ -45,7 +46,10 @@ def constant_rules(
         costs = np.repeat(by_option[:, :, None], sample.shape[2], axis=2)
         column = Column(costs, pricing(costs))
         rule = pricing.rule(Mixture.of([column], np.ones(1), np.zeros(0), None))
-        possible = _possible_entries(sample, rule)
+        try:
+            possible = _possible_entries(sample, rule)
+        except InputError:  # Fixed labels follow their scores, so no rule is constant.
+            return
         if (possible.any(axis=2).sum(axis=1) == 1).all():
             highest = [each.estimand.highest(possible) for each in hypotheses]
             yield ConstantRule(column, rule, np.array(highest))
@@ -69,7 +73,8 @@ def _possible_entries(sample: Sample, rule: BaseRule) -> BoolArray:
     width, groups = sample.scores.shape[1], sample.group_count
     scores = np.vstack([np.eye(width), (1 - np.eye(width)) / max(width - 1, 1)])
     codes = None if sample.groups is None else np.repeat(np.arange(groups), len(scores))
-    probes = replace(sample, scores=np.tile(scores, (groups, 1)), groups=codes)
+    amounts = np.ones((groups * len(scores), len(sample.quantities))) if sample.quantities else None
+    probes = replace(sample, scores=np.tile(scores, (groups, 1)), groups=codes, amounts=amounts)
     chances = sample.space.chances(rule, probes)
     taken = chances.reshape(groups, len(scores), -1).any(axis=1)
     return np.broadcast_to(taken.reshape(*sample.shape[:2], 1), sample.shape)

@@ -203,7 +203,9 @@ class GuaranteeSearch:
         common = ThresholdTests.common(paths, hypotheses)
         if (separate := ThresholdTests.separate(paths, hypotheses)) is None:
             return [common], False
-        if paths.complete or (self.family == "thresholds" and len(separate.assigned) == 1):
+        # A rule of costs can follow a row's quantities, which no threshold on its score does.
+        complete = paths.complete and (self.family == "thresholds" or not self.sample.quantities)
+        if complete or (self.family == "thresholds" and len(separate.assigned) == 1):
             return [separate], True
         # A threshold on the top class cannot raise that class's recall.
         useful = separate.has_safe_ends or self.family == "thresholds"

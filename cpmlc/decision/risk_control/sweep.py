@@ -107,7 +107,7 @@ class Sweep:
         widths = np.array([each.forecast(table, len(test), 0.1)[1] for each in hypotheses])
         shares = _shares(duals[own] * widths)
         forms = [side.form for side in sides(programme.constraints)]
-        calibrated = pricing.calibration.apply(test.scores, test.groups)
+        calibrated = test.widened(pricing.calibration.apply(test.scores, test.groups))
 
         order = np.argsort(duals[own], kind="stable")
         duals[own[order[0]]] = 0  # No test before the first counts on its start.

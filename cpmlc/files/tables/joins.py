@@ -139,14 +139,21 @@ class JoinedOneHot(JoinedTable):
 
 
 class JoinedSets(JoinedTable):
-    """A second table that says of each of ``labels`` whether it is on. It gives booleans."""
+    """A second table that says of each of ``labels`` whether it is on. It gives booleans.
 
-    def __init__(self, source: LabelTable, main: LabelTable, labels: Sequence[str]) -> None:
+    With ``blanks`` it gives numbers instead, among which a blank cell is NaN.
+    """
+
+    def __init__(
+        self, source: LabelTable, main: LabelTable, labels: Sequence[str], blanks: bool = False
+    ) -> None:
         super().__init__(source, main)
-        self._labels = list(labels)
+        self._labels, self._blanks = list(labels), blanks
 
     def _values(self, rows: np.ndarray) -> Any:
         sets = rearranged(super()._values(rows), self.source.labels, self._labels)
+        if self._blanks:
+            return sets
         if np.isnan(sets if isinstance(sets, np.ndarray) else sets.data).any():
             row, at = (positions[0] for positions in (sets != sets).nonzero())
             place = self.source.labels.index(self._labels[at])
