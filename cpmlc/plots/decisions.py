@@ -24,7 +24,7 @@ from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solution import Solution
 from cpmlc.decision.tradeoff import TradeOff
 from cpmlc.errors import InputError, listing
-from cpmlc.plots.canvas import INK, axes, colour, expected, text
+from cpmlc.plots.canvas import INK, axes, colour, expected, text, texts
 from cpmlc.validation import class_scores, normalised
 
 _MOST_BANDS = 20
@@ -42,6 +42,7 @@ _MOST_DOTS = 5_000
 _REJECT = "#8C8C8C"
 _TINT = 0.4
 _MOST_IN_LEGEND = 16
+_LONGEST_IN_REGION = 16
 
 
 def plot_solution(solution: Solution, ax: Axes | None = None) -> Axes:
@@ -86,7 +87,7 @@ def _plot_confusion(solution: Solution, ax: Axes | None) -> Axes:
     options = [solution.axes.options[k] for k in shown.tolist()]
     for axis, names in ((ax.xaxis, solution.axes.classes), (ax.yaxis, options)):
         step = ceil(len(names) / _MOST_NAMES)
-        axis.set_ticks(range(0, len(names), step), [text(name) for name in names[::step]])
+        axis.set_ticks(range(0, len(names), step), texts(names[::step]))
     plt.setp(ax.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
     if rates.shape[1] <= _MOST_FIGURES and len(rates) <= _MOST_NAMES:
         for row, column in np.argwhere(rates >= 0.005):
@@ -113,12 +114,12 @@ def _plot_labels(solution: Solution, ax: Axes | None) -> Axes:
         widths = masses[shown] / tables[0].sum()
         ax.barh(range(len(shown)), widths, left=left, color=colour(shade), label=outcome)
         left += widths
-    ax.set_yticks(range(len(shown)), [text(labels[k]) for k in shown])
+    ax.set_yticks(range(len(shown)), texts(labels[k] for k in shown))
     ax.set(ylim=(len(shown) - 0.4, -0.6), xlabel="share of rows")
     if len(shown) < len(labels):
         ax.set_title(f"The {len(shown)} most frequent of {len(labels):,} labels")
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False, loc="lower right")
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
@@ -202,7 +203,7 @@ def _on_plane(ax: Axes, rule: DecisionRule, densities: ClassDensities, box: np.n
 
 
 def _label(rule: DecisionRule, position: int) -> str:
-    return f"class {text(rule.classes[position])}"
+    return f"class {texts(rule.classes)[position]}"
 
 
 def _levels(heights: np.ndarray, area: float) -> list[float]:
@@ -280,8 +281,8 @@ def plot_simplex(
     if dots is not None:
         dots = dots[:: len(dots) // _MOST_DOTS + 1]
         ax.scatter(dots[:, 0], dots[:, 1], s=4, color=INK, alpha=0.4, lw=0)
-    for label, corner, rise in zip(rule.classes, _CORNERS, (-11, -11, 9), strict=True):
-        name = ax.annotate(text(label), tuple(corner), (0, rise), textcoords="offset points")
+    for label, corner, rise in zip(texts(rule.classes), _CORNERS, (-11, -11, 9), strict=True):
+        name = ax.annotate(label, tuple(corner), (0, rise), textcoords="offset points")
         name.set(weight="bold", ha="center", va="center")
     ax.set(xlim=(-0.04, 1.04), ylim=(-0.06, 0.94), aspect="equal")
     ax.set_axis_off()
@@ -300,7 +301,7 @@ def _plot_thresholds(rule: DecisionRule, ax: Axes | None = None) -> Axes:
         _draw_bands(ax, rule.options, np.r_[0, thresholds, 1], shares, bottom=bottom)
         ax.vlines(thresholds, bottom, bottom + 1, color=INK, lw=0.8)
         used.append(shares)
-    ax.set_yticks(bottoms + 0.5, map(text, groups))
+    ax.set_yticks(bottoms + 0.5, texts(groups))
     ax.tick_params(left=False)
     ax.spines[["left", "top", "right"]].set_visible(False)
     ax.set(xlim=(0, 1), ylim=(-0.15, bottoms[0] + 1.15))
@@ -409,7 +410,7 @@ def _draw_regions(
         if depth.max() > len(x) / 50:
             deep = np.argwhere(depth >= 0.7 * depth.max())
             row, column = deep[np.square(deep - deep.mean(axis=0)).sum(axis=1).argmin()]
-            name = text(options.names[option])
+            name = texts(options.names, _LONGEST_IN_REGION)[option]
             ax.text(x[column], y[row], name, ha="center", va="center", path_effects=halo)
 
 
@@ -421,6 +422,7 @@ def _add_legend(
     shown = sorted(k for k in np.argsort(-areas)[:_MOST_IN_LEGEND] if areas[k])
     fills = option_colours(options)
     verbs = np.where(options.holds.all(axis=1), "", "decide ")
-    handles = [Patch(color=fills[k], label=verbs[k] + text(options.names[k])) for k in shown]
+    names = texts(options.names)
+    handles = [Patch(color=fills[k], label=verbs[k] + names[k]) for k in shown]
     keys = [*handles, *others[:_MOST_IN_LEGEND]]
     ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)

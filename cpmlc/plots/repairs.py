@@ -1,5 +1,6 @@
 """Pictures of repairs: the rules that rows break, one ranking's changes, and a heuristic's gaps."""
 
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from cpmlc.plots.canvas import INK, axes, colour, expected, text
+from cpmlc.plots.canvas import INK, axes, colour, expected, texts
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.verification import Verification
@@ -22,6 +23,8 @@ _BLUE, _ORANGE, _GREY = to_hex(tuple(colour(0))), to_hex(tuple(colour(1))), "#A6
 _MOST_BINS = 30
 _MOST_LABELS = 40
 _PLACES_BELOW_SPLIT = 3
+_LONGEST_RULE = 56
+_QUOTED = re.compile(r'"[^"$]*"')
 
 
 def plot_violations(
@@ -39,13 +42,19 @@ def plot_violations(
     rows = [rows for _, rows in shown]
     bars = ax.barh(range(len(shown)), rows, color=_BLUE)
     ax.bar_label(bars, [f"{number:,}" for number in rows], padding=3)
-    ax.set_yticks(range(len(shown)), [text(name) for name, _ in shown])
+    ax.set_yticks(
+        range(len(shown)), texts((_QUOTED.sub(_short, name) for name, _ in shown), _LONGEST_RULE)
+    )
     ax.set(xlim=(0, 1.15 * max(rows, default=1)), ylim=(max(len(shown), 1) - 0.4, -0.6))
     ax.set_xlabel(f"rows that break the rule, of {len(report):,}")
     cut = f": the first {len(shown)} of {len(counts):,}" if len(shown) < len(counts) else ""
     ax.set_title(f"Violations by rule{cut}" if counts else "No rule is broken")
     _count_along(ax, ax.xaxis)
     return ax
+
+
+def _short(label: re.Match[str]) -> str:
+    return texts([label[0]])[0]
 
 
 def plot_ranking(result: RepairResult, row: int, ax: Axes | None = None) -> Axes:
@@ -56,17 +65,17 @@ def plot_ranking(result: RepairResult, row: int, ax: Axes | None = None) -> Axes
     if not isinstance(result, RepairResult):
         raise expected("the result of repair", result)
     before, after = result.rankings_at(row)
-    was, now, names = before.relevant[0], after.relevant[0], before.labels or ()
+    was, now, names = before.relevant[0], after.relevant[0], texts(before.labels or ())
     shown = np.append(_worth_showing(before, after), True)
     # Places among the labels that are shown; the last entry is the split.
     places = np.array([r.positions[0, shown].argsort().argsort() for r in (before, after)])
-    ax = axes(ax, (6.0, 1.6 + 0.3 * shown.sum()))
+    ax = axes(ax, (7.0, 1.6 + 0.3 * shown.sum()))
     for label, (left, right) in zip(np.flatnonzero(shown[:-1]), places.T[:-1], strict=True):
         changed = was[label] != now[label]
         ink = (_BLUE if now[label] else _ORANGE) if changed else _GREY
         ax.plot([0, 1], [left, right], "o-", color=ink, lw=1 + changed, zorder=2 + changed)
         for x, y, side, on in ((-0.04, left, "right", was), (1.04, right, "left", now)):
-            name = ax.text(x, y, text(names[label]), ha=side, va="center")
+            name = ax.text(x, y, names[label], ha=side, va="center")
             name.set(color=ink if changed else INK, weight="bold" if on[label] else "normal")
     ax.plot([-0.6, 0, 1, 1.6], places[:, -1].repeat(2), "--", color=INK, lw=1)
     keys = [("turned on", _BLUE, "-"), ("turned off", _ORANGE, "-"), ("split", INK, "--")]

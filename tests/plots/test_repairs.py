@@ -56,3 +56,16 @@ def test_a_wrong_subject_is_named():
         plot_gaps(SCORES)
     with pytest.raises(cpmlc.InputError, match="no ranking"):
         plot_ranking(cpmlc.repair(SCORES > 0.5, RULES, labels=LABELS), 0)
+
+
+@pytest.mark.parametrize("form", ["{} {}", "{1} {0}", "{0} {1} {0}"])
+def test_long_names_fit_and_stay_distinct(form):
+    names = [form.format("Business and Finance > Industries > Pharmacy", word) for word in "abc"]
+    result = cpmlc.repair([[0.9, 0.4, 0.7]], f'"{names[0]}" -> "{names[1]}"', labels=names)
+    ax = plot_ranking(result, 0)
+    ax.figure.canvas.draw()
+    assert len({text.get_text() for text in ax.texts}) == 3
+    for text in ax.texts:
+        assert all(
+            ax.figure.bbox.contains(*corner) for corner in text.get_window_extent().corners()
+        )
