@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pandas as pd
 import pytest
 
-from cpmlc import InputError, LimitError, RuleSet
+from cpmlc import InputError, LimitError, RuleSet, repair
 
 PETS = {("dog", "animal"), ("pug", "dog"), ("cat", "animal")}
 PREFIXES = """@prefix skos: <http://www.w3.org/2004/02/skos/core#> .
@@ -240,3 +240,24 @@ def test_the_public_taxonomies_have_the_edges_that_plain_code_finds(shared):
     assert [len(pairs) for pairs in expected.values()] == [667, 99, 647, 51]
     for name, pairs in expected.items():
         assert edges(RuleSet.read(folder / name)) == pairs
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Tier 1,Tier 3\ncaf\u00e9,dog\ncafe\u0301,cat\n",
+        "id,parent,name\n1,n/a,caf\u00e9\n2,1E+00,dog\n3,1.0,cat\n",
+    ],
+)
+def test_a_parent_is_one_label_however_it_was_saved(text, tmp_path):
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    rules = RuleSet.read(tmp_path / "t.csv")
+    assert (len(rules), len(rules.labels)) == (2, 3)
+    assert repair([[0.9, 0.4]], rules, labels=["cat", "caf\u00e9"]).relevant.all()
+
+
+def test_a_node_without_a_name_is_no_label(read):
+    below = '"children": [{"name": "animal", "children": [{"name": "dog"}]}]'
+    assert edges(read(f'{{"name": null, {below}}}', "t.json")) == {("dog", "animal")}
+    with pytest.raises(InputError, match="line 2: this node has no name"):
+        read(f'{{"name": "life", "children": [\n{{{below}}}]}}', "t.json")

@@ -124,6 +124,14 @@ class _Walk:
                 self.visit([each for each in kinds if not self.is_flat(each)], (), node.line)
 
     def _visit_mapping(self, mapping: _Object, above: Lineage) -> None:
+        held = [value for key, value in mapping.items() if key.lower() in self._children_keys]
+        if nodes := [node for value in held for node in self._nodes_in(value)]:
+            if above:
+                raise self._hierarchy.error(
+                    "this node has no name. " + _NAME_THE_KEYS, mapping.line
+                )
+            self.visit(nodes, (), mapping.line)  # A top without a name is no label.
+            return
         for name, below in mapping.items():
             if _text(below):
                 raise self._hierarchy.error(

@@ -8,6 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+from unicodedata import normalize
 
 from cpmlc.errors import CpmlcWarning, listing, parameter, suggestion
 from cpmlc.files.rules.hierarchy import (
@@ -39,8 +40,9 @@ _SUB_LEVEL = re.compile(r"(?:main |top )?((?:sub ?)*)(.*)")
 _LEVEL_WORD = r"\d|category|class|topic|type|group|genre|field|domain|section|sector|label|tag"
 _COMMENTED_HEADER = re.compile(r"#\s*(?:child|parent)\w*(?:[\s,;|]+(?:child|parent|rel)\w*)+", re.I)
 _UNDIRECTED = [{"source", "target"}, {"from", "to"}, {"subject", "object"}]
-_NO_PARENT = frozenset({"", "NULL", "null", "NA", "N/A", "#N/A", "NaN", "nan", "None", "\\N", "-"})
+_NO_PARENT = {"", "NULL", "null", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "\\N", "-"}
 _WITHDRAWN = frozenset({"deleted", "retired", "rejected", "pending", "inactive", "obsolete"})
+_FLOAT = re.compile(r"-?\d{1,15}\.0|\d(?:\.\d+)?[eE]\+\d\d")
 _NUMBERED = re.compile(r"(\d+) - (.+)")
 _SAY_WHICH = (
     "Say which columns to read with "
@@ -76,8 +78,13 @@ class _Roles(NamedTuple):
 
 
 def trimmed(rows: Iterable[tuple[int | None, Iterable[str]]]) -> list[TaxonomyRow]:
-    """The rows that hold something."""
-    stripped = [TaxonomyRow(line, [cell.strip() for cell in cells]) for line, cells in rows]
+    """The rows that hold something. A name keeps the way in which it first encodes its accents."""
+    spellings: dict[str, str] = {}
+
+    def spelled(cell: str) -> str:
+        return spellings.setdefault(normalize("NFC", cell), cell)
+
+    stripped = [TaxonomyRow(line, [spelled(x.strip()) for x in cells]) for line, cells in rows]
     for _, cells in stripped:
         while cells and not cells[-1]:
             cells.pop()
@@ -219,7 +226,7 @@ def _levels(names: list[str]) -> list[int]:
             series.setdefault(f"{numbered[1]} #", {})[int(numbered[2])] = at
         elif (sub := _SUB_LEVEL.fullmatch(name)) and sub[2]:
             series.setdefault(sub[2], {})[sub[1].count("sub")] = at
-    whole = [each for each in series.values() if len(each) == max(each) - min(each) + 1 > 1]
+    whole = [each for each in series.values() if len(each) > 1]
     # "tropical, subtropical" is likelier an edge.
     usual = [each for each in whole if re.search(_LEVEL_WORD, names[each[max(each)]])]
     return [at for _, at in sorted(usual[0].items())] if len(usual) == 1 else []
@@ -312,8 +319,8 @@ def _add_edges(
             cause = f"expected a child and its parent, on one line; found {str(row.cells)[:200]}."
             raise hierarchy.error(cause, row.line)
         hierarchy.add_label(child, row.line)
-        if parent not in children:
-            parent = re.sub(r"^(-?\d+)\.0$", r"\1", parent)  # Blanks turn numbers into floats.
+        if parent not in children and _FLOAT.fullmatch(parent) and float(parent).is_integer():
+            parent = f"{float(parent):.0f}"  # Blanks turn whole numbers into floats.
         if parent in unknown or (parent in _NO_PARENT and parent not in children):
             continue
         if parent in by_title and uses[parent] > 1:
@@ -324,6 +331,8 @@ def _add_edges(
             hierarchy.add_link(child, relation, parent, row.line)
     relations.report(hierarchy)
     hierarchy.add_titles(titles)
+    if titles and (strays := [label for label in hierarchy.labels if label not in children]):
+        hierarchy.note(f"these parents have no row of their own: {listing(strays)}.")
     if shared := [title for title, count in uses.items() if count > 1]:
         hierarchy.note(f"several labels share these names, and go only by id: {listing(shared)}.")
 
