@@ -350,10 +350,12 @@ class BaseRule(Reported, ABC):
         return [Table(header, lines, title, left=1 + self.needs_groups)]
 
     def _threshold_page(self, cuts: FloatArray) -> Page:
+        alike = cuts.shape[2] > 2 and (cuts == cuts[:, :, :1]).all()
+        subjects = ["each"] if alike else self._subjects
         lines = (
             [*name, str(subject), _drawn_text(own, self.weights)]
             for group, name in self._shown_groups()
-            for subject, own in zip(self._subjects, cuts[:, group].T, strict=True)
+            for subject, own in zip(subjects, cuts[:, group].T, strict=False)
         )
         return self._table([self._subject, "least score"], lines, "Thresholds")
 
