@@ -34,6 +34,7 @@ def complaints(notebook):
     return [output.text for output in outputs(notebook) if output.get("name") == "stderr"]
 
 
+@pytest.mark.slow
 @each_notebook
 def test_a_notebook_runs(path, monkeypatch, tmp_path):
     notebook = nbformat.read(path, as_version=4)

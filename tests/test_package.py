@@ -8,6 +8,7 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 import cpmlc
@@ -31,6 +32,7 @@ def python(code, **options):
     return done
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_both_jobs_with_nowhere_to_keep_its_kernels(root, tmp_path):
     (wheel,) = WheelBuilder(str(root)).build(directory=str(tmp_path), versions=["standard"])
     site, blocked = tmp_path / "site", tmp_path / "blocked"

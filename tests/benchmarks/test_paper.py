@@ -27,6 +27,7 @@ def test_table_7_matches_in_its_minimal_rules(line):
 
 
 @pytest.mark.parametrize("objective", ["nls", "ps"])
+@pytest.mark.slow
 def test_yeast_is_repaired_under_the_rules_that_the_paper_gave_up_on(objective):
     preferences, rules = (
         predicted_preferences("yeast"),

@@ -1,6 +1,7 @@
 """Deciding, random draws, and rules on file."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -80,7 +81,7 @@ def test_a_rule_for_many_groups_prints_in_a_few_lines_and_whole_on_request():
     assert len(str(solution.rule).splitlines()) < 15
     assert "g49" not in str(solution.rule)
     for whole in (solution.rule.details(), solution.details()):
-        lines = [line for line in str(whole).splitlines() if line.startswith("  g")][1:]
+        lines = [line for line in str(whole).splitlines() if re.match(r"  g\d+ +(below|any)", line)]
         assert len(lines) == 50
         assert all("; at 0." in line for line in lines if "at random" in line)
         assert "; at 0." in lines[0]
