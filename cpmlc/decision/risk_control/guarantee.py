@@ -44,7 +44,7 @@ _MOST_SHARE, _EVEN_SHARE = 0.8, 0.5
 # Rows are few for a plan below so many failures at a bound, times the number of bounds squared.
 _FEW_FOR_A_PLAN = 7
 # A sweep takes over between so many failures at each bound.
-_SWEEP_FAILURES, _SWEEP_SHARES = (20, 70), (0.85, 0.0)
+_SWEEP_FAILURES, _SWEEP_SHARES = (20, 70), (0.95, 0.0)
 _FEW_FOR_A_SWEEP_ON_AVERAGE = 4
 # The normal approximation is not trusted with fewer failures at a bound.
 _FEW_TO_APPROXIMATE = 10
