@@ -21,7 +21,6 @@ from cpmlc.decision.empirical.search import Fit, RuleSearch
 from cpmlc.decision.evaluation.confidence_bounds import (
     at_share,
     share_at,
-    share_that_passes,
     successes_of,
 )
 from cpmlc.decision.evaluation.rates import Sums
@@ -84,20 +83,8 @@ class TightenedBounds:
         return [each.sums(seen) for each in estimands]
 
     def _margins(self, sums: Sequence[FloatArray], delta: Delta) -> FloatArray:
-        margins = [_margin(*each, delta) for each in zip(self.hypotheses, sums, strict=True)]
+        margins = [x.margin(own, delta) for x, own in zip(self.hypotheses, sums, strict=True)]
         return np.nan_to_num(margins, nan=0.0, posinf=0.0)
-
-
-def _margin(hypothesis: Hypothesis, sums: FloatArray, delta: Delta) -> float:
-    """How far under its bound a value must be to pass, on as many rows as these sums count."""
-    rate, own = hypothesis.rate, Sums(*sums[0])
-    if delta is None:
-        return rate.worst_excess(hypothesis.level) / own.d if rate and own.d else 0.0
-    if rate is not None and rate.is_binomial and own.d:
-        return hypothesis.level - float(
-            at_share(rate, share_that_passes(rate, own, hypothesis.level, delta))
-        )
-    return hypothesis.upper(sums, delta) - hypothesis.estimand.value(sums)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +125,7 @@ class ShrunkRates:
             ]
             if (fit := _solved(search, hypotheses, np.array(bounds), randomize)) is None:
                 return None
-            tables = (sample.table(fit.rule), fit.mixture.table)
+            tables = (self._held_out(fit), fit.mixture.table)
             (counted, trials), (predicted, out_of) = map(self._failures, tables)
             found = shrunk_factors(counted, predicted * trials / out_of, trials)
             factors = found if not step else np.sqrt(factors * found)
@@ -147,6 +134,14 @@ class ShrunkRates:
             "and what the calibrated scores predict, so its count on these rows may pass its bound."
         )
         return None if fit is None else Proved(fit.rule, None, (note,), fit.mixture.duals)
+
+    def _held_out(self, fit: Fit) -> FloatArray:
+        """A rule's table on the truth. A calibration flatters the rows that it has seen."""
+        columns = fit.mixture.columns
+        if fit.rule.cuts is not None or any(column.tag for column in columns):
+            return self.sample.table(fit.rule)
+        tables = [self.sample.pricing().out_of_fold(column.costs) for column in columns]
+        return np.tensordot(fit.mixture.weights, tables, 1)
 
     def _failures(self, table: FloatArray) -> FloatArray:
         """(failures, trials) × hypotheses, under a table."""

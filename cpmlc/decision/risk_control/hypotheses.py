@@ -10,7 +10,7 @@ import numpy as np
 
 from cpmlc.decision.base_rule import BaseRule
 from cpmlc.decision.empirical.sample import Sample
-from cpmlc.decision.evaluation.confidence_bounds import p_values
+from cpmlc.decision.evaluation.confidence_bounds import at_share, p_values, share_that_passes
 from cpmlc.decision.evaluation.estimands import Estimand, require_room
 from cpmlc.decision.evaluation.rates import Observations, Rate, Sampling, Sums
 from cpmlc.decision.modelling.problem_data import Constraint, ProblemData, Row
@@ -90,6 +90,16 @@ class Hypothesis:
         """The upper confidence bound that goes with the test."""
         bound = self.estimand.asymptotic_upper if self.asymptotic else self.estimand.upper
         return bound(sums, delta)
+
+    def margin(self, sums: FloatArray, delta: Delta) -> float:
+        """How far under the bound a value must be to pass, on as many rows as these sums count."""
+        rate, own = self.rate, Sums(*sums[0])
+        if delta is None:
+            return rate.worst_excess(self.level) / own.d if rate and own.d else 0.0
+        if rate is not None and rate.is_binomial and own.d:
+            share = share_that_passes(rate, own, self.level, delta)
+            return self.level - float(at_share(rate, share))
+        return self.upper(sums, delta) - self.estimand.value(sums)
 
     def forecast(self, table: FloatArray, rows: float, delta: float) -> tuple[float, float]:
         """The value under a table, and by how much a test on so many rows would add to it."""

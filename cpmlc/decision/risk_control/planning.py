@@ -94,8 +94,6 @@ class Plan:
         The planning rows.
     test_rows
         The number of rows that will test the rules.
-    soften
-        Whether to steady the truth of a few rows with their calibrated scores.
     """
 
     def __init__(
@@ -105,12 +103,11 @@ class Plan:
         delta: float,
         family: Family = "auto",
         randomize: bool = True,
-        soften: bool = True,
     ) -> None:
         self.sample, self._test_rows, self._delta = sample, test_rows, delta
         self._hypotheses = hypotheses_of(sample)
         self._randomize, self._step = randomize, 1.0 if randomize else _DETERMINISTIC_STEP
-        self.pricing, self._search = one_search(sample, family, soften * softness_for(sample))
+        self.pricing, self._search = one_search(sample, family, softness_for(sample))
         # A standard error, in widths of a test.
         self._noise = sqrt(1 + test_rows / len(sample)) / max(-float(ndtri(delta)), 1.0)
         self._enough = 1 + _HEAD_START * self._noise
@@ -169,9 +166,12 @@ class Plan:
         if self._clearances[start] >= self._enough:
             return None
         stages, clearances = [], []
+        # A ratio is tested on the blend, where a rule that chooses nothing can never pass.
+        linear = [each.estimand.is_linear for each in self._hypotheses]
         for constant in constant_rules(self.sample, self.pricing, self._hypotheses):
             mixture = Mixture.of([constant.column], np.ones(1), self.rules[start].duals, None)
-            own = np.where(constant.refutes(self._hypotheses), inf, self._each(mixture.table))
+            known = constant.refutes(self._hypotheses) & linear
+            own = np.where(known, inf, self._each(mixture.table))
             if own.min() > self._clearances[start]:
                 stages.append(Stage(mixture, 1, constant.highest))
                 clearances.append(min(own.min(), self._enough))

@@ -1,6 +1,6 @@
 """Too few rows for a guarantee: roughly how many would do, and what these rows could prove."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import ceil, floor, inf, log10, sqrt
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cpmlc.decision.empirical.sample import Family, Sample
-from cpmlc.decision.risk_control.hypotheses import Hypothesis
-from cpmlc.decision.risk_control.planning import Plan
+from cpmlc.decision.empirical.search import RuleSearch
+from cpmlc.decision.risk_control.hypotheses import Hypothesis, with_bounds
+from cpmlc.decision.risk_control.planning import one_search, softness_for
 from cpmlc.errors import NoRuleFoundError, listing
 from cpmlc.validation import FloatArray
 
@@ -18,6 +19,8 @@ _MOST_FORECAST = 1e6
 _MOST_ROWS = 1e12
 # More rows than failed are needed, whatever the forecast.
 _LEAST_GROWTH = 1.3
+# Rules are tried for so many times the rows at hand.
+_FACTORS = (4096, 256, 64, 32, 16, 11, 8, 5.6, 4, 2.8, 2, 1.4, 1)
 
 
 class SampleSize(NamedTuple):
@@ -74,8 +77,8 @@ def by_forecast(
     # A rule that other rows have planned needs room for their luck too.
     headroom = 1 + 0.3 * bool(planning_share) / sqrt(planning_share or 1)
     # The truth of a few rows flatters a rule, and their calibrated scores tend to undersell it.
-    plans = [Plan(sample, test_rows, delta, family, soften=soften) for soften in (True, False)]
-    tables = [[mixture.table for mixture in plan.rules.values()] for plan in plans]
+    searches = (one_search(sample, family, softness)[1] for softness in (softness_for(sample), 0))
+    tables = [list(_ever_safer(x, hypotheses, test_rows / headroom**2, delta)) for x in searches]
     needs = [
         min(
             (max(_test_rows(x, table, delta, headroom) for x in hypotheses) for table in own),
@@ -93,6 +96,26 @@ def by_forecast(
     provable = np.nan_to_num(provable, nan=inf, posinf=inf)
     excess = np.maximum(provable - [each.bound for each in hypotheses], 0).sum(axis=1)
     return _rounded(sample, needed, hypotheses, provable[excess.argmin()] if len(excess) else ())
+
+
+def _ever_safer(
+    search: RuleSearch, hypotheses: Sequence[Hypothesis], rows: float, delta: float
+) -> Iterator[FloatArray]:
+    """The tables of the best rules that would just pass on ever fewer rows, down to so many."""
+    fit = search.relaxed
+    for factor in _FACTORS:
+        if fit is None:
+            return
+        yield (table := fit.mixture.table)
+        margins = [
+            x.margin(x.estimand.expected_sums(table, factor * rows), delta) for x in hypotheses
+        ]
+        if not np.isfinite(margins).all():
+            return
+        bounds = np.subtract([each.bound for each in hypotheses], margins)
+        fit = search.on(with_bounds(search.programme, hypotheses, bounds)).relaxed
+    if fit is not None:
+        yield fit.mixture.table
 
 
 def by_counts(sample: Sample, hypotheses: Sequence[Hypothesis], delta: float | None) -> SampleSize:
