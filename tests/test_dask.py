@@ -83,12 +83,21 @@ def test_nothing_is_computed_until_it_is_asked_for(solution):
         with dask.config.set(scheduler=refuse):
             results = [
                 *cpmlc.repair(lazy, RULES, labels=NAMES),
+                cpmlc.LabelModel(RULES, NAMES).marginals(lazy),
                 solution.rule.decide(lazy, GROUPS, random_state=1),
                 solution.rule.distribution(lazy, GROUPS),
             ]
             assert all(map(dask.is_dask_collection, results))
             with pytest.raises(cpmlc.InputError, match="names 'd'"):
                 cpmlc.repair(lazy, "a -> d", labels=NAMES)
+
+
+def test_lazy_marginals_and_heads_equal_one_call(client):
+    lazy, model = da.from_array(SCORES.to_numpy(), CHUNKS), cpmlc.LabelModel(RULES, NAMES)
+    found = model.marginals(lazy, fixed=["a"]).compute()
+    np.testing.assert_array_equal(found, model.marginals(SCORES, fixed=["a"]))
+    repaired = cpmlc.repair(lazy, RULES, labels=NAMES, heads=[["a", "c"]]).relevant.compute()
+    assert (repaired == cpmlc.repair(SCORES, RULES, heads=[["a", "c"]]).relevant).all(axis=None)
 
 
 def test_lazy_repair_equals_one_call(client):
@@ -151,6 +160,7 @@ def test_commands_on_a_cluster_equal_those_on_one_process(
     doom_a_worker(tasks=4)
     for command in (
         "repair parts --rules abc.rules -o out.csv",
+        "marginals parts --rules abc.rules --top 2 -o out.csv",
         "decide rule.json parts --groups group --seed 3 -o out.csv",
         "decide rule.json scores.csv --groups group --seed 3 -o out.csv",
     ):

@@ -14,6 +14,9 @@ from typer import Option
 from cpmlc.cli.options import (
     AddDerived,
     CaseOptions,
+    Digits,
+    Fixed,
+    Heads,
     Jobs,
     Logits,
     MiningOptions,
@@ -157,6 +160,47 @@ class Repair:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Marginals:
+    """Give each label's exact probability under the rules, or the most probable sets.
+
+    Exits with 1 if the rules contradict each other, or if some row's fixed cells break them.
+    """
+
+    scores: Annotated[Path, argument("A classifier's scores.", "SCORES")]
+    output: Annotated[Path | None, output_file("Write the probabilities.")] = None
+    k: Annotated[
+        int | None,
+        Option("--top", help="Write each row's K most probable sets instead.", metavar="K", min=1),
+    ] = None
+    fit: Annotated[
+        Path | None,
+        Option(help="First fit to these scores, of rows with --truth.", metavar="SCORES"),
+    ] = None
+    truth: Annotated[
+        str | None,
+        Option(help="Their true sets: a column, a file, or FILE:COLUMN.", metavar="COLUMN|FILE"),
+    ] = None
+    random_state: Annotated[
+        int, Option("--seed", help="With --fit: seeds the folds.", metavar="N", min=0)
+    ] = 0
+    save: Annotated[Path | None, output_file("Write the model, as JSON.", "--save")] = None
+    model: Annotated[
+        Path | None, Option(help="Use a saved model, with its rules.", metavar="MODEL.json")
+    ] = None
+    digits: Digits = None
+    rule_options: RuleOptions
+    heads: Heads = None
+    fixed: Fixed = None
+    reading: TableOptions
+    missing: Annotated[
+        Literal["free", "zero"] | None,
+        Option(help="No score is no evidence, or is 0. By default a blank is free, unlisted is 0."),
+    ] = None
+    logits: Logits = False
+    scheduler: Scheduler = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Check:
     """Check rules for faults, and rows of labels against them.
 
@@ -220,9 +264,7 @@ class ConsistentScores:
 
     scores: Annotated[Path, argument("Scores on any scale.", "SCORES")]
     output: Annotated[Path | None, output_file("Write the consistent scores.")] = None
-    digits: Annotated[
-        int | None, Option(help="Round to this many decimals.", metavar="N", min=0, max=15)
-    ] = None
+    digits: Digits = None
     add_derived: AddDerived = False
     rule_options: RuleOptions
     reading: TableOptions
@@ -255,6 +297,7 @@ COMMANDS: dict[str, type] = {
     "decide": Decide,
     "export": Export,
     "repair": Repair,
+    "marginals": Marginals,
     "check": Check,
     "verify": Verify,
     "mine": Mine,

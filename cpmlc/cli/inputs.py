@@ -66,15 +66,18 @@ def open_ruled(
     options: RuleOptions,
     values: Values = "probabilities",
     only_known: bool = False,
+    *,
+    aside: Sequence[str] = (),
+    needs_rules: bool = True,
 ) -> Ruled:
-    """Read the rules, and match a table's labels to theirs."""
-    rules = read_rules(options, reading)
+    """Read the rules, and match a table's labels to theirs. The columns ``aside`` are no labels."""
+    rules = read_rules(options, reading) if options.rules or needs_rules else RuleSet()
     with progress(f"Reading {path}"):
         table = _open(path, reading, _RuleNames(rules), values)
-        request = _request(reading, rules, values, only_known)
+        request = _request(reading, rules, values, only_known, aside)
         if not options.rule_labels and (names := _names_for_numbers(table, request, rules)):
             rules = read_rules(options, reading, names)
-            request = _request(reading, rules, values, only_known)
+            request = _request(reading, rules, values, only_known, aside)
         source = _labelled(table, request)
     labels = [*source.labels, *_unlisted(source, rules, options.derive)]
     if len(source.table.head) or source.unlisted is None:

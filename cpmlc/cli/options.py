@@ -44,12 +44,33 @@ Missing = Annotated[
     option(_TABLE, "A label with no score is free to turn on (the default), or counts as 0."),
 ]
 Logits = Annotated[bool, option(_TABLE, "The scores are logits.", "--logits")]
+Heads = Annotated[
+    NameList,
+    option(
+        _RULES,
+        "The labels of one softmax: a,b,c or a pattern. Repeat it for each.",
+        "--heads",
+        "--head",
+        metavar="NAMES",
+    ),
+]
+Fixed = Annotated[
+    NameList,
+    option(
+        _RULES,
+        "What must not change: labels, or a table with 1 in each fixed cell.",
+        metavar="NAMES|FILE",
+    ),
+]
 Scheduler = Annotated[
     str | None,
     typer.Option(help="Work on the Dask cluster at this address.", metavar="ADDRESS"),
 ]
 Jobs = Annotated[
     int | None, typer.Option("--jobs", help="Threads; by default one per core.", metavar="N")
+]
+Digits = Annotated[
+    int | None, typer.Option(help="Round to this many decimals.", metavar="N", min=0, max=15)
 ]
 AddDerived = Annotated[
     bool, typer.Option("--add-derived", help="Give a wide output a column for each derived label.")
@@ -250,14 +271,8 @@ class RepairOptions:
     weights: Annotated[NameList, _per_label("The weight of changing a label")] = None
     weights_on: Annotated[NameList, _per_label("The weight of turning a label on")] = None
     weights_off: Annotated[NameList, _per_label("The weight of turning a label off")] = None
-    fixed: Annotated[
-        NameList,
-        option(
-            _REPAIR,
-            "What must not change: labels, or a table with 1 in each fixed cell.",
-            metavar="NAMES|FILE",
-        ),
-    ] = None
+    fixed: Fixed = None
+    heads: Heads = None
     time_limit: Annotated[
         float | None, option(_REPAIR, "The most time for each row.", metavar="SECONDS")
     ] = None

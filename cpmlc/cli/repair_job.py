@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from cpmlc.files.tables.headings import known_labels
 from cpmlc.files.tables.joins import JoinedTable, rearranged
 from cpmlc.files.tables.labelled import Block
 from cpmlc.files.tables.readers import open_table, read_label_values
+from cpmlc.logic.formula import Pattern
+from cpmlc.probability.heads import Heads, checked_heads, with_heads
 from cpmlc.repairing.result import RepairResult
 from cpmlc.validation import Matrix, Names
 
@@ -26,31 +28,42 @@ PerLabel = float | dict[str, float]
 
 
 @dataclass(frozen=True)
-class RepairJob:
-    """A table with its rules, and the arguments that are the same for all its blocks.
+class FixedCells:
+    """Of ``labels``, those ``named`` are fixed in all rows, or are the columns of a table."""
 
-    ``fixed_labels`` are the columns of the table of fixed cells, if there is one.
-    """
+    labels: Sequence[str]
+    named: Sequence[str] = ()
+
+    def mask(self, cells: Matrix | None) -> Matrix | None:
+        """The argument ``fixed`` for a block, given its rows of the table if there is one."""
+        if cells is not None:
+            return rearranged(cells, self.named, self.labels) == 1
+        return np.isin(self.labels, self.named) if self.named else None
+
+
+@dataclass(frozen=True)
+class RepairJob:
+    """A table with its rules, and the arguments that are the same for all its blocks."""
 
     ruled: Ruled
     objective: str
     arguments: dict[str, Any]
-    fixed_labels: Sequence[str] = ()
+    fixed: FixedCells
 
     def arguments_with(self, fixed: Matrix | None) -> dict[str, Any]:
         """All arguments but the predictions, given the block's rows of the fixed cells."""
-        if fixed is None:
-            return self.arguments
-        mask = rearranged(fixed, self.fixed_labels, self.ruled.labels) == 1
-        return self.arguments | {"fixed": mask}
+        return self.arguments | {"fixed": self.fixed.mask(fixed)}
 
 
 def open_repair(command: Repair | Verify) -> tuple[RepairJob, JoinedTable | None]:
     """The job that a command states, and its table of fixed cells if there is one."""
     options = command.options
     values: Values = "numbers" if options.logits else "probabilities"
-    ruled = open_ruled(command.scores, command.reading, command.rule_options, values)
-    source, known = ruled.source, _known(ruled)
+    ruled = open_ruled(
+        command.scores, command.reading, command.rule_options, values, needs_rules=not options.heads
+    )
+    source, heads = ruled.source, heads_in(options.heads, ruled)
+    ruled = replace(ruled, rules=with_heads(ruled.rules, heads))
     if options.logits and source.shape in RANKED:
         raise InputError(f"--logits is for scores, and {source.table.name} holds {source.shape}.")
     objective = _objective(ruled, options)
@@ -62,21 +75,43 @@ def open_repair(command: Repair | Verify) -> tuple[RepairJob, JoinedTable | None
         "threshold": _per_label(options.threshold, "--threshold", 0.5, ruled),
         "weights": _weights(ruled, options),
         "missing": options.missing or ("free" if source.unlisted == "free" else None),
-        "fixed": None,
+        # Label sets have no top class to start from.
+        "heads": () if heads and objective == "flips" and source.binary else heads,
     }
-    del arguments["weights_on"], arguments["weights_off"]
-    if options.fixed and len(options.fixed) == 1 and _is_file(options.fixed[0], known):
-        fixed = JoinedTable(open_sets(Path(options.fixed[0]), source, ruled.rules), source)
+    del arguments["weights_on"], arguments["weights_off"], arguments["fixed"]
+    fixed, table = open_fixed(options.fixed, ruled)
+    return RepairJob(ruled, objective, arguments, fixed), table
+
+
+def heads_in(given: list[str] | None, ruled: Ruled) -> Heads:
+    """The labels of each ``--heads``, which lists them by name or by pattern."""
+    columns = known_labels(ruled.labels, ruled.rules.aliases)
+
+    def spelled(name: str) -> list[str]:
+        is_pattern = "*" in name and columns.get(name) is None
+        family = Pattern(tuple(name.split("*"))).matches(ruled.labels) if is_pattern else []
+        return family or [_label(name, "--heads", columns)]
+
+    return checked_heads(
+        [[label for name in names_in([head]) for label in spelled(name)] for head in given or ()]
+    )
+
+
+def open_fixed(given: list[str] | None, ruled: Ruled) -> tuple[FixedCells, JoinedTable | None]:
+    """What ``--fixed`` says, and its table if it names one."""
+    source = ruled.source
+    if not given:
+        return FixedCells(ruled.labels), None
+    if len(given) == 1 and _is_file(given[0], known := _known(ruled)):
+        fixed = JoinedTable(open_sets(Path(given[0]), source, ruled.rules), source)
         if fixed.source.shape in RANKED:
             raise InputError(f"--fixed needs a table of 0 and 1; this holds {fixed.source.shape}.")
         for label in fixed.source.labels:
             _label(label, "--fixed", known)
-        return RepairJob(ruled, objective, arguments, fixed.source.labels), fixed
-    if options.fixed:
-        columns = known_labels(ruled.labels, ruled.rules.aliases)
-        names = [_label(name, "--fixed", columns) for name in names_in(options.fixed)]
-        arguments["fixed"] = np.isin(ruled.labels, names)
-    return RepairJob(ruled, objective, arguments), None
+        return FixedCells(ruled.labels, fixed.source.labels), fixed
+    columns = known_labels(ruled.labels, ruled.rules.aliases)
+    names = [_label(name, "--fixed", columns) for name in names_in(given)]
+    return FixedCells(ruled.labels, names), None
 
 
 def repaired_table(

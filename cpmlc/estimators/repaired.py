@@ -1,20 +1,21 @@
 """Any multi-label classifier, made to obey label rules."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from cpmlc.decision.empirical.sample import Family
 from cpmlc.decision.promise import Confidence, Guarantee, Promise
 from cpmlc.errors import InputError
-from cpmlc.estimators.base import Bounds, Folds, Goal, RuleWrapper, ScoreBy, gives_margins
+from cpmlc.estimators.base import Bounds, Folds, Goal, HeldOut, RuleWrapper, ScoreBy, gives_margins
 from cpmlc.estimators.multilabel import (
     MultilabelWrapper,
     check_frozen_order,
@@ -27,6 +28,8 @@ from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.formula import exactly
 from cpmlc.logic.mining import candidate_rules, mine
 from cpmlc.logic.rules import RuleSet, RulesLike, as_rule_set
+from cpmlc.probability.heads import HeadsLike, checked_heads, with_heads
+from cpmlc.probability.model import LabelModel
 from cpmlc.repairing.arguments import PerLabel, Weights
 from cpmlc.repairing.repair import repair
 from cpmlc.repairing.result import RepairResult
@@ -38,6 +41,8 @@ if TYPE_CHECKING:
     from cpmlc.decision.solution import Solution
     from cpmlc.multilabel.problem import MultilabelProblem
     from cpmlc.multilabel.rule import MultilabelRule
+
+Answer = TypeVar("Answer")
 
 
 class RepairedClassifier(RuleWrapper, MultilabelWrapper):
@@ -55,6 +60,11 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         Labels whose scores are known facts, and are never changed.
     time_limit
         In seconds: for the solve under targets, and else for each row's repair.
+    heads
+        A list of labels for each softmax among the scores, as in `repair`.
+    label_model
+        Fit a `LabelModel` to out-of-fold scores. `predict` then gives its most probable sets, and
+        `predict_proba` its marginals. It needs no rules.
     soft_rules
         Candidates for `SoftRules`, in the same forms. Those are kept that lower ``loss`` on
         out-of-fold scores by ``evidence`` standard errors.
@@ -86,6 +96,8 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         The fitted classifier.
     rules_, soft_rules_, solution_
         The hard rules; the `SoftRules`, or None; the `Solution` for the targets, or None.
+    label_model_
+        The `LabelModel`, or None.
     classes_
         The labels' names, or else the columns' numbers.
 
@@ -97,11 +109,15 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
     [[1, 1]]
     """
 
+    label_model_: LabelModel | None = None  # For pickles that lack it.
+
     def __init__(
         self,
         estimator: BaseEstimator,
         rules: RulesLike | None = None,
         *,
+        heads: HeadsLike = None,
+        label_model: bool = False,
         soft_rules: RulesLike | None = None,
         loss: str | RankingLoss = "errors",
         evidence: float = 2.0,
@@ -131,6 +147,8 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
     ) -> None:
         self.estimator = estimator
         self.rules = rules
+        self.heads = heads
+        self.label_model = label_model
         self.soft_rules = soft_rules
         self.loss = loss
         self.evidence = evidence
@@ -196,21 +214,25 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         params, truth = self._fit_params(params), sets.astype(int)
         self.soft_rules_: SoftRules | None = None
         self.solution_: Solution[MultilabelRule] | None = None
+        self.label_model_ = None
         if goals is None:
             _refuse({"groups": groups}, "without subject_to")
             self.rules_ = self._hard_rules(hard, sets)
-        if goals is None and self.soft_rules is None:
+        if goals is None and self.soft_rules is None and not self.label_model:
             with multilabel_advice():
                 self.estimator_ = clone(self.estimator).fit(X, truth, **params)
             self._repair(_safe_indexing(X, [0]))  # Faulty options fail here, not in predict.
             return self
 
-        if goals is None and soft is None:
+        if _mined(self.soft_rules):
             soft = candidate_rules(sets, names, self._call(MiningSettings))
         scoring = partial(label_scores, labels=len(names))
         with multilabel_advice():
             held_out = self._held_out(self.estimator, X, truth, scoring, groups, clusters, params)
         self.estimator_ = held_out.estimator
+        if self.label_model:
+            self.label_model_ = self._fit_label_model(held_out, sets[held_out.rows])
+            return self
         if goals is None:
             scored = held_out.scores, sets[held_out.rows]
             self.soft_rules_ = self._call(
@@ -234,10 +256,20 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
     def predict(self, X: Matrix, groups: ArrayLike | None = None) -> np.ndarray:
         """A valid label set for each row, in the form of ``y``."""
         self._check_features(X)
+        if self.label_model_ is not None:
+            return self._targets.like_y(self._ask(self.label_model_.top_k, X).sets[:, 0])
         if self.solution_ is None:
             return self._targets.like_y(self._repair(X).relevant)
         scores = self._probabilities(self._scores(X))
         return self._targets.like_y(self.solution_.rule.decide(scores, groups, self.random_state))
+
+    @available_if(lambda self: self.label_model)
+    def predict_proba(self, X: Matrix) -> FloatArray:
+        """Rows × labels: each label's probability under the rules. It needs ``label_model``."""
+        self._check_features(X)
+        if self.label_model_ is None:
+            raise InputError("This was fitted without label_model=True; fit it again.")
+        return self._ask(self.label_model_.marginals, X)
 
     def score(
         self,
@@ -260,7 +292,22 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         self._check_features(X)
         if self.solution_ is not None:
             raise InputError("Under targets, solution_.rule decides and no repair is made.")
+        if self.label_model_ is not None:
+            raise InputError("label_model_ decides and no repair is made; see its top_k.")
         return self._repair(X)
+
+    def _fit_label_model(self, held_out: HeldOut, sets: BoolArray) -> LabelModel:
+        names, scores = self._targets.names, held_out.scores
+        if margins := gives_margins(self.estimator_):
+            scores = self._scale_margins(held_out, None).scores / self._margin_scale
+        model = LabelModel(self.rules_, names, [names] if self._targets.single else self.heads)
+        return model.fit(scores, sets, logits=margins, random_state=self._seed())
+
+    def _ask(self, method: Callable[..., Answer], X: Matrix) -> Answer:
+        """A method of the label model, on the scores of some rows."""
+        if gives_margins(self.estimator_):
+            return self._call(method, self._scores(X) / self._margin_scale, logits=True)
+        return self._call(method, self._scores(X))
 
     def _repair(self, X: Matrix) -> RepairResult | SoftRepair:
         model, options = self.estimator_, {"n_jobs": self.n_jobs or 1, **self._reading()}
@@ -310,6 +357,7 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
             rules = self._call(mine, sets, labels=names, drop_weakest=True)
         if self._targets.single:
             rules += RuleSet([exactly(1, names)])
+        rules = with_heads(rules, checked_heads(self.heads))
         require_satisfiable(rules.bind(names))
         return rules
 
@@ -331,14 +379,17 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         idle = {"objective": self.objective, "weights": self.weights}
         by_objective = self._scores_by_objective() or None
         Promise.of(self.confidence, self.guarantee)
+        unused = {**idle, **self._moved_threshold(), "soft_rules": self.soft_rules}
         if self._has_targets():
-            unused = {**idle, **self._moved_threshold(), "soft_rules": self.soft_rules}
-            _refuse(unused, "under targets")
+            others = {"heads": self.heads, "label_model": self.label_model or None}
+            _refuse(unused | others, "under targets")
             return
         _refuse({"confidence": self.confidence, "score_by": by_objective}, "without subject_to")
-        if self.soft_rules is not None:
-            _refuse(idle, "with soft rules")
-        elif self.rules is None:
+        if self.label_model:
+            _refuse(unused | {"time_limit": self.time_limit}, "with label_model")
+        elif self.soft_rules is not None:
+            _refuse(idle | {"heads": self.heads}, "with soft rules")
+        elif self.rules is None and self.heads is None:
             raise InputError(
                 "RepairedClassifier needs rules, soft_rules or subject_to. "
                 "To find rules in y, set rules='mine' or soft_rules='mine'."

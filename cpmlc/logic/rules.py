@@ -54,6 +54,7 @@ class RuleSet(Sequence[Rule]):
     """
 
     patterns: tuple[Pattern, ...] = ()  # For stored rule sets that lack the attribute.
+    _extension: tuple[tuple[Formula, ...], RuleSet] | None = None
 
     def __init__(
         self,
@@ -149,6 +150,15 @@ class RuleSet(Sequence[Rule]):
                 return bound
         return None
 
+    def including(self, formulas: tuple[Formula, ...]) -> RuleSet:
+        """These rules and the formulas that they lack. A repeated call keeps what was bound."""
+        if (known := self._extension) is None or known[0] != formulas:
+            stated = {rule.formula for rule in self}
+            if not (lacking := [formula for formula in formulas if formula not in stated]):
+                return self
+            known = self._extension = formulas, self + lacking
+        return known[1]
+
     def unknown_among(self, labels: Iterable[str]) -> list[str]:
         """The labels that the rules neither name nor match with a pattern other than ``*``."""
         labels = list(labels)
@@ -200,7 +210,7 @@ class RuleSet(Sequence[Rule]):
         return hash(self.rules)
 
     def __getstate__(self) -> dict[str, object]:
-        return self.__dict__ | {"_bindings": ()}
+        return self.__dict__ | {"_bindings": (), "_extension": None}
 
     def __str__(self) -> str:
         return "\n".join(

@@ -150,7 +150,7 @@ def _select(
 
     def trial(part: str, found: FloatArray, kept: bool) -> Trial:
         label_loss, set_loss = np.average(found, 1, counts).tolist()
-        return Trial(part, label_loss, set_loss, kept)
+        return Trial(part, label_loss, set_loss, bool(kept))
 
     parts, has_rules = frozenset[str](), bool(structure.bound.rules)
     alone, best = losses(None), losses(parts)

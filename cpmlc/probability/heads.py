@@ -10,7 +10,7 @@ from cpmlc.errors import InputError, parameter
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.columns import label_places
 from cpmlc.logic.formula import exactly
-from cpmlc.logic.rules import RuleSet
+from cpmlc.logic.rules import RuleSet, RulesLike, as_rule_set
 from cpmlc.validation import FloatArray, IntArray, LabelMatrix
 
 HeadsLike: TypeAlias = Iterable[Iterable[Hashable]] | Mapping[str, Iterable[Hashable]] | None
@@ -44,11 +44,12 @@ def _is_list(given: object) -> bool:
     return isinstance(given, Iterable) and not isinstance(given, str | bytes)
 
 
-def with_heads(rules: RuleSet, heads: Heads) -> RuleSet:
+def with_heads(rules: RulesLike | None, heads: Heads) -> RuleSet:
     """The rules, and for each head the rule that exactly one of its labels is on."""
-    stated = {rule.formula for rule in rules} if heads else set()
-    lacking = [formula for head in heads if (formula := exactly(1, head)) not in stated]
-    return rules + lacking if lacking else rules
+    if rules is None and not heads:
+        raise InputError("rules is None. Give some rules, or " + parameter("heads") + ".")
+    rules = as_rule_set(() if rules is None else rules)
+    return rules.including(tuple(exactly(1, head) for head in heads)) if heads else rules
 
 
 def head_columns(heads: Heads, table: LabelMatrix, bound: BoundRules) -> list[IntArray]:
@@ -60,6 +61,13 @@ def head_columns(heads: Heads, table: LabelMatrix, bound: BoundRules) -> list[In
                 parameter("heads") + f" names {bound.labels[head[-1]]!r}, which has no column."
             )
     return columns
+
+
+def log_softmax(logits: FloatArray) -> FloatArray:
+    """The logs of a head's probabilities, from rows of finite logits."""
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    # Unlike sum, cumsum adds in one order whatever the number of rows.
+    return shifted - np.log(np.exp(shifted).cumsum(axis=1)[:, -1:])
 
 
 def top_classes(scores: FloatArray, heads: Sequence[IntArray]) -> list[IntArray]:

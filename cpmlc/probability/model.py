@@ -17,7 +17,7 @@ from cpmlc.files.text import FilePath
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.columns import Fixed, fixed_cells, named_for
 from cpmlc.logic.conflicts import require_satisfiable
-from cpmlc.logic.rules import RuleSet, RulesLike, as_rule_set
+from cpmlc.logic.rules import RuleSet, RulesLike
 from cpmlc.parallel import Partitions, is_lazy
 from cpmlc.probability.circuit import Circuit, log_weights
 from cpmlc.probability.compilation import compile_circuit
@@ -98,7 +98,7 @@ class LabelModel(Reported):
         derive: bool = False,
     ) -> None:
         self.heads = checked_heads(heads)
-        self.rules = with_heads(as_rule_set(() if rules is None else rules), self.heads)
+        self.rules = with_heads(() if rules is None else rules, self.heads)
         self.labels = None if labels is None else validation.distinct_names(labels)
         self.derive = derive
         self.broken_rows = 0

@@ -13,7 +13,7 @@ from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.evaluation import Sets
 from cpmlc.parallel import in_threads
 from cpmlc.probability.circuit import Circuit
-from cpmlc.probability.heads import top_classes
+from cpmlc.probability.heads import log_softmax, top_classes
 from cpmlc.reporting import counted
 from cpmlc.validation import (
     MAX_DENSE_CELLS,
@@ -85,9 +85,7 @@ class Query:
             scores[:, head] = np.fmax(scores[:, head], -np.inf)
         scores = _finite(scores)
         for head in self.heads:
-            own = scores[:, head] - scores[:, head].max(axis=1, keepdims=True)
-            # Unlike sum, cumsum adds in one order whatever the number of rows.
-            scores[:, head] = own - np.log(np.exp(own).cumsum(axis=1)[:, -1:])
+            scores[:, head] = log_softmax(scores[:, head])
         return scores
 
     def _given(self, rows: slice) -> FloatArray:

@@ -10,8 +10,9 @@ import numpy as np
 
 from cpmlc.errors import CpmlcWarning, suggestion
 from cpmlc.logic.columns import Fixed
-from cpmlc.logic.rules import RulesLike, as_rule_set
+from cpmlc.logic.rules import RulesLike
 from cpmlc.parallel import Partitions, is_lazy
+from cpmlc.probability.heads import HeadsLike, checked_heads, with_heads
 from cpmlc.repairing.arguments import PerLabel, Weights
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import run
@@ -35,7 +36,7 @@ class LazyRepair(NamedTuple):
 
 def repair(
     predictions: Predictions,
-    rules: RulesLike,
+    rules: RulesLike | None,
     objective: str | None = None,
     solver: str = "auto",
     labels: Iterable[Hashable] | None = None,
@@ -50,6 +51,7 @@ def repair(
     derive: bool = False,
     logits: bool = False,
     node_limit: int | None = None,
+    heads: HeadsLike = None,
 ) -> RepairResult:
     """Change each row of predictions as little as possible, so that it obeys the rules.
 
@@ -63,7 +65,7 @@ def repair(
         array or a scipy.sparse matrix; or `Rankings`; or `Preferences`. A Dask array or DataFrame
         gives a lazy result with just ``relevant``, ``cost`` and ``status``.
     rules
-        A `RuleSet`, or text in the rule language.
+        A `RuleSet`, or text in the rule language. None states no rule beyond ``heads``.
     objective
         ``"likelihood"``, the default for probabilities: the most probable valid set. A change
         costs ``weight × |logit(p) − logit(threshold)|``, with p clipped to [1e-9, 1 − 1e-9].
@@ -100,6 +102,10 @@ def repair(
         The scores are logits. Thresholds remain probabilities.
     node_limit
         The most states that ``"bfs"`` visits for a row.
+    heads
+        A list of labels for each softmax. Exactly one of them is on: at first the top class,
+        whatever the threshold. Under ``"likelihood"``, taking another costs the logarithm of the
+        ratio of their probabilities. A class with no score has the probability 0.
 
     Raises
     ------
@@ -122,8 +128,9 @@ def repair(
     >>> result.relevant.tolist()
     [[True, True], [False, False]]
     """
+    heads = checked_heads(heads)
     arguments: dict[str, Any] = {
-        "rules": as_rule_set(rules),
+        "rules": with_heads(rules, heads),
         "objective": objective,
         "solver": solver,
         "labels": labels,
@@ -135,6 +142,7 @@ def repair(
         "derive": derive,
         "logits": logits,
         "node_limit": node_limit,
+        "heads": heads,
     }
     if is_lazy(predictions):
         # Dask spreads the parts over the cores itself.
@@ -154,7 +162,7 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
-def task_for(predictions: Predictions, rules: RulesLike, **options: Any) -> Task:
+def task_for(predictions: Predictions, rules: RulesLike | None, **options: Any) -> Task:
     """The task of a call of `repair` with these arguments."""
     if unknown := sorted(options.keys() - _DEFAULTS.keys()):
         raise TypeError(f"There is no argument {unknown[0]!r}.{suggestion(unknown[0], _DEFAULTS)}")

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.logic.evaluation import Sets
+from cpmlc.probability.heads import log_softmax, top_classes
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.batch import row_counts
 from cpmlc.repairing.sparse import RowIndex, cells_of, csr, row_sums, rows_of, stores
-from cpmlc.validation import LabelMatrix, is_sparse
+from cpmlc.validation import IntArray, LabelMatrix, is_sparse
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 # Probabilities are clipped this far from 0 and 1, so that no change costs infinitely much.
 CLIP = 1e-9
 _SUREST = np.log((1 - CLIP) / CLIP)
+_LARGEST_LOGIT = 1e300
 _ALL = slice(None)
 
 
@@ -123,6 +125,8 @@ class CostModel:
         Whether a score of NaN costs nothing to turn on, or else counts as a probability of zero.
     precision
         The type of the user's scores.
+    heads
+        The columns of each softmax. With any, scores must be whole rows.
     """
 
     by_likelihood: bool
@@ -132,6 +136,7 @@ class CostModel:
     logits: bool
     missing_is_free: bool
     precision: np.dtype
+    heads: tuple[IntArray, ...] = ()
 
     @property
     def is_uniform(self) -> bool:
@@ -146,8 +151,13 @@ class CostModel:
     def start(
         self, scores: np.ndarray, labels: slice | NDArray[np.intp] = _ALL
     ) -> NDArray[np.bool_]:
-        """Which scores lie above their thresholds."""
-        return scores.copy() if scores.dtype == bool else scores > self._cuts(labels)
+        """Which scores lie above their thresholds or, in a head, are its highest."""
+        if scores.dtype == bool:
+            return scores.copy()
+        on = scores > self._cuts(labels)
+        for head, top in zip(self.heads, top_classes(scores, self.heads), strict=True):
+            on[:, head] = (head == top[:, None]) & (scores[:, head] > self.zero)
+        return on
 
     def _distances(
         self, scores: np.ndarray, labels: slice | NDArray[np.intp] = _ALL
@@ -159,7 +169,20 @@ class CostModel:
             margins = logit(np.clip(scores, CLIP, 1 - CLIP, dtype=float))
         if (self.threshold != 0.5).any():
             margins -= logit(_of(self.threshold, labels))
+        for head in self.heads:
+            margins[:, head] = self._head_margins(scores[:, head].astype(float))
         return np.abs(margins, out=margins)
+
+    def _head_margins(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Log-probabilities, counted from halfway between the two highest.
+
+        Leaving the top class t for a class j then costs log p[t] − log p[j] in all.
+        """
+        if self.logits:
+            logs = log_softmax(scores.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)).clip(np.log(CLIP))
+        else:
+            logs = np.log(scores.clip(CLIP, 1))
+        return logs - np.sort(logs, axis=1)[:, -2:].mean(axis=1, keepdims=True)
 
     def costs(
         self, scores: np.ndarray, labels: slice | NDArray[np.intp] = _ALL
@@ -175,6 +198,8 @@ class CostModel:
         elif (on != 1).any():
             costs *= on
         if gaps and self.missing_is_free:
+            for head in self.heads:
+                missing[:, head] = False  # A free class would be as good as the top one.
             costs[missing] = 0
         return costs
 

@@ -13,8 +13,9 @@ from cpmlc.errors import InputError, parameter
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.columns import Fixed, fixed_cells, named_for
 from cpmlc.logic.evaluation import Sets
-from cpmlc.logic.rules import RuleSet, RulesLike, as_rule_set
+from cpmlc.logic.rules import RuleSet, RulesLike
 from cpmlc.parallel import thread_count
+from cpmlc.probability.heads import HeadsLike, checked_heads, head_columns, with_heads
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import arguments
@@ -22,6 +23,7 @@ from cpmlc.repairing.arguments import PerLabel, Weights
 from cpmlc.repairing.batch import FEW_LABELS, Batch, SparseBatch, chunks
 from cpmlc.repairing.scores import CostModel, Scores
 from cpmlc.repairing.sparse import RowIndex, with_data
+from cpmlc.repairing.swaps.rows import partitioned
 from cpmlc.validation import LabelMatrix, Matrix, Seed, dense, is_sparse, read_predictions
 
 Predictions: TypeAlias = Matrix | Rankings | Preferences
@@ -60,6 +62,8 @@ class Task:
     def works_sparse(self) -> bool:
         """Whether rows are solved as a `SparseBatch`, which gives the same answers as a `Batch`."""
         if self.objective in arguments.SWAPS or self.scores.labels <= FEW_LABELS:
+            return False
+        if self.cost_model.heads:
             return False
         return self.predictions.is_sparse or 2 * self.scores.listed_per_row < self.scores.labels
 
@@ -157,7 +161,10 @@ class Task:
         if kind == "label sets":
             return None
         if kind == "probabilities":
-            rankings = self.cost_model.rankings(self.scores.columns(rows))
+            rankings = self.cost_model.rankings(scores := self.scores.columns(rows))
+            if self.cost_model.heads:
+                start = self.cost_model.start(scores, slice(self.bound.columns))
+                rankings = partitioned(rankings.order, start)
         else:
             rankings = source[rows] if kind == "rankings" else source[rows].rankings
         return rankings.named(self.predictions.names)
@@ -165,7 +172,7 @@ class Task:
 
 def pose(
     predictions: Predictions,
-    rules: RulesLike,
+    rules: RulesLike | None,
     *,
     objective: str | None,
     solver: str,
@@ -180,9 +187,10 @@ def pose(
     derive: bool,
     logits: bool,
     node_limit: int | None,
+    heads: HeadsLike,
 ) -> Task:
     """Check the arguments of `repair`."""
-    rules = as_rule_set(rules)
+    rules = with_heads(rules, heads := checked_heads(heads))
     table = read_predictions(predictions, labels, logits)
     table = named_for(rules, table, labels)
     bound = rules.bind(table.names, derive)
@@ -192,6 +200,12 @@ def pose(
             parameter("weights")
             + f" are for 'likelihood' and 'flips'; {objective!r} counts every swap as 1."
         )
+    if heads and objective in arguments.SWAPS:
+        raise InputError(
+            parameter("heads") + f" are for 'likelihood' and 'flips', not for {objective!r}. "
+            "State each as a rule instead: exactly 1 of (...)."
+        )
+    softmaxes = head_columns(heads, table, bound)
     if missing is not None:
         validation.one_of(("free", "zero"), missing, "missing")
     thread_count(n_jobs)
@@ -204,6 +218,7 @@ def pose(
         logits=logits,
         precision=table.stored.dtype,
         missing_is_free=missing != "zero",
+        heads=tuple(softmaxes) if table.kind == "probabilities" else (),
     )
     absent = cost_model.zero if table.is_sparse and missing != "free" else np.nan
     return Task(

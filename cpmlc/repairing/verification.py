@@ -123,7 +123,7 @@ class Verification(Reported):
 def verify(
     predictions: Predictions,
     candidate: Predictions,
-    rules: RulesLike,
+    rules: RulesLike | None,
     objective: str | None = None,
     labels: Iterable[Hashable] | None = None,
     **options: object,
@@ -211,7 +211,7 @@ def _completion(task: Task, candidate: LabelMatrix) -> Outcome:
         scores=replace(task.scores, predictions=candidate, absent=0.0),
         objective="flips",
         solver="auto",
-        cost_model=replace(task.cost_model, logits=False, precision=np.dtype(bool)),
+        cost_model=replace(task.cost_model, logits=False, precision=np.dtype(bool), heads=()),
         fixed=np.broadcast_to(True, candidate.values.shape),
     )
     return run(completion)

@@ -70,6 +70,7 @@ def obeys(sets, rules=RULES):
     [
         RepairedClassifier(OneVsRestClassifier(LogisticRegression()), "mine"),
         RepairedClassifier(DecisionTreeClassifier(random_state=0), soft_rules="mine", cv=2),
+        RepairedClassifier(OneVsRestClassifier(GaussianNB()), label_model=True, cv=2),
     ]
 )
 def test_scikit_learn_checks(estimator, check):
@@ -269,3 +270,27 @@ def test_bad_parameters_are_refused_by_fit(options, message):
 def test_contradictory_rules_are_refused_by_fit():
     with pytest.raises(cpmlc.InfeasibleError):
         RepairedClassifier(PER_LABEL, ["dog", "not dog"]).fit(X, Y)
+
+
+@pytest.mark.parametrize("estimator", [PER_LABEL, RidgeClassifier()])
+def test_a_label_model_gives_calibrated_probabilities_that_obey_the_rules(estimator):
+    plain = RepairedClassifier(estimator, RULES).fit(X, Y)
+    model = clone(plain).set_params(label_model=True).fit(X, Y)
+    dog, cat, animal = (chances := model.predict_proba(NEW_X)).T
+    assert not hasattr(plain, "predict_proba")
+    assert (dog + cat <= animal + 1e-9).all()
+    assert np.abs((chances - NEW_Y).to_numpy()[chances > 0.7].mean()) < 0.04
+    assert obeys(model.predict(NEW_X)).all()
+    assert model.score(NEW_X, NEW_Y) > plain.score(NEW_X, NEW_Y) - 0.02
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(NEW_X), chances)
+
+
+@pytest.mark.parametrize("label_model", [False, True])
+def test_one_label_of_a_head_is_on(label_model):
+    model = RepairedClassifier(PER_LABEL, heads=[["dog", "cat"]], label_model=label_model)
+    assert (model.fit(X, Y.assign(cat=~Y["dog"])).predict(NEW_X)[:, :2].sum(axis=1) == 1).all()
+
+
+def test_a_label_model_does_not_go_with_targets():
+    with pytest.raises(InputError, match="label_model has no meaning under targets"):
+        RepairedClassifier(PER_LABEL, label_model=True, subject_to="recall(dog) >= 0.9").fit(X, Y)

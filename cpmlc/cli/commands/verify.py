@@ -27,7 +27,7 @@ def run(command: Verify) -> Report:
         from cpmlc.cli.commands.verify_decisions import judge  # It loads the other solvers.
 
         return judge(command, command.model)
-    if not command.rule_options.rules:
+    if not command.rule_options.rules and not command.options.heads:
         raise InputError("Name the rules with --rules, or a model file with --model.")
     if command.cases != CaseOptions():
         raise InputError("--truth, --groups and --sample-weight go with --model, not --rules.")
