@@ -15,7 +15,7 @@ from cpmlc import validation
 from cpmlc.decision import serialization
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
-from cpmlc.decision.quantities import Quantities, Units, columns_of
+from cpmlc.decision.quantities import Quantities, Units, columns_of, in_units
 from cpmlc.errors import InputError, listing, parameter
 from cpmlc.files import documents
 from cpmlc.files.text import FilePath
@@ -242,7 +242,9 @@ class BaseRule(Reported, ABC):
             raise InputError("A rule is evaluated against the truth: pass y with the scores.")
         chances, truth = self._chances_and_truth(scores, y, RowData(groups, quantities))
         codes = self._codes(groups, len(truth), always=True)
-        return Outcomes.of(chances, truth, codes, sample_weight, clusters)
+        columns = columns_of(quantities, self._units)
+        amounts = in_units(columns, dict.fromkeys(columns, 1.0), len(truth))
+        return Outcomes.of(chances, truth, codes, sample_weight, clusters)._replace(amounts=amounts)
 
     def details(self) -> Details:
         """The printed rule, with every group, class and label."""

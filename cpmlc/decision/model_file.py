@@ -197,7 +197,7 @@ def _strays(values: Mapping[str, Any]) -> Iterator[str]:
     """Keys that were meant for the top level, but stand below a table and so belong to it."""
     for table in values.get("densities", {}).values():
         if isinstance(table, dict):
-            yield from (key for key in table if key in _KEYS)
+            yield from (key for key in table if key in _KEYS.keys() - _EXCLUDES["densities"])
     if isinstance(options := values.get("options"), dict):
         yield from (key for key in options if key in _ARGUMENTS)
     if isinstance(constraints := values.get("subject_to"), dict):

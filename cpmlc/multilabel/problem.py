@@ -174,7 +174,8 @@ class MultilabelProblem(Reported):
         def judge(rule: MultilabelRule, part: IntArray) -> Outcomes:
             codes = None if rows.groups is None else rows.groups[part]
             chances = absent_and_present(rule.chances(rows.scores[part], codes))
-            return Outcomes(chances, truth[part], codes, rows.shares[part])
+            ids = None if rows.clusters is None else rows.clusters[part]
+            return Outcomes.of(chances, truth[part], codes, rows.shares[part], ids)
 
         state = seed(solve_arguments.get("random_state", 0))
         return cross_validated(rows, cv, state, fit, judge)
@@ -205,12 +206,13 @@ class MultilabelProblem(Reported):
         y: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
         **options: Any,
     ) -> "TradeOff":
         """The optimum as a function of one bound; see `DecisionProblem.tradeoff`."""
         from cpmlc.decision.tradeoff import trade_off
 
-        goals, space, rows = self._posed(scores, y, groups, sample_weight)
+        goals, space, rows = self._posed(scores, y, groups, sample_weight, clusters)
         return trade_off(
             lambda moved: self._solve(moved, space, rows, **options),
             goals,

@@ -193,3 +193,56 @@ def test_a_bound_on_amounts_holds_on_the_true_labels():
     rule = fraud_problem("rate(fraud)", lost).solve(cells).rule
     passed = rule.distribution(p, quantities=quantities)[:, 0]
     assert 0.08 < np.average(passed, weights=quantities["amount"] * (y == "fraud")) <= 0.1 + 1e-9
+
+
+SAVED = "amount * P(decide=fraud, true=fraud) / (amount * P(true=fraud)) >= 0.5"
+
+
+@pytest.mark.parametrize("family", ["costs", "thresholds"])
+@pytest.mark.parametrize("priors", [None, [0.95, 0.05]])
+def test_an_evaluation_sums_the_amounts_of_new_rows(family, priors):
+    (p, y, quantities), (new_p, new_y, new) = payments(500), payments(3000, seed=1)
+    cells = Cells.from_scores(p, y, quantities=quantities, priors=priors)
+    rule = fraud_problem(subject_to=[SAVED]).solve(cells, family=family, randomize=False).rule
+    flagged, fraud = rule.decide(new_p, quantities=new) == "fraud", new_y == "fraud"
+    weights = np.where(fraud, 0.05 / fraud.mean(), 0.95 / (1 - fraud.mean())) if priors else 1
+    losses = weights * (new["amount"] * fraud * ~flagged + 5 * flagged)
+    found = rule.evaluate(new_p, new_y, quantities=new)
+    assert found.objective.value == pytest.approx(losses.mean())
+    assert found.values[SAVED] == pytest.approx(np.average(flagged, weights=new["amount"] * fraud))
+    width = found.objective.high - found.objective.low
+    assert width == pytest.approx(2 * 1.96 * losses.std() / np.sqrt(3000), rel=0.15)
+    assert found.confusion.sum() == pytest.approx(1)
+    assert "normal approximations" in str(found)
+    with pytest.raises(InputError, match="multiplies a term by 'amount'"):
+        rule.evaluate(new_p, new_y)
+
+
+def test_cross_validation_pools_the_amounts_of_folds_of_any_scale():
+    p, y, quantities = payments(600)
+    quantities["amount"][:300] *= 7
+    halves = np.arange(600).reshape(2, -1)
+    problem, flagged = fraud_problem(), np.empty(600, bool)
+    for own, rest in halves, halves[::-1]:
+        amounts = [{"amount": quantities["amount"][rows]} for rows in (own, rest)]
+        rule = problem.solve(Cells.from_scores(p[own], y[own], quantities=amounts[0])).rule
+        flagged[rest] = rule.decide(p[rest], quantities=amounts[1]) == "fraud"
+    cells = Cells.from_scores(p, y, quantities=quantities)
+    pooled = problem.cross_validate(cells, [halves, halves[::-1]])
+    assert pooled.objective.value == pytest.approx(realised_loss(flagged, y, quantities))
+
+
+@pytest.mark.parametrize("guarantee", ["exact", "approximate"])
+@pytest.mark.parametrize("confidence", [0.9, "mean"])
+def test_a_guarantee_covers_rates_beside_amounts_but_no_amount(confidence, guarantee):
+    (p, y, quantities), (new_p, new_y, new) = payments(4000), payments(20_000, seed=1)
+    cells = Cells.from_scores(p, y, quantities=quantities)
+    promise = {"confidence": confidence, "guarantee": guarantee}
+    with pytest.raises(InputError, match="a quantity has no upper limit"):
+        fraud_problem(subject_to=[SAVED]).solve(cells, **promise)
+    rule = fraud_problem(subject_to="rate(fraud) <= 0.1").solve(cells, **promise).rule
+    found = rule.evaluate(new_p, new_y, quantities=new)
+    assert 0.07 < found.values["rate(fraud) <= 0.1"] < 0.12
+    if (confidence, guarantee) != ("mean", "exact"):
+        by_score = realised_loss(new_p > np.quantile(new_p, 0.9), new_y, new)
+        assert found.objective.value < 0.9 * by_score

@@ -1,9 +1,12 @@
 """Upper confidence bounds on rates that hold at every sample size, for every distribution.
 
-Each is below the true value with probability at most ``delta``, when the units are independent.
+Each is below the true value with probability at most ``delta``, when the units are independent. A
+sum of amounts has no such bound (Bahadur and Savage), so it gets the normal approximation.
 
 References
 ----------
+Bahadur and Savage (1956), "The nonexistence of certain statistical procedures in nonparametric
+problems".
 Clopper and Pearson (1934), "The use of confidence or fiducial limits illustrated in the case of the
 binomial". Berger and Boos (1994), "P values maximized over a confidence set for the nuisance
 parameter". Waudby-Smith and Ramdas (2024), "Estimating means of bounded random variables by
@@ -13,7 +16,7 @@ betting". Fan, Grama and Liu (2015), "Exponential inequalities for martingales w
 from math import ceil, log, sqrt
 
 import numpy as np
-from scipy.special import bdtrik, betainc, betaincinv, gammaln, logsumexp, ndtr
+from scipy.special import bdtrik, betainc, betaincinv, gammaln, logsumexp, ndtr, ndtri
 
 from cpmlc.decision.evaluation.rates import Rate, Sums
 from cpmlc.validation import FloatArray, IntArray
@@ -35,6 +38,9 @@ def upper_bound(rate: Rate, sums: Sums, delta: float) -> float:
         return rate.high
     if rate.is_binomial:
         return float(at_share(rate, clopper_pearson(*successes_of(rate, sums), delta)))
+    if rate.sums_amounts:
+        value = sums.n / sums.d
+        return min(value - float(ndtri(delta)) * deviation(rate, sums, value) / sums.d, rate.high)
     return _betting_bound(rate, sums, delta)
 
 

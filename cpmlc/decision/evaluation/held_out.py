@@ -15,7 +15,8 @@ from cpmlc.decision.modelling.constraint_results import FEASIBLE_WITHIN
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData, Quantity, uniform_table
 from cpmlc.decision.modelling.terms import provisional_masses
 from cpmlc.decision.promise import checked_confidence
-from cpmlc.errors import InputError
+from cpmlc.decision.quantities import widened
+from cpmlc.errors import InputError, listing
 from cpmlc.reporting import MOST_LINES, Page, Reported, Table, json_ready, number
 from cpmlc.validation import FloatArray, IntArray, numbers, prior_weights, row_keys, row_weights
 
@@ -82,6 +83,8 @@ class Evaluation(Reported):
         Options × classes: the joint probabilities. With groups, one table for each.
     weighted
         Whether the weights were unequal, which makes the intervals approximate.
+    quantities
+        Those that multiply a term, whose interval is then approximate too.
     """
 
     rows: int
@@ -91,6 +94,7 @@ class Evaluation(Reported):
     constraints: dict[str, Estimate]
     confusion: FloatArray
     weighted: bool
+    quantities: tuple[str, ...] = ()
 
     @property
     def feasible(self) -> bool:
@@ -148,6 +152,11 @@ class Evaluation(Reported):
             page.append(f"{len(by_need) - len(shown):,} more constraints are in .constraints.")
         if self.weighted:
             page.append("The weights are unequal, so the intervals are approximate.")
+        if self.quantities:
+            page.append(
+                f"Intervals of terms times {listing(self.quantities)} are normal approximations. "
+                "They are too narrow where a few large rows make up much of the sum."
+            )
         return page
 
 
@@ -166,6 +175,8 @@ class Outcomes(NamedTuple):
         The rows' sample weights, on one scale in all chunks.
     clusters
         The id of each row's cluster, or None.
+    amounts
+        Rows × the problem's quantities, or None.
     """
 
     chances: FloatArray
@@ -173,6 +184,7 @@ class Outcomes(NamedTuple):
     groups: IntArray | None
     weights: FloatArray
     clusters: Sequence[str] | None = None
+    amounts: FloatArray | None = None
 
     @classmethod
     def of(
@@ -217,12 +229,12 @@ class Tally:
         self._rows, self._lightest, self._heaviest = 0, inf, 0.0
         self._measures: dict[str | None, list[_Measure]] = {}
         # Under priors or in clusters, what a row adds is known only once all rows are.
-        self._pending: list[tuple[IntArray, FloatArray]] = []
+        self._pending: list[tuple[IntArray, FloatArray, FloatArray | None]] = []
         self._clusters: list[str] = []
 
     def add(self, outcomes: Outcomes) -> None:
         """Count more rows."""
-        chances, truth, groups, weights, clusters = outcomes
+        chances, truth, groups, weights, clusters, amounts = outcomes
         if not len(truth):
             return
         if not self._rows:
@@ -234,20 +246,22 @@ class Tally:
         self._weight += weights.sum()
         count, options, classes = self._table.shape
         blocks = self._layout[0 if groups is None else groups]
-        places = (blocks * classes + truth).ravel()
-        for option in range(options):
-            masses = (chances[:, :, option] * weights[:, None]).ravel()
-            self._table[:, option] += np.bincount(places, masses, count * classes).reshape(
-                count, -1
-            )
+        if amounts is not None:
+            amounts = amounts / list((self._axes.units or {}).values())
+        for position, factors in enumerate(widened(weights[:, None], amounts).T):
+            places = (blocks * classes + truth + position * self._sampling.classes).ravel()
+            for option in range(options):
+                masses = (chances[:, :, option] * factors[:, None]).ravel()
+                totals = np.bincount(places, masses, count * classes)
+                self._table[:, option] += totals.reshape(count, -1)
         # The exact intervals count whole rows, so they need one draw of the rule for each.
         passed, draws = np.cumsum(chances, axis=2), self._generator.random((len(truth), 1, 1))
         chosen = (passed[:, :, :-1] <= draws * passed[:, :, -1:]).sum(axis=2)
         entries = (blocks * options + chosen) * classes + truth
         if self._priors is None and clusters is None:
-            _observe(self._measures, entries, weights)
+            _observe(self._measures, entries, weights, None, amounts)
         else:
-            self._pending.append((entries, weights))
+            self._pending.append((entries, weights, amounts))
             self._clusters += clusters or ()
 
     def result(self) -> Evaluation:
@@ -289,6 +303,7 @@ class Tally:
             {name: estimate(name, x.upper < inf, x.lower, x.upper) for name, x in firsts.items()},
             table[..., : len(self._axes.classes)].reshape(self._axes.shape),
             bool(self._heaviest > self._lightest * (1 + 1e-9)),
+            tuple(self._axes.units or ()),
         )
 
     def _start(self, slots: int, unit: float) -> None:
@@ -300,23 +315,26 @@ class Tally:
         self._programme = self._programme_at(marginals)
         # Weights count in a unit of their own size, so that their squares stay finite.
         self._table, self._weight, self._unit = np.zeros(shape), 0.0, unit
-        self._sampling = Sampling(shape, self._layout)
+        self._sampling = Sampling(shape, self._layout, quantities=len(self._axes.units or ()))
         self._measures = _measures(self._programme, self._sampling)
 
     def _measure_pending(self, table: FloatArray) -> FloatArray:
         """Measure all rows at once. Returns their table, under the priors if there are any."""
-        entries, weights = map(np.concatenate, zip(*self._pending, strict=True))
+        *parts, given = zip(*self._pending, strict=True)
+        entries, weights = map(np.concatenate, parts)
+        amounts = np.concatenate(given) if self._axes.units else None
         class_weights = clusters = sizes = None
         if self._priors is not None:
-            class_weights = prior_weights(self._priors, table.sum(axis=(0, 1)), self._axes.classes)
-            table = table * class_weights
+            shares = table.sum(axis=(0, 1))[: len(self._priors)]
+            class_weights = prior_weights(self._priors, shares, self._axes.classes)
+            table = table * np.resize(class_weights, table.shape[2])
         ids, codes = np.unique(self._clusters, return_inverse=True)
         if len(ids) < len(codes):
             clusters, weights = codes, weights / weights.mean()
             sizes = np.bincount(clusters, weights).astype(float)
         sampling = replace(self._sampling, class_weights=class_weights, cluster_sizes=sizes)
         self._measures = _measures(self._programme, sampling)
-        _observe(self._measures, entries, weights, clusters)
+        _observe(self._measures, entries, weights, clusters, amounts)
         return table
 
 
@@ -360,11 +378,12 @@ def _observe(
     measures: dict[str | None, list[_Measure]],
     entries: IntArray,
     weights: FloatArray,
-    clusters: IntArray | None = None,
+    clusters: IntArray | None,
+    amounts: FloatArray | None,
 ) -> None:
-    plain = Observations.of(entries, weights, clusters)
+    plain = Observations.of(entries, weights, clusters, amounts)
     # The sums of a cluster already show how uneven its weights are.
-    squared = Observations.of(entries, weights**2) if clusters is None else plain
+    squared = Observations.of(entries, weights**2, None, amounts) if clusters is None else plain
     for measure in chain.from_iterable(measures.values()):
         measure.add(plain, squared)
 

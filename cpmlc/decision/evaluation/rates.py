@@ -33,7 +33,7 @@ class Sampling:
     Attributes
     ----------
     shape
-        Blocks × options × classes.
+        Blocks × options × columns: the classes, and then again for each of the ``quantities``.
     layout
         Groups × slots: the blocks in which a row of each group has an entry.
     class_weights
@@ -47,13 +47,23 @@ class Sampling:
     layout: IntArray
     class_weights: FloatArray | None = None
     cluster_sizes: FloatArray | None = None
+    quantities: int = 0
+
+    @property
+    def classes(self) -> int:
+        """The number of columns in which rows fall. The others sum their quantities."""
+        return self.shape[2] // (1 + self.quantities)
+
+    @cached_property
+    def counts_rows(self) -> BoolArray:
+        """For each entry of a block, whether it is in one of those columns."""
+        return np.tile(np.arange(self.shape[2]) < self.classes, self.shape[1])
 
     @cached_property
     def weights(self) -> FloatArray:
         """How much a row counts in each entry of a block."""
-        _, options, classes = self.shape
-        by_class = np.ones(classes) if self.class_weights is None else self.class_weights
-        return np.tile(by_class, options)
+        by_class = np.ones(self.classes) if self.class_weights is None else self.class_weights
+        return np.tile(by_class, self.shape[1] * (1 + self.quantities))
 
     @cached_property
     def largest_unit(self) -> float:
@@ -70,21 +80,26 @@ class Sampling:
 class Observations(NamedTuple):
     """Rows × slots of flat entries of the table, and how much each row counts.
 
-    ``clusters`` numbers each row's cluster from 0.
+    ``clusters`` numbers each row's cluster from 0, and ``amounts`` is rows × quantities.
     """
 
     entries: IntArray
     counts: FloatArray
     clusters: IntArray | None = None
+    amounts: FloatArray | None = None
 
     @classmethod
     def of(
-        cls, entries: IntArray, counts: FloatArray | None = None, clusters: IntArray | None = None
+        cls,
+        entries: IntArray,
+        counts: FloatArray | None = None,
+        clusters: IntArray | None = None,
+        amounts: FloatArray | None = None,
     ) -> Self:
         """The same in fewer lines, where that is cheap: a row with one slot has few outcomes."""
         counts = np.ones(len(entries)) if counts is None else counts
-        if entries.shape[1] > 1 or clusters is not None:
-            return cls(entries, counts, clusters)
+        if entries.shape[1] > 1 or clusters is not None or amounts is not None:
+            return cls(entries, counts, clusters, amounts)
         totals = np.bincount(entries[:, 0], counts).astype(float)
         present = np.flatnonzero(totals)
         return cls(present[:, None], totals[present])
@@ -110,7 +125,8 @@ class Rate:
         values = values.reshape(2, shape[0], -1)
         used = _touched(values)[layout]
         hosts = layout[np.arange(len(layout)), used.argmax(axis=1)]
-        values[:, hosts] += np.array([numerator.constant, denominator.constant])[:, None, None]
+        constants = np.outer([numerator.constant, denominator.constant], sampling.counts_rows)
+        values[:, hosts] += constants[:, None]
         # Sums such as 0.1 + 0.2 - 0.3 must not pass for a further kind of outcome.
         scales = np.abs(values).max(axis=(1, 2), keepdims=True)
         values[np.abs(values) < scales * 10.0**-_DIGITS] = 0.0
@@ -130,8 +146,10 @@ class Rate:
 
     def sums(self, observations: Observations) -> FloatArray:
         """`Sums` as an array."""
-        entries, counts, clusters = observations
-        n, d = self.by_row(entries)
+        entries, counts, clusters, amounts = observations
+        n, d = own = self.by_row(entries)
+        for position, column in enumerate(() if amounts is None else amounts.T, 1):
+            own += column * self.by_row(entries + position * self.sampling.classes)
         if clusters is None:
             return moments(n, d) @ counts
         n, d = np.array([np.bincount(clusters, each * counts) for each in (n, d)], float)
@@ -159,9 +177,14 @@ class Rate:
         return np.column_stack([pairs.real, pairs.imag])
 
     @cached_property
+    def sums_amounts(self) -> bool:
+        """Whether a quantity multiplies it, so that there is no limit to what one row adds."""
+        return bool(self.values[:, :, ~self.sampling.counts_rows].any())
+
+    @cached_property
     def is_binomial(self) -> bool:
         """Whether the rows that count are independent and alike, with one of two outcomes."""
-        if self.sampling.largest_unit > 1 or not self.is_exchangeable:
+        if self.sampling.largest_unit > 1 or self.sums_amounts or not self.is_exchangeable:
             return False
         two_kinds = len(self.kinds) == 2 and (self.kinds[:, 1] >= 0).all()
         return bool(two_kinds and self._used.sum(axis=1).max() == 1 and self.low < self.high)
@@ -220,7 +243,7 @@ class Rate:
     @property
     def needs_parting(self) -> bool:
         """Whether the rate has no limit, so that a bound must take its two means apart."""
-        return not self.is_binomial and not np.isfinite(self.high - self.low)
+        return not (self.is_binomial or self.sums_amounts or np.isfinite(self.high - self.low))
 
     def parted(self, offset: float) -> tuple["Rate", "Rate"]:
         """The two means over all rows whose quotient is this rate plus a number."""

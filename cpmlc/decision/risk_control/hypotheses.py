@@ -158,6 +158,13 @@ def hypotheses_of(
                     "rates and then goes on. Write it as a sum of rates, each times a number, or "
                     "as one such sum over another."
                 )
+            if any(rate.sums_amounts for rate in estimand.rates):
+                raise InputError(
+                    name + f" cannot cover '{constraint.name}': a quantity has no upper limit, so "
+                    "one rare, large case could break the bound, however many rows have met it. "
+                    "Bound a rate of cases instead, with the large ones as a group of their own. "
+                    "A quantity may stay in the objective."
+                )
             for sign, own, bound in (
                 (1.0, estimand, row.upper),
                 (-1.0, estimand.negated, -row.lower),
@@ -213,4 +220,4 @@ def _sampling(sample: Sample, clusters: IntArray | None) -> Sampling:
             "the classes, pass " + parameter("priors") + " instead."
         )
     sizes = None if clusters is None else np.bincount(clusters).astype(float)
-    return Sampling(sample.shape, sample.layout, class_weights, sizes)
+    return Sampling(sample.shape, sample.layout, class_weights, sizes, len(sample.quantities or ()))

@@ -70,8 +70,10 @@ class Sweep:
             if (losses[:, neutral] > least).any():
                 return None
             counted += _counted(hypothesis)
-        # One cluster may hold rows of several bounds.
-        apart = counted.max() <= 1 and (sample.clusters is None or len(hypotheses) == 1)
+        # One cluster may hold rows of several bounds. Under priors, the rows that one bound takes
+        # tell of the classes that are left to another.
+        alike = all(each.estimand.rates[0].is_exchangeable for each in hypotheses)
+        apart = len(hypotheses) == 1 or (counted.max() <= 1 and sample.clusters is None and alike)
         return cls(sample, space, hypotheses, neutral) if apart else None
 
     @property
