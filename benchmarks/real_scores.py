@@ -22,13 +22,6 @@ def load(name):
     return np.load(shared(f"data/scores/{name}_probabilities.npy")).astype(float), y
 
 
-def halves(name):
-    """Scores and classes to fit on, and those that are held out."""
-    scores, y = load(name)
-    parts = np.array_split(np.random.default_rng(0).permutation(len(y)), 2)
-    return [(scores[rows], y[rows]) for rows in parts]
-
-
 def cost_and_worst_miss(distribution, y):
     """``error + reject`` and the largest ``miss``; the last option is rejection."""
     right, rejected = distribution[np.arange(len(y)), y], distribution[:, -1]
@@ -50,23 +43,12 @@ def thresholded(scores, limit):
     return np.eye(classes + 1)[np.where(scores.max(axis=1) > limit, scores.argmax(axis=1), classes)]
 
 
-def rejection_lines(name, bound):
-    fitting, _ = parts = halves(name)
-    classes = range(fitting[0].shape[1])
-    problem = DecisionProblem(classes, "reject", "error + reject", subject_to=f"miss(*) <= {bound}")
-    limit = best_threshold(*fitting, bound)
-    methods = {
-        "trusting the scores": problem.solve(Cells.from_scores(fitting[0])).rule.distribution,
-        "best single threshold": lambda scores: thresholded(scores, limit),
-        "with `y`": problem.solve(Cells.from_scores(*fitting)).rule.distribution,
-    }
-    figures = {
-        title: [figure for scores, y in parts for figure in cost_and_worst_miss(method(scores), y)]
-        for title, method in methods.items()
-    }
-    (_, (baseline, *_), (cost, worst, *_)) = figures.values()
-    assert worst <= bound + 1e-9 and cost <= baseline + 1e-9
-    return [[name, bound, title, *(f"{x:.3f}" for x in own)] for title, own in figures.items()]
+def lowest_threshold(scores, right, floor):
+    """The one that keeps the most rows at some precision; infinite if none reaches it."""
+    order = np.argsort(-scores)
+    precisions = right[order].cumsum() / np.arange(1, len(order) + 1)
+    allowed = (precisions >= floor) & (np.diff(scores[order], append=-1) < -1e-12)
+    return scores[order][allowed][-1] if allowed.any() else np.inf
 
 
 def two_class_file(name):
@@ -130,9 +112,7 @@ def income_lines():
 
 
 def main():
-    header = ["Data", "Bound", "Rule", "Cost", "Worst miss", "Held-out cost", "Held-out worst miss"]
-    print(markdown(header, [line for job in BOUNDS.items() for line in rejection_lines(*job)]))
-    print("\n" + markdown(["COMPAS", "Recall", "False-positive rate"], compas_lines()))
+    print(markdown(["COMPAS", "Recall", "False-positive rate"], compas_lines()))
     print("\n" + markdown(["Income", "Accuracy", "Largest gap between groups"], income_lines()))
 
 

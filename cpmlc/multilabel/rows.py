@@ -38,6 +38,7 @@ def read_rows(
     groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     clusters: ArrayLike | None = None,
+    *,
     fixed: Sequence[str] = (),
 ) -> tuple[tuple[str, ...], LabelledRows]:
     """The labels and the rows. Without ``labels``, the scores must name their columns."""
@@ -111,7 +112,7 @@ def label_table(rows: LabelledRows, chances: FloatArray | BoolArray) -> FloatArr
     return table.reshape(-1, *table.shape[2:])
 
 
-def absent_and_present(probabilities: FloatArray) -> FloatArray:
+def absent_and_present(probabilities: FloatArray | BoolArray) -> FloatArray:
     """Each label's probability as the scores of two classes, along a new last axis."""
     both = np.empty((*probabilities.shape, 2))
     both[..., 1] = probabilities

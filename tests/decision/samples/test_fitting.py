@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from benchmarks import real_scores
+from benchmarks import held_out, real_scores
 from cpmlc import (
     Cells,
     CpmlcWarning,
@@ -190,5 +190,5 @@ def test_compas_reaches_the_reference_recall(shared):
 
 
 def test_cifar10_beats_one_threshold_by_fifteen_percent(shared):
-    _, baseline, ours = real_scores.rejection_lines("cifar10", 0.03)
-    assert float(ours[3]) <= 0.85 * float(baseline[3])
+    figures = held_out.figures(held_out.bounded_misses("cifar10", 0.03), splits=2)
+    assert figures["cpmlc"][1] <= 0.85 * figures["one threshold"][1]
