@@ -252,9 +252,9 @@ class DecisionProblem(Reported):
         """The whole linear programme in cvxpy, to read, extend and solve."""
         from cpmlc.decision.model import LinearModel
 
-        return LinearModel(
-            self.goals, self.options, self._arranged(cells).require_local("The cvxpy model")
-        )
+        cells = require_cells(cells).require_local("The cvxpy model").arranged(self.classes)
+        quantities = sorted({*self.goals.quantities, *(cells.quantities or ())})
+        return LinearModel(self.goals, self.options, cells.weighted(quantities))
 
     def _solve(
         self,

@@ -28,6 +28,7 @@ from cpmlc.multilabel.rows import (
     label_table,
     names_columns,
     read_rows,
+    read_scores,
 )
 from cpmlc.multilabel.rule import MultilabelRule
 from cpmlc.multilabel.space import LabelSpace
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from cpmlc.decision.cross_validation import Folds
     from cpmlc.decision.evaluation.held_out import Evaluation
     from cpmlc.decision.tradeoff import TradeOff
+    from cpmlc.multilabel.model import MultilabelModel
 
 
 class MultilabelProblem(Reported):
@@ -220,6 +222,19 @@ class MultilabelProblem(Reported):
             constraint,
             bounds,
         )
+
+    def model(
+        self,
+        scores: ArrayLike,
+        *,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> "MultilabelModel":
+        """The problem on these rows in CP-SAT, to extend and solve. The scores are trusted."""
+        from cpmlc.multilabel.model import MultilabelModel
+
+        goals, space, rows = self._posed(scores, None, groups, sample_weight)
+        return MultilabelModel(goals, space, rows, read_scores(scores, space.labels)[0])
 
     def _posed(
         self, scores: ArrayLike, *known: ArrayLike | None

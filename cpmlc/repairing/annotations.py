@@ -19,7 +19,7 @@ from cpmlc.repairing.running import run
 from cpmlc.repairing.sparse import with_data
 from cpmlc.repairing.task import Task
 from cpmlc.reporting import Page, Reported, counted
-from cpmlc.validation import Matrix, is_sparse, position
+from cpmlc.validation import Matrix, is_sparse, position, row_index
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -73,9 +73,10 @@ class LabelReport(Reported):
         """The valid sets that differ from the rows in the fewest known cells."""
         return RepairResult(self._task, run(self._task))
 
-    def rules_broken(self, row: int) -> list[Rule]:
-        """The rules that the row at this position breaks outright."""
-        broken = self.violations[[position(row, len(self))]].indices
+    def rules_broken(self, row: Hashable) -> list[Rule]:
+        """The rules that one row breaks outright: by its position, or else by its index label."""
+        at = position(row, len(self), row_index(self._task.predictions.source))
+        broken = self.violations[[at]].indices
         return [self.rules[rule] for rule in np.sort(broken)]
 
     def _page(self) -> Page:

@@ -1,6 +1,6 @@
 """What `repair` returns."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -18,13 +18,13 @@ from cpmlc.repairing.running import Outcome
 from cpmlc.repairing.swaps.rows import partitioned
 from cpmlc.repairing.task import Task
 from cpmlc.reporting import Page, Reported, Table, counted
-from cpmlc.validation import count, dense, position
+from cpmlc.validation import RowSelection, count, dense, is_one_row, position, row_index
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
     from cpmlc.repairing.explanation import Explanation
-    from cpmlc.repairing.open_model import RowModel
+    from cpmlc.repairing.open_model import RepairModel
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status])
 _SHOWN_RULES = 5
@@ -37,6 +37,8 @@ class RepairResult(Reported):
 
     The result refers to the predictions instead of copying them: `rankings`, `optima` and
     `model` read them again.
+
+    A row is named by its position. What is no position is looked up in the DataFrame's index.
     """
 
     _task: Task
@@ -143,9 +145,9 @@ class RepairResult(Reported):
         before = self._task.rankings(slice(None))
         return None if before is None else self._reordered(before, 0)
 
-    def rankings_at(self, row: int) -> tuple[Rankings, Rankings]:
-        """The ranking of the row at this position, before and after."""
-        row = position(row, len(self))
+    def rankings_at(self, row: Hashable) -> tuple[Rankings, Rankings]:
+        """The ranking of one row, before and after."""
+        row = self._position(row)
         if (before := self._task.rankings(slice(row, row + 1))) is None:
             raise InputError("These predictions are label sets, which have no ranking.")
         return before, self._reordered(before, row)
@@ -171,13 +173,13 @@ class RepairResult(Reported):
             wins[rows] = repaired.preferences.wins
         return Preferences(wins, self._task.predictions.names)
 
-    def explain(self, row: int) -> "Explanation":
-        """What changed in the row at this position, and the chains of rules that forced it."""
+    def explain(self, row: Hashable) -> "Explanation":
+        """What changed in one row, and the chains of rules that forced it."""
         from cpmlc.repairing.explanation import explain
 
-        return explain(self._task, self._outcome, position(row, len(self)))
+        return explain(self._task, self._outcome, self._position(row))
 
-    def optima(self, row: int, limit: int = 100) -> Rankings | NDArray[np.bool_]:
+    def optima(self, row: Hashable, limit: int = 100) -> Rankings | NDArray[np.bool_]:
         """The repairs of one row that cost the least, at most ``limit`` of them.
 
         They are `Rankings` for nls and ps, and else a boolean array with a row per repair and a
@@ -186,13 +188,25 @@ class RepairResult(Reported):
         """
         from cpmlc.repairing.open_model import optima
 
-        return optima(self._task, position(row, len(self)), count(limit, "limit"))
+        return optima(self._task, self._position(row), count(limit, "limit"))
 
-    def model(self, row: int) -> "RowModel":
-        """The CP-SAT model of the row at this position, to extend and to solve."""
-        from cpmlc.repairing.open_model import row_model
+    def model(self, rows: object = None, *, row: Hashable = None) -> "RepairModel":
+        """The CP-SAT model of some rows, to extend and to solve.
 
-        return row_model(self._task, position(row, len(self)))
+        Parameters
+        ----------
+        rows, row
+            One row; or a list, a slice or a mask; or by default all. Whole numbers are positions if
+            all of them can be, unless they come as a pandas Index.
+        """
+        from cpmlc.repairing.open_model import RepairModel, RowModel
+
+        rows = rows if row is None else row
+        chosen = RowSelection.of(rows, len(self), row_index(self._task.predictions.source))
+        return (RowModel if is_one_row(rows) else RepairModel)(self._task, chosen)
+
+    def _position(self, row: object) -> int:
+        return position(row, len(self), row_index(self._task.predictions.source))
 
     def _caveats(self) -> list[str]:
         """A sentence for each kind of row that was left as it came."""

@@ -1,6 +1,6 @@
 """What callers pass, checked and brought into one form: arrays, frames, names, rows and seeds."""
 
-from cpmlc.validation.arguments import Seed, count, one_of, position, seconds, seed
+from cpmlc.validation.arguments import Seed, count, one_of, seconds, seed
 from cpmlc.validation.arrays import (
     ROUNDING_NOISE,
     complete_array,
@@ -73,3 +73,4 @@ from cpmlc.validation.scores import (
     score_matrix,
     width_error,
 )
+from cpmlc.validation.selection import RowSelection, is_one_row, position, row_index

@@ -1,4 +1,4 @@
-"""Single arguments: words, counts, time limits, positions and seeds."""
+"""Single arguments: words, counts, time limits and seeds."""
 
 from collections.abc import Sequence
 from numbers import Integral, Real
@@ -38,15 +38,6 @@ def count(given: object, name: str) -> int:
     if not isinstance(given, Integral) or given < 1:
         raise InputError(parameter(name) + f" must be a whole number of at least 1; got {given!r}.")
     return int(given)
-
-
-def position(row: object, rows: int) -> int:
-    """The position of one row, where a negative one counts from the end."""
-    if not isinstance(row, Integral) or not -rows <= int(row) < rows:
-        raise InputError(
-            f"row must be a position among the {rows:,} rows, counted from 0; got {row!r}."
-        )
-    return int(row) % rows
 
 
 def seed(given: object) -> int:

@@ -117,12 +117,13 @@ class LabelMatrix:
         values = dense(self.values)
         return values if order is None or order == sorted(order) else values[:, order]
 
-    def like_source(self, sets: Any) -> Any:
-        """Label sets of the same shape in the user's own container."""
+    def like_source(self, sets: Any, rows: slice | np.ndarray = slice(None)) -> Any:
+        """Label sets for all rows, or for some, in the user's own container."""
         if is_frame(self.source):
             import pandas as pd
 
-            return pd.DataFrame(dense(sets), self.source.index, self.source.columns, copy=False)
+            index = self.source.index[rows]
+            return pd.DataFrame(dense(sets), index, self.source.columns, copy=False)
         if self.is_sparse:
             return type(self.source)(sets)
         return dense(sets)

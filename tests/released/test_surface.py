@@ -36,9 +36,21 @@ def test_nothing_is_gone(today, part):
     assert {path: names for path, names in gone.items() if names} == {}
 
 
-def accepts(new, old):
+# The first parameter of these has another name and takes more; the old name remains as a keyword.
+# tests/open_models/test_released.py makes each old call, by position and by keyword.
+RENAMED = {
+    "linear model.solve": "constraints",
+    "repair model.solve": "constraints",
+    "repair.model": "rows",
+    "ranking repair.model": "rows",
+}
+
+
+def accepts(new, old, renamed=None):
     """Whether every call that the old parameters allowed means the same to the new ones."""
     positional = [each[:2] for each in old if "POSITIONAL" in each[1]]
+    if renamed:
+        positional[1][0] = renamed
     defaults = {name: default for name, _, default in new}
     added = [each for each in new if each[0] not in {name for name, _, _ in old}]
     return (
@@ -54,7 +66,7 @@ def test_every_call_is_still_accepted(today):
     assert [
         path
         for path, old in RELEASED["signatures"].items()
-        if path not in signatures or not accepts(signatures[path], old)
+        if path not in signatures or not accepts(signatures[path], old, RENAMED.get(path))
     ] == []
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csc_array
 
+from cpmlc import parallel
 from cpmlc.decision import progress
-from cpmlc.parallel import run_interruptibly
 from cpmlc.validation import FloatArray
 
 # The tightest that HiGHS allows. With its defaults it drops the masses of tail cells in silence.
@@ -70,7 +70,7 @@ def solved(model: highspy.Highs) -> bool:
     if model.getNumNz() < _SHORT_RUN_ENTRIES:
         model.run()
     else:
-        _run_interruptibly(model)
+        run_interruptibly(model)
     return model.getModelStatus() == highspy.HighsModelStatus.kOptimal
 
 
@@ -85,7 +85,8 @@ def solved_afresh(model: highspy.Highs) -> bool:
     return False
 
 
-def _run_interruptibly(model: highspy.Highs) -> None:
+def run_interruptibly(model: highspy.Highs) -> None:
+    """Run the model until it ends, the time is up, or Ctrl-C is pressed."""
     stopping = threading.Event()
 
     def poll(event: highspy.HighsCallbackEvent) -> None:
@@ -94,6 +95,6 @@ def _run_interruptibly(model: highspy.Highs) -> None:
     hooks = (model.cbSimplexInterrupt, model.cbIpmInterrupt, model.cbMipInterrupt)
     for hook in hooks:
         hook.subscribe(poll)
-    run_interruptibly(model.run, stopping.set, progress.deadline())
+    parallel.run_interruptibly(model.run, stopping.set, progress.deadline())
     for hook in hooks:
         hook.unsubscribe(poll)

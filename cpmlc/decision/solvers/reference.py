@@ -9,6 +9,7 @@ The objective and the constraints are the rows of a `LinearProgramme` over that 
 methods are tested to give this model's optimum.
 """
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -23,8 +24,8 @@ from cpmlc.decision.solvers import highs
 from cpmlc.decision.solvers.column_generation import Guide
 from cpmlc.decision.solvers.linear import LinearProgramme
 from cpmlc.decision.solvers.master import Hint
-from cpmlc.errors import LimitError, SolverError, parameter
-from cpmlc.validation import FloatArray, IntArray
+from cpmlc.errors import InputError, LimitError, SolverError, parameter
+from cpmlc.validation import BoolArray, FloatArray, IntArray
 
 MAX_LP_ENTRIES = 50_000_000
 
@@ -32,6 +33,15 @@ MAX_LP_ENTRIES = 50_000_000
 # size, a row keeps masses of 1e-15, and rounding stays below the tolerances.
 _ROW_SUM = 1e5
 _WITHOUT_OPTIMUM = ("kInfeasible", "kUnbounded", "kUnboundedOrInfeasible")
+_FEASIBLE = 2  # HiGHS's code for a primal solution that meets the constraints.
+_INTEGER_OPTIONS = {
+    "presolve": "on",
+    "mip_rel_gap": 1e-8,
+    "mip_abs_gap": 0.0,
+    "mip_feasibility_tolerance": 1e-8,
+    "primal_feasibility_tolerance": 1e-8,
+    "dual_feasibility_tolerance": 1e-8,
+}
 
 
 class CellShares:
@@ -61,7 +71,7 @@ class CellShares:
         return (self._tabulation @ shares.ravel()).reshape(self._shape)
 
 
-class ReferenceModel(CellShares):
+class ReferenceModel:
     """A programme over all ways to share out some cells.
 
     Attributes
@@ -70,14 +80,11 @@ class ReferenceModel(CellShares):
         The expression to minimise.
     rows
         A cvxpy constraint for each row of the programme; None for an objective's only piece.
-    constraints
-        Those, and that each cell is shared out whole.
     """
 
-    def __init__(self, masses: FloatArray, groups: IntArray | None, lp: LinearProgramme) -> None:
-        super().__init__(masses, groups, lp.shape)
+    def __init__(self, cells: CellShares, lp: LinearProgramme) -> None:
         self._lp = lp
-        values = [self.expression(lp.matrix[[row]], lp.constants[row]) for row in range(len(lp))]
+        values = [cells.expression(lp.matrix[[row]], lp.constants[row]) for row in range(len(lp))]
         if lp.links is not None:
             levels = lp.links @ cp.Variable(lp.links.shape[1], name="extremes")
             values = [value + lp.units[row] * levels[row] for row, value in enumerate(values)]
@@ -88,7 +95,6 @@ class ReferenceModel(CellShares):
             self.cost = lp.units[0] * cp.Variable(name="cost")
             self.rows = [value <= self.cost for value in values[: lp.pieces]]
         self.rows += [value <= 0 for value in values[lp.pieces :]]
-        self.constraints = [*(row for row in self.rows if row is not None), self.partition]
 
     def duals(self) -> FloatArray:
         """One for each row, once a problem with these constraints is solved."""
@@ -101,9 +107,11 @@ def reference_guide(masses: FloatArray, groups: IntArray | None, near_boundary: 
 
     def guide(lp: LinearProgramme, guess: FloatArray, spread: float) -> Hint | None:
         progress.report("the whole LP")
-        model = ReferenceModel(masses, groups, lp)
-        problem = cp.Problem(cp.Minimize(model.cost), model.constraints)
-        with suppress(SolverError):
+        cells = CellShares(masses, groups, lp.shape)
+        model = ReferenceModel(cells, lp)
+        rows = [row for row in model.rows if row is not None]
+        problem = cp.Problem(cp.Minimize(model.cost), [*rows, cells.partition])
+        with suppress(SolverError, cp.SolverError):
             problem.solve(solver=ScaledHighs())
         if problem.status != cp.OPTIMAL:
             return None
@@ -138,43 +146,75 @@ def _tabulation(
 class ScaledHighs(HIGHS):
     """HiGHS as a cvxpy solver that keeps tiny masses, by scaling, and can be interrupted."""
 
-    MIP_CAPABLE = False
-
     def name(self) -> str:
         return "CPMLC_HIGHS"
 
-    def solve_via_data(self, data: Any, *unused: object, **options: object) -> dict[str, Any]:
+    @staticmethod
+    def domains(data: Mapping[str, Any]) -> tuple[FloatArray, FloatArray, BoolArray]:
+        """The least and the greatest value of each variable, and whether it is an integer."""
+        columns = np.arange(len(data[settings.C]))
+        least, most = (
+            np.full(len(columns), default) if data.get(key) is None else data[key]
+            for key, default in ((settings.LOWER_BOUNDS, -np.inf), (settings.UPPER_BOUNDS, np.inf))
+        )
+        boolean = np.isin(columns, data[settings.BOOL_IDX])
+        return (
+            np.where(boolean, np.maximum(least, 0), least),
+            np.where(boolean, np.minimum(most, 1), most),
+            boolean | np.isin(columns, data[settings.INT_IDX]),
+        )
+
+    def solve_via_data(
+        self,
+        data: Mapping[str, Any],
+        warm_start: bool,
+        verbose: bool,
+        solver_opts: Mapping[str, Any],
+        solver_cache: object = None,
+    ) -> dict[str, Any]:
         matrix, upper, cost = sparse.csr_array(data[settings.A]), data[settings.B], data[settings.C]
         equalities = np.arange(len(upper)) < data[settings.DIMS].zero
+        least, most, integer = self.domains(data)
         sums = abs(matrix).sum(axis=1)
-        scales = np.where(equalities | (sums == 0), 1, _ROW_SUM / np.where(sums > 0, sums, 1))
+        # Only masses need scaling, and rows of whole numbers serve a branch and bound better.
+        plain = (sums == 0) | (abs(matrix - matrix.rint()).sum(axis=1) == 0)
+        scales = np.where(plain, 1, _ROW_SUM / np.where(sums > 0, sums, 1))
         cost_scale = _ROW_SUM / (abs(cost).sum() or 1)
-        least, most = data.get(settings.LOWER_BOUNDS), data.get(settings.UPPER_BOUNDS)
 
         model = highs.new_model()
-        highs.add_rows(model, np.where(equalities, upper, -np.inf), upper * scales)
-        highs.add_columns(
-            model,
-            (sparse.diags_array(scales) @ matrix).tocsc(),
-            cost * cost_scale,
-            -np.inf if least is None else least,
-            np.inf if most is None else most,
-        )
-        decided = highs.solved(model) or model.getModelStatus().name in _WITHOUT_OPTIMUM
-        if not (
-            decided or highs.solved_afresh(model) or model.getModelStatus().name in _WITHOUT_OPTIMUM
-        ):
-            raise SolverError(
-                "HiGHS could not solve the whole LP; its numbers span too wide a range."
-            )
+        highs.add_rows(model, np.where(equalities, upper, -np.inf) * scales, upper * scales)
+        columns = (sparse.diags_array(scales) @ matrix).tocsc()
+        highs.add_columns(model, columns, cost * cost_scale, least, most)
+        if (whole := np.flatnonzero(integer).astype(np.int32)).size:
+            model.changeColsIntegrality(len(whole), whole, np.ones(len(whole), np.uint8))
+            solver_opts = {**_INTEGER_OPTIONS, "time_limit": progress.seconds_left(), **solver_opts}
+        for name, value in solver_opts.items():
+            if model.setOptionValue(name, value).name == "kError":
+                raise InputError(f"HiGHS has no option {name!r} that takes the value {value!r}.")
 
-        solution, info = model.getSolution(), model.getInfo()
-        solution.row_dual = np.array(solution.row_dual) * scales / cost_scale
+        def status() -> str:
+            return model.getModelStatus().name
+
+        if whole.size:
+            highs.run_interruptibly(model)
+        elif not (highs.solved(model) or status() in _WITHOUT_OPTIMUM or progress.expired()):
+            highs.solved_afresh(model)
+        solution, info, ended = model.getSolution(), model.getInfo(), status()
+        if ended not in ("kOptimal", *_WITHOUT_OPTIMUM):
+            if not (whole.size or progress.expired()):
+                raise SolverError(
+                    "HiGHS could not solve the whole LP; its numbers span too wide a range."
+                )
+            ended = "kTimeLimit" if info.primal_solution_status == _FEASIBLE else "kSolveError"
+
+        if not whole.size:
+            solution.row_dual = np.array(solution.row_dual) * scales / cost_scale
         info.objective_function_value /= cost_scale
+        info.mip_dual_bound /= cost_scale
         return {
             "solution": solution,
             "info": info,
-            "model_status": model.getModelStatus().name,
+            "model_status": ended,
             "run_time": model.getRunTime(),
             "dual_ray": (None, False, np.zeros(len(upper))),
         }

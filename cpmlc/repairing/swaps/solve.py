@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +19,6 @@ from cpmlc.repairing.swaps.costs import completed, cost_of, nearest_sets
 from cpmlc.repairing.swaps.rows import Mask, RankedRows, Repairs
 from cpmlc.repairing.swaps.searching import QUICK_STEPS, SwapSearch
 from cpmlc.repairing.swaps.ties import tie_order
-
-if TYPE_CHECKING:
-    from ortools.sat.python.cp_model import CpModel, IntVar
 
 # For each literal of the rules and each pair of labels: about what CP-SAT needs for a hard row.
 _PATIENT_STEPS = {"nls": 40_000, "ps": 200_000}
@@ -99,20 +96,6 @@ def optimal_rankings(
     repairs.sets[:] = completed(bound, row, repairs.sets).sets
     rankings = repairs.rankings(row, objective)
     return rankings[tie_order(row, rankings)].named(prediction.labels)
-
-
-def open_model(
-    bound: BoundRules,
-    prediction: Rankings | Preferences,
-    objective: str,
-    fixed: Mask | None,
-    free: Mask | None,
-) -> "tuple[CpModel, list[IntVar]]":
-    """The ``CpModel`` of one row, and the variables of its labels."""
-    from cpmlc.repairing.swaps.cpsat import build
-
-    built = build(bound.encoding, RankedRows.of(prediction, fixed, free), objective)
-    return built.model, built.chosen
 
 
 def _search_first(
