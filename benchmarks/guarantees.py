@@ -166,7 +166,7 @@ def gaps(table):
 
 def impact_ratio(table):
     rates = table[:, 1].sum(axis=1) / table.sum(axis=(1, 2))
-    return 1 - table.sum(axis=0).trace(), [(1 - rates[1] / max(rates[0], 1e-300)) / 0.15]
+    return 1 - table.sum(axis=0).trace(), [rates[0] / max(rates[1], 1e-300)]
 
 
 def label_recalls(table, labels=np.s_[:]):
@@ -206,8 +206,8 @@ PRECISION = screening("precision(1) >= 0.8"), partial(precision, bound=0.8)
 JOBS = {
     "false-positives": Job(TWO, 1000, FALSE_POSITIVES, false_positives, EXACT, mapie=("fpr", 0.05)),
     "precision": Job(TWO, 5000, *PRECISION, mapie=("precision", 0.8)),
-    "tied-false-positives": Job(TIED, 1000, FALSE_POSITIVES, false_positives, EXACT),
-    "tied-precision": Job(TIED, 3000, *PRECISION),
+    "tied-false-positives": Job(TIED, 1000, FALSE_POSITIVES, false_positives, ("exact",)),
+    "tied-precision": Job(TIED, 3000, *PRECISION, ("exact",)),
     "selective-error": Job(
         THREE, 1500, triage(3, "selective_error <= 0.08", minimize="reject"), selective_error
     ),
@@ -232,14 +232,14 @@ JOBS = {
     "impact-ratio": Job(
         GROUPS,
         3000,
-        DecisionProblem([0, 1], subject_to="rate(1)[1] / rate(1)[0] >= 0.85"),
+        DecisionProblem([0, 1], subject_to="rate(1)[1] / rate(1)[0] >= 1"),
         impact_ratio,
     ),
     "label-recalls": Job(labels, 1000, tagging("recall(*) >= 0.85"), label_recalls, EXACT),
     "label-precisions": Job(
         labels, 2000, tagging("precision(*) >= 0.75", maximize="recall"), label_precisions
     ),
-    "pooled-recall": Job(labels, 1000, tagging("recall >= 0.9"), pooled_recall, (*METHODS,)[:3]),
+    "pooled-recall": Job(labels, 1000, tagging("recall >= 0.9"), pooled_recall, (*METHODS,)),
     "label-rules": Job(
         labels,
         1000,
@@ -317,7 +317,10 @@ def lines(name, draws):
 def main(draws, names):
     header = ["Job", "Rows", "Guarantee", "Rules", "Broken", "Mean loss / bound", "Mean objective"]
     print(f"{draws:,} draws for each job, at a confidence of {CONFIDENCE}.\n")
-    print(markdown(header, [line for name in names for line in lines(name, draws)]))
+    print(markdown(header, []))
+    for name in names:
+        for line in lines(name, draws):
+            print("|", " | ".join(map(str, line)), "|", flush=True)
 
 
 if __name__ == "__main__":

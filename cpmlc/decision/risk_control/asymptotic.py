@@ -16,8 +16,10 @@ from typing import Self
 
 import numpy as np
 
+from cpmlc.decision.base_rule import BaseRule
 from cpmlc.decision.empirical.sample import Family, Sample
 from cpmlc.decision.empirical.search import Fit, RuleSearch
+from cpmlc.decision.empirical.threshold_search import ThresholdSearch
 from cpmlc.decision.evaluation.confidence_bounds import (
     at_share,
     share_at,
@@ -31,7 +33,7 @@ from cpmlc.decision.risk_control.planning import one_search
 from cpmlc.validation import FloatArray
 
 _ROUNDS = 4
-# Margins have settled once they move by less than this share of themselves.
+# A bound has settled once it moves by less than this share of its margin.
 _SETTLED = 0.05
 # Shrinkage towards a fitted mean gains nothing among fewer rates than this.
 _FEWEST = 4
@@ -40,6 +42,10 @@ _FEWEST = 4
 @dataclass(frozen=True, eq=False)
 class TightenedBounds:
     """Each bound is tightened by the width of its own test, at Šidák's share of δ.
+
+    Thresholds that were each fitted to the truth would follow its noise, and together flatter a
+    bound that spans them by about a standard error. So they are fitted to the calibrated scores,
+    and the truth only moves each bound until it is met.
 
     ``table`` is that of the rule without a guarantee, from which the widths start.
     """
@@ -54,32 +60,46 @@ class TightenedBounds:
         sample, hypotheses = self.sample, self.hypotheses
         delta = delta and 1 - (1 - delta) ** (1 / len(hypotheses))
         _, search = one_search(sample, self.family, 0.0)
+        if isinstance(search, ThresholdSearch):
+            _, search = one_search(sample, self.family, 1.0)
         stated = np.array([each.bound for each in hypotheses])
         sums = [each.estimand.expected_sums(self.table, len(sample)) for each in hypotheses]
-        margins, fit = self._margins(sums, delta), None
-        for _ in range(_ROUNDS):
-            if (found := _solved(search, hypotheses, stated - margins, randomize)) is None:
+        bounds, best = stated - self._margins(sums, delta), None
+        for step in range(3 * _ROUNDS):
+            if (fit := _solved(search, hypotheses, bounds, randomize)) is None:
                 break
-            fit, sums = found, self._sums(found)
-            needed = self._margins(sums, delta)
-            if np.allclose(needed, margins, _SETTLED, 0):
+            table = sample.table(fit.rule)
+            margins = self._margins(sums := self._sums(fit.rule, table), delta)
+            values = self._values(table)
+            excess = np.nan_to_num(values + margins - stated, nan=0.0)
+            aimed = np.fmin(self._values(fit.mixture.table), bounds)
+            settled = np.allclose(aimed - excess, bounds, 0, _SETTLED * margins)
+            if (excess <= _SETTLED * margins).all():
+                best = fit, sums
+            if best and (settled or step >= _ROUNDS):
                 break
-            margins = needed
-        if fit is None:
+            # Counts move in jumps, so the later steps only tighten, and overshoot.
+            overshot = np.where(excess > 0, aimed - excess * 1.5 ** (step - _ROUNDS), bounds)
+            bounds = aimed - excess if step < _ROUNDS else overshot
+        if best is None:
             return None
-        uppers = None
+        (fit, sums), uppers = best, None
         if delta is not None:
             parts = zip(hypotheses, sums, strict=True)
             uppers = [min(each.upper(own, delta), each.bound) for each, own in parts]
         note = f"All {len(sample):,} rows fitted the rule, under bounds tightened for their noise."
         return Proved(fit.rule, uppers, (note,), fit.mixture.duals)
 
-    def _sums(self, fit: Fit) -> list[FloatArray]:
+    def _values(self, table: FloatArray) -> FloatArray:
+        estimands = (each.estimand for each in self.hypotheses)
+        return np.array([each.value(each.expected_sums(table, 1)) for each in estimands])
+
+    def _sums(self, rule: BaseRule, table: FloatArray) -> list[FloatArray]:
         """A table tells all of rows that were drawn one by one and have one slot."""
         sample, estimands = self.sample, [each.estimand for each in self.hypotheses]
         if sample.clusters is None and all(len(r.slots) == 1 for x in estimands for r in x.rates):
-            return [each.expected_sums(fit.mixture.table, len(sample)) for each in estimands]
-        seen = observe(sample, fit.rule, uniforms(sample)[0])
+            return [each.expected_sums(table, len(sample)) for each in estimands]
+        seen = observe(sample, rule, uniforms(sample)[0])
         return [each.sums(seen) for each in estimands]
 
     def _margins(self, sums: Sequence[FloatArray], delta: Delta) -> FloatArray:
@@ -165,4 +185,4 @@ def _solved(
     search: RuleSearch, hypotheses: Sequence[Hypothesis], bounds: FloatArray, randomize: bool
 ) -> Fit | None:
     moved = search.on(with_bounds(search.programme, hypotheses, bounds))
-    return moved.randomised if randomize else moved.deterministic
+    return moved.relaxed if randomize else moved.deterministic
