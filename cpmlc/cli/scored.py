@@ -25,6 +25,7 @@ from cpmlc.cli.inputs import (
 )
 from cpmlc.cli.options import CaseOptions, NameList, TableOptions
 from cpmlc.errors import InputError, suggestion
+from cpmlc.files.tables.cells import amount
 from cpmlc.files.tables.columns import Choices, ReadColumn, by_text, read_groups, read_weights
 from cpmlc.files.tables.joins import (
     JoinedColumn,
@@ -300,9 +301,14 @@ def _read_ids(rows: Chunk, column: int) -> np.ndarray:
 
 
 def _read_quantity(rows: Chunk, column: int) -> np.ndarray:
-    values = rows.try_numbers([column])[0][:, 0]
+    values, unreadable = (each[:, 0] for each in rows.try_numbers([column]))
+    if unreadable.any():
+        comma = rows.table.dialect.decimal_comma
+        values[unreadable] = [amount(cell, comma) for cell in rows.words(column)[unreadable]]
     for row in np.flatnonzero(~((values >= 0) & (values < np.inf)))[:1]:
-        raise rows.error(row, column, f"{rows.words(column)[row]!r} is not a number from 0 up.")
+        raise rows.error(
+            row, column, f"{rows.words(column)[row]!r} is not a plain number from 0 up."
+        )
     return values
 
 

@@ -289,3 +289,25 @@ def test_details_add_the_large_tables(cli, root):
     short, whole = (cli("solve", root / "models/triage.toml", *x).out for x in ([], ["--details"]))
     assert "Equivalent costs" in whole
     assert "Equivalent costs" not in short
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        *[(cell, 1300.75) for cell in ("$1,300.75", "1.300,75 €", "1\xa0300,75", "1'300.75")],
+        ("1,300,000", 1.3e6),
+        ("$12.5", 12.5),
+        ("$1,300", None),
+        ("1,30.5", None),
+    ],
+)
+def test_an_amount_is_read_as_a_spreadsheet_shows_it(cli, cell, value):
+    files = {
+        "m.toml": 'classes = ["a", "b"]\nminimize = "amount * error"\n',
+        "s.csv": f'a,b,amount\n0.75,0.25,"{cell}"\n0.5,0.5,0.0\n',
+    }
+    facts = cli("solve", "m.toml", "s.csv", "--json", files=files).facts
+    if value is None:
+        assert "line 2, column 'amount'" in facts["error"]
+    else:
+        assert facts["objective"] == pytest.approx(value / 8)

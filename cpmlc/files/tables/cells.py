@@ -40,6 +40,17 @@ def number(cell: object) -> float | None:
     return float(text) if re.match(_NUMBER, text) else None
 
 
+def amount(cell: str, decimal_comma: bool) -> float | None:
+    """A number with a currency's sign or grouped digits: $1,300.75 or 1.300,75 €."""
+    text = re.sub(r"[\s'$€£¥₹]", "", cell)
+    for group, point in (",.", ".,"):
+        grouped = rf"\d{{1,3}}(\{group}\d{{3}})+"
+        # A lone mark before three digits may be either, so a second must show that it groups.
+        if re.fullmatch(rf"{grouped}(\{point}\d+|\{group}\d{{3}})", text):
+            return number(text.replace(group, ""))
+    return None if re.match(_GROUPED.format("." if decimal_comma else ","), text) else number(text)
+
+
 def is_value(cell: str) -> bool:
     """Whether one cell is a number, a truth value or a blank."""
     return number(cell) is not None
