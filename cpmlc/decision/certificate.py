@@ -5,7 +5,7 @@ least value, and that is a sum over the cells of each cell's cheapest option. No
 shares code with the solvers: their duals are only a claim.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -14,7 +14,9 @@ import numpy as np
 from cpmlc.decision.choices import CostTables, choosers, chunks
 from cpmlc.decision.modelling.lagrangian import functions_of, weighted
 from cpmlc.decision.modelling.problem_data import Linear, ProblemData, Quantity, uniform_table
-from cpmlc.validation import FloatArray, IntArray
+from cpmlc.decision.modelling.set_terms import table_of_chances
+from cpmlc.decision.set_choices import SetChooser, best_sets
+from cpmlc.validation import FloatArray, IntArray, normalised
 
 _ROUNDING = 1e-13
 # A sum of ratios takes a pass for each. Past this many ratios × entries it gets no bound.
@@ -62,6 +64,27 @@ def cell_sums(
         randomized += rows[close][np.count_nonzero(shares[:, close], axis=0) > 1].sum()
         least += (lagrangian_costs[group] @ rows.T).min(axis=0).sum()
     return PassSums(table, float(randomized), float(least))
+
+
+def set_sums(
+    masses: FloatArray,
+    groups: IntArray | None,
+    choosers: Sequence[SetChooser],
+    max_size: int,
+    lagrangian_costs: FloatArray,
+) -> PassSums:
+    """`cell_sums` for prediction sets, whose rule has a chooser for each group."""
+    costs = lagrangian_costs.reshape(len(choosers), 2, 2, -1)
+    table, randomized, least = np.zeros(costs.shape), 0.0, 0.0
+    for group, part in chunks(len(masses), groups, masses.shape[1]):
+        rows, (out, inside) = masses[part], costs[group].swapaxes(0, 1)
+        chances = choosers[group].chances(normalised(rows))
+        table[group] += table_of_chances(chances, rows, max_size)
+        randomized += rows[((chances > 0) & (chances < 1)).any(axis=1)].sum()
+        worth, by_place = out - inside
+        gains = rows * worth + (rows @ by_place / max_size)[:, None]
+        least += (rows @ out.sum(axis=0)).sum() - gains[best_sets(gains, 0, max_size)].sum()
+    return PassSums(table.reshape(lagrangian_costs.shape), float(randomized), float(least))
 
 
 class Certificate(NamedTuple):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from cpmlc.decision import progress
 from cpmlc.decision.cells import Cells, require_cells
 from cpmlc.decision.empirical.sample import Family, check_family
-from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.options import Options, Subsets
 from cpmlc.decision.modelling.specification import MatrixConstraint, Specification
 from cpmlc.decision.modelling.terms import cost_matrix
 from cpmlc.decision.modelling.weighted import before_data
@@ -47,6 +47,8 @@ class DecisionProblem(Reported):
         A matrix, options × classes, in place of ``minimize``.
     subject_to
         A list of constraints, each named by its text, or a dict from name to constraint.
+    max_size
+        No option holds more classes than this.
 
     Examples
     --------
@@ -67,8 +69,10 @@ class DecisionProblem(Reported):
         maximize: Any = None,
         cost: Any = None,
         subject_to: Any = (),
+        *,
+        max_size: int | None = None,
     ) -> None:
-        self.options = Options.build(classes, options)
+        self.options = Options.build(classes, options, max_size)
         if getattr(cost, "ndim", 2) == 3:
             raise InputError(
                 "cost is one matrix for all cases. For costs that differ by case, pass a number "
@@ -252,6 +256,8 @@ class DecisionProblem(Reported):
         """The whole linear programme in cvxpy, to read, extend and solve."""
         from cpmlc.decision.model import LinearModel
 
+        if isinstance(self.options, Subsets):
+            raise self.options.refusal("The cvxpy model")
         cells = require_cells(cells).require_local("The cvxpy model").arranged(self.classes)
         quantities = sorted({*self.goals.quantities, *(cells.quantities or ())})
         return LinearModel(self.goals, self.options, cells.weighted(quantities))
@@ -294,7 +300,7 @@ class DecisionProblem(Reported):
         return require_cells(cells).arranged(self.classes).weighted(self.goals.quantities)
 
     def _page(self) -> Page:
-        lines = [["options", listing(self.options.names, 20)], *self.goals.lines()]
+        lines = [["options", self.options.text], *self.goals.lines()]
         return [Table(["classes", listing(self.classes, 20)], lines, "DecisionProblem", left=2)]
 
 

@@ -1,10 +1,10 @@
 """The rule that a solved problem gives: from the scores of classes to decisions."""
 
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +13,16 @@ from cpmlc import validation
 from cpmlc.decision import serialization
 from cpmlc.decision.base_rule import BaseRule, RowData, checked_cuts
 from cpmlc.decision.calibration import Calibration
+from cpmlc.decision.certificate import PassSums, cell_sums, set_sums
 from cpmlc.decision.choices import Chooser, chunks
-from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.options import Options, Subsets
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
+from cpmlc.decision.modelling.set_terms import set_prices
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.modelling.weighted import class_vocabulary
 from cpmlc.decision.quantities import Quantities, Units, columns_of, in_units, widened
 from cpmlc.decision.serving import SingleRow, by_costs, by_thresholds, is_plain
+from cpmlc.decision.set_choices import CheapestSets, SetChooser, ThresholdedSets, thresholds_in_words
 from cpmlc.decision.sql import SqlExpression
 from cpmlc.decision.thresholds import ThresholdChooser
 from cpmlc.errors import CpmlcWarning, InputError, listing, parameter
@@ -52,7 +55,8 @@ class DecisionRule(BaseRule):
     Attributes
     ----------
     options
-        ``options.labels`` names the columns of `distribution`.
+        ``options.labels`` names the columns of `distribution`. Past 12 classes, ``"subsets"`` has
+        no such list, and the rule is a `SetRule`.
     costs
         Components × groups × options × classes. Thresholds on more than two classes have none.
     calibration, calibrated
@@ -83,6 +87,12 @@ class DecisionRule(BaseRule):
     priors: tuple[float, ...] | None = field(default=None, kw_only=True)
     quantities: Units | None = field(default=None, kw_only=True)
 
+    @staticmethod
+    def of(options: Options, *parts: Any, **named: Any) -> "DecisionRule":
+        """The rule with these attributes, which is a `SetRule` if the options are not listed."""
+        kind = SetRule if isinstance(options, Subsets) else DecisionRule
+        return kind(options, *parts, **named)
+
     @classmethod
     def from_thresholds(
         cls,
@@ -91,14 +101,15 @@ class DecisionRule(BaseRule):
         weights: ArrayLike = (1.0,),
         groups: tuple[Hashable, ...] | None = None,
         goals: Specification | None = None,
-    ) -> Self:
+    ) -> "DecisionRule":
         """The rule in which a class needs a normalised score of at least its threshold.
 
         `ThresholdChooser` says what is decided. ``cuts`` is components × groups × classes.
         """
         cuts = checked_cuts(cuts, weights, (len(groups or [None]), len(options.classes)))
-        costs = ThresholdChooser(options).costs(cuts)
-        return cls(options, costs, np.asarray(weights, float), groups, goals=goals, cuts=cuts)
+        unlisted = isinstance(options, Subsets)
+        costs = np.zeros(0) if unlisted else ThresholdChooser(options).costs(cuts)
+        return cls.of(options, costs, np.asarray(weights, float), groups, goals=goals, cuts=cuts)
 
     @property
     def classes(self) -> tuple[Hashable, ...]:
@@ -170,6 +181,12 @@ class DecisionRule(BaseRule):
             within_group = self._group_shares(rows, amounts, part, group)
             shares[part] = (within_group / within_group.sum(axis=0)).T
         return shares
+
+    def pass_sums(
+        self, masses: FloatArray, groups: IntArray | None, lagrangian: FloatArray
+    ) -> PassSums:
+        """The certificate's pass over some cells, for a rule of costs on trusted scores."""
+        return cell_sums(masses, groups, self.costs, self.weights, lagrangian)
 
     def steps(self, group: int = 0) -> tuple[FloatArray, FloatArray]:
         """Two classes: the scores at which the decision changes, and the distribution between.
@@ -255,7 +272,7 @@ class DecisionRule(BaseRule):
         }
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
+    def from_json(cls, data: Mapping[str, Any]) -> "DecisionRule":
         options, groups = Options.from_json(data), serialization.unpacked_groups(data)
         blocks, classes = len(groups or [None]), len(options.classes)
         goals = None if data["problem"] is None else Specification.from_json(data["problem"])
@@ -266,7 +283,7 @@ class DecisionRule(BaseRule):
         if (cuts := serialization.unpacked_cuts(data)) is not None:
             rule = cls.from_thresholds(options, cuts, weights, groups, goals)
             return replace(rule, priors=priors, quantities=units or None)
-        shape = (len(weights), blocks, len(options), classes * (1 + len(units)))
+        shape = (len(weights), *Axes.of(options, groups, units).table_shape)
         costs = serialization.unpacked_costs(data, shape)
         calibrated = documents.finite(data["calibrated"], "flags", weights.shape) != 0
         calibration = densities = None
@@ -278,7 +295,7 @@ class DecisionRule(BaseRule):
             densities = ClassDensities.from_json(data["densities"])
             documents.finite(densities.priors, "priors", (classes,))
         parts = (options, costs, weights, groups, calibration, calibrated, densities, goals)
-        return cls(*parts, priors=priors, quantities=units or None)
+        return cls.of(*parts, priors=priors, quantities=units or None)
 
     @property
     def _subjects(self) -> Sequence[Hashable]:
@@ -314,9 +331,11 @@ class DecisionRule(BaseRule):
         self, scores: ArrayLike, y: ArrayLike, data: RowData
     ) -> tuple[FloatArray, IntArray]:
         shares = self._distribution(scores, data)
-        named = validation.per_row(y, len(shares), "y")
-        truth = validation.positions(named, Names(self.classes, "class"), "y")
-        return shares[:, None], truth[:, None]
+        return shares[:, None], self._truth(y, len(shares))
+
+    def _truth(self, y: ArrayLike, rows: int) -> IntArray:
+        named = validation.per_row(y, rows, "y")
+        return validation.positions(named, Names(self.classes, "class"), "y")[:, None]
 
     def _axes(self, groups: Sequence[Hashable] | None) -> Axes:
         return Axes.of(self.options, groups, self._units)
@@ -439,6 +458,112 @@ class DecisionRule(BaseRule):
             return Table(["group", f"{score}: decision"], sentences, "Rule", left=2)
         lines = ([*name, *each] for name, own in ranges for each in own)
         return Table(["group"] * self.needs_groups + [score, "decision"], lines, "Rule", left=3)
+
+
+class SetRule(DecisionRule):
+    """A `DecisionRule` over `Subsets`, which puts each class in the set or leaves it out.
+
+    `distribution` and `shares` give rows × classes: the probability that the set holds each.
+    ``costs`` has a table of `set_terms` for each component.
+    """
+
+    options: Subsets
+
+    decide = BaseRule.decide
+
+    def shares(
+        self, rows: FloatArray, codes: IntArray | None = None, amounts: FloatArray | None = None
+    ) -> FloatArray:
+        shares = np.empty(rows.shape)
+        for chooser, part, seen in self._parts(rows, codes):
+            shares[part] = chooser.chances(seen)
+        return shares
+
+    def chances(self, rows: FloatArray, codes: IntArray | None, truth: IntArray) -> FloatArray:
+        """Rows × (true class, places) × (out, in), for normalised rows."""
+        inside = np.empty((len(rows), 2))
+        for chooser, part, seen in self._parts(rows, codes):
+            held = chooser.chances(seen)
+            inside[part, 0] = held[np.arange(len(held)), truth[part]]
+            inside[part, 1] = np.minimum(held.sum(axis=1) / self.options.max_size, 1)
+        return np.stack([1 - inside, inside], axis=2)
+
+    def pass_sums(
+        self, masses: FloatArray, groups: IntArray | None, lagrangian: FloatArray
+    ) -> PassSums:
+        return set_sums(masses, groups, self._choosers, self.options.max_size, lagrangian)
+
+    def to_sql(self, *arguments: object, **named: object) -> str:
+        raise self.options.refusal("An SQL expression")
+
+    def _decide(self, scores: ArrayLike, data: RowData) -> np.ndarray:
+        return self.options.labelled(self._sets(scores, data))
+
+    def _sets(self, scores: ArrayLike, data: RowData) -> BoolArray:
+        rows = self._rows(scores)
+        sets, uniforms = np.empty(rows.shape, bool), data.uniforms(len(rows))
+        for chooser, part, seen in self._parts(rows, self._codes(data.groups, len(rows))):
+            sets[part] = chooser.drawn(seen, uniforms[part])
+        return sets
+
+    def _chances_and_truth(
+        self, scores: ArrayLike, y: ArrayLike, data: RowData
+    ) -> tuple[FloatArray, IntArray]:
+        rows = self._rows(scores)
+        truth = self._truth(y, len(rows))
+        chances = self.chances(rows, self._codes(data.groups, len(rows)), truth[:, 0])
+        return chances, np.tile(truth, 2)
+
+    def _programme(
+        self, goals: Specification, groups: Sequence[Hashable] | None, marginals: FloatArray
+    ) -> ProblemData:
+        return super()._programme(goals, groups, marginals[::2])
+
+    def _costs_differ_by_group(self) -> bool:
+        return bool(self._on_calibrated.any() or (self._prices != self._prices[:, :1]).any())
+
+    def _parts(
+        self, rows: FloatArray, codes: IntArray | None
+    ) -> Iterator[tuple[SetChooser, slice | IntArray, FloatArray]]:
+        """A few rows of one group at a time: their chooser, and the scores that it sees."""
+        for group, part in chunks(len(rows), codes, rows.shape[1]):
+            seen = rows[part]
+            if self.calibration is not None:
+                seen = self.calibration.apply(seen, np.full(len(seen), group))
+            yield self._choosers[group], part, seen
+
+    @cached_property
+    def _prices(self) -> FloatArray:
+        return set_prices(self.costs, self.options.max_size)
+
+    @cached_property
+    def _choosers(self) -> list[SetChooser]:
+        kind = CheapestSets if self.cuts is None else ThresholdedSets
+        by_group = (self._prices if self.cuts is None else self.cuts).swapaxes(0, 1)
+        return [kind(own, self.weights, self.options.max_size) for own in by_group]
+
+    def _summary(self) -> Page:
+        most, classes = self.options.max_size, len(self.classes)
+        if self.cuts is not None:
+            return [thresholds_in_words(most, classes), *self._threshold_page(self.cuts)]
+        score = "score" if self.calibration is None else "calibrated score"
+        limit = f", and at most the {most:,} best" * (most < classes)
+        draws = f" It draws one of {len(self.weights)} such tables." * (len(self.weights) > 1)
+        return [
+            f"The rule takes the classes whose {score} times the cost of a miss is above the cost "
+            f"of a place in the set: at least the best one{limit}.{draws}"
+        ]
+
+    def _cost_page(self) -> Page:
+        if self.cuts is not None:
+            return []
+        prices = self._prices[self.weights.argmax()].round(100)
+        lines = [
+            [*name, str(label), number(worth, 4), number(prices[group, -1], 4)]
+            for group, name in self._shown_groups()
+            for label, worth in zip(self.classes, prices[group], strict=False)
+        ]
+        return self._table(["class", "a miss", "a place"], lines, "Costs")
 
 
 def _two_scores(odds: FloatArray) -> FloatArray:

@@ -11,7 +11,7 @@ import numpy as np
 from cpmlc.decision import progress, serialization
 from cpmlc.decision.base_rule import BaseRule
 from cpmlc.decision.cells import Cells, require_cells
-from cpmlc.decision.certificate import cell_sums, certify
+from cpmlc.decision.certificate import certify
 from cpmlc.decision.choices import chunks
 from cpmlc.decision.modelling.constraint_results import (
     constraint_results,
@@ -19,7 +19,9 @@ from cpmlc.decision.modelling.constraint_results import (
     gap_tolerance,
 )
 from cpmlc.decision.modelling.mixture import Mixture
+from cpmlc.decision.modelling.options import Options, Subsets
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData, forms_of
+from cpmlc.decision.modelling.set_terms import table_of_chances
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.errors import InfeasibleError, InputError, NoRuleFoundError, SolverError, listing
 from cpmlc.files import documents
@@ -240,7 +242,7 @@ class Solution(Reported, Generic[RuleType]):
         if cells.y is not None or rule.calibration is not None or rule.cuts is not None:
             note = "With true classes there is no bound to check, only the constraints."
             return Verdict(programme, table_under(rule, cells), None, False, notes=(note,))
-        sums = partial(cell_sums, cells.masses, cells.groups, rule.costs, rule.weights)
+        sums = partial(rule.pass_sums, cells.masses, cells.groups)
         table, _, bound = certify(programme, self.prices, self.bound, sums)
         verdict = Verdict(programme, table, bound, proved=True, dual_bound=bound)
         if bound is not None and verdict.matches:
@@ -290,7 +292,7 @@ class Solution(Reported, Generic[RuleType]):
             return None if value is None else float(documents.finite(value, name, ()))
 
         axes = Axes.of(rule.options, rule.groups, rule.quantities)
-        shape = (len(rule.groups or [None]), len(axes.options), len(axes.columns))
+        shape = axes.table_shape
         programme = serialization.unpacked_programme(record["programme"], shape)
         names, bounds = [each.name for each in programme.constraints], record["confidence_bounds"]
         confidence: float | Literal["mean"] | None
@@ -478,15 +480,20 @@ def table_under(rule: DecisionRule, cells: Cells) -> FloatArray:
     """Groups × options × classes: the joint probabilities under a rule, on arranged cells."""
     groups = None if cells.groups is None else np.array(cells.group_names, object)[cells.groups]
     scores = cells.masses[:, : len(rule.classes)] if cells.scores is None else cells.scores
-    return table_of_shares(rule.distribution(scores, groups, quantities=cells.quantities), cells)
+    shares = rule.distribution(scores, groups, quantities=cells.quantities)
+    return table_of_shares(shares, cells, rule.options)
 
 
-def table_of_shares(shares: FloatArray, cells: Cells) -> FloatArray:
-    """The same, given cells × options of probabilities."""
+def table_of_shares(shares: FloatArray, cells: Cells, options: Options) -> FloatArray:
+    """The same, given the probabilities that `DecisionRule.distribution` would give."""
     masses = cells.masses if cells.y is None else cells.true_masses
-    table = np.zeros((len(cells.group_names or [None]), shares.shape[1], masses.shape[1]))
+    table = np.zeros(Axes.of(options, cells.group_names, cells.units).table_shape)
     for group, part in chunks(len(cells), cells.groups, shares.shape[1]):
-        table[group] += shares[part].T @ masses[part]
+        if isinstance(options, Subsets):
+            blocks = table_of_chances(shares[part], masses[part], options.max_size)
+            table[2 * group : 2 * group + 2] += blocks
+        else:
+            table[group] += shares[part].T @ masses[part]
     return table
 
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from cpmlc.decision.cells import Cells
-from cpmlc.decision.certificate import PassSums, cell_sums, certify
+from cpmlc.decision.certificate import PassSums, certify
 from cpmlc.decision.choices import CostTables
 from cpmlc.decision.modelling.constraint_results import gap_tolerance
 from cpmlc.decision.modelling.lagrangian import functions_of
 from cpmlc.decision.modelling.mixture import Mixture
 from cpmlc.decision.modelling.one_vs_rest import OneVsRestVocabulary, fits_one_vs_rest
-from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.options import Options, Subsets
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.rule import DecisionRule
@@ -26,6 +26,7 @@ from cpmlc.decision.solvers.layouts import FullLayout, Layout, OneVsRestLayout
 from cpmlc.decision.solvers.linear import LinearProgramme
 from cpmlc.decision.solvers.optimise import optimise
 from cpmlc.decision.solvers.pricing import CellOracle, CellPricing, DistributedOracle
+from cpmlc.decision.solvers.set_pricing import SetOracle
 from cpmlc.errors import InfeasibleError, InputError, SolverError, parameter
 from cpmlc.validation import FloatArray
 
@@ -42,6 +43,7 @@ class _Posed(NamedTuple):
     data: ProblemData
     layout: Layout
     marginals: FloatArray
+    options: Options
 
 
 def solve(
@@ -49,8 +51,10 @@ def solve(
 ) -> Solution[DecisionRule]:
     """The optimum on arranged cells. What it reports is measured by the certificate."""
     data = specification.compile(cells.vocabulary(options))
-    posed = _Posed(data, FullLayout(), cells.marginals)
+    posed = _Posed(data, FullLayout(), cells.marginals, options)
     if solver == "lp":
+        if isinstance(options, Subsets):
+            raise options.refusal(parameter("solver", "lp"))
         mixture, notes = _by_reference_model(posed, cells, randomize)
     else:
         posed = _against_rest(specification, options, cells, data) or posed
@@ -59,7 +63,7 @@ def solve(
 
     def certified(costs: CostTables) -> Solution[DecisionRule]:
         densities = None if grid is None else grid.densities
-        rule = DecisionRule(
+        rule = DecisionRule.of(
             options,
             np.asarray(costs),
             mixture.weights,
@@ -81,7 +85,7 @@ def refine(specification: Specification, options: Options, cells: Cells, toleran
 
     assert cells.discretisation is not None
     data = specification.compile(cells.vocabulary(options))
-    finer = refined(cells.discretisation, partial(_optimum_on, data), tolerance)
+    finer = refined(cells.discretisation, partial(_optimum_on, data, options), tolerance)
     return cells if finer is cells.discretisation else Cells.from_discretisation(finer)
 
 
@@ -104,7 +108,7 @@ def _against_rest(
     # Only the full table shows that a sum over all options is constant, which can undo a ratio.
     if _ratios_in(compact) != _ratios_in(data):
         return None
-    return _Posed(compact, OneVsRestLayout(options), vocabulary.marginals)
+    return _Posed(compact, OneVsRestLayout(options), vocabulary.marginals, options)
 
 
 def _ratios_in(data: ProblemData) -> list[int]:
@@ -113,6 +117,10 @@ def _ratios_in(data: ProblemData) -> list[int]:
 
 
 def _solver(posed: _Posed, cells: Cells) -> ColumnGeneration:
+    if isinstance(posed.options, Subsets):
+        sets = SetOracle(cells.map_chunks, posed.marginals, posed.options.max_size)
+        marginals = np.repeat(posed.marginals, 2, axis=0)
+        return ColumnGeneration(sets, guide=partial(boxstep, sets), marginals=marginals)
     layout = posed.layout
     oracle: CellPricing
     estimate = None
@@ -152,7 +160,7 @@ def _certified(
     """Apply the rule to the cells, and sum the bound at the mixture's duals."""
 
     def sums_under(lagrangian: FloatArray) -> PassSums:
-        return PassSums.total(cells.map_chunks(cell_sums, rule.costs, rule.weights, lagrangian))
+        return PassSums.total(cells.map_chunks(rule.pass_sums, lagrangian))
 
     proof = certify(data, mixture.duals, mixture.bound, sums_under)
     if cells.units:  # The pass has counted the columns of the quantities as cases too.
@@ -176,6 +184,8 @@ def _most_accurate(
     certified: Callable[[CostTables], Solution[DecisionRule]],
 ) -> Solution[DecisionRule] | None:
     """As good a rule that names the likeliest class among equivalent options, if there are any."""
+    if isinstance(options, Subsets):  # Its prices rank classes of no worth by their scores.
+        return None
     data, table = posed.data, mixture.table
     # At a level that no data has, neither half of a ratio can hide the other.
     lp = LinearProgramme.of(functions_of(data.linearised(table), np.euler_gamma), table)
@@ -198,12 +208,12 @@ def _with_error_estimate(
     optimum = solution.objective if optimum is None else optimum
     # A copy of the grid has none of its masses, which the solution should not keep alive.
     error = partial(
-        discretisation_error, optimum, replace(grid), partial(_optimum_on, solution.programme)
+        discretisation_error, optimum, replace(grid), partial(_optimum_on, solution.programme, solution.rule.options)
     )
     return replace(solution, estimate_error=error)
 
 
-def _optimum_on(data: ProblemData, discretisation: "Discretisation") -> float:
+def _optimum_on(data: ProblemData, options: Options, discretisation: "Discretisation") -> float:
     cells = Cells.from_discretisation(discretisation)
-    solver = _solver(_Posed(data, FullLayout(), cells.marginals), cells)
+    solver = _solver(_Posed(data, FullLayout(), cells.marginals, options), cells)
     return data.objective(optimise(data, solver, explain=False).table)

@@ -69,8 +69,11 @@ class SqlExpression:
                     for test, name, other in zip(reached, own, fallback, strict=True)
                 ]
                 return _first_best(scores, ">=", outcomes)
+            if (most := chooser.max_size) < len(scores):
+                reached = [f"{x} AND {_rank(scores, at)} < {most}" for at, x in enumerate(reached)]
             code = " + ".join(_case([(x, str(1 << at))], "0", " ") for at, x in enumerate(reached))
-            sets = [(str(at), names[x]) for at, x in enumerate(chooser.by_members) if at]
+            codes = enumerate(chooser.by_members)
+            sets = [(str(at), names[x]) for at, x in codes if 0 < at.bit_count() <= most]
             return _case(sets, _first_best(scores, ">=", own), subject=code)
 
         return self._finished(self._by_group(map(decision, cuts)))
@@ -183,6 +186,12 @@ def _group_tests(groups: Sequence[Hashable], columns: str | Sequence[str] | None
         pairs = zip(columns, values, strict=True)
         tests.append(" AND ".join(f"{_identifier(name)} = {_literal(x)}" for name, x in pairs))
     return tests
+
+
+def _rank(scores: Sequence[str], own: int) -> str:
+    """How many classes come before one in the order of their scores."""
+    tests = (f"{x} {'>=' if at < own else '>'} {scores[own]}" for at, x in enumerate(scores))
+    return " + ".join(_case([(x, "1")], "0", " ") for at, x in enumerate(tests) if at != own)
 
 
 def _first_best(values: Sequence[str], comparison: str, outcomes: Sequence[str]) -> str:

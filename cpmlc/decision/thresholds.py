@@ -5,8 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.set_choices import thresholded_sets, thresholds_in_words
 from cpmlc.errors import InputError
 from cpmlc.validation import FloatArray, IntArray
+
+# `ThresholdChooser.by_members` has an entry for every set.
+_MOST_CODED_CLASSES = 20
 
 
 class ThresholdChooser:
@@ -16,8 +20,8 @@ class ThresholdChooser:
     ----------
     kind
         ``"two classes"``: the second if it reaches its threshold, else the first if that does.
-        ``"sets"``, where every set is an option: the classes that reach their thresholds, or
-        the top class if none does. ``"top class"``: that class, if it reaches its threshold.
+        ``"sets"``, where every set of up to ``max_size`` classes is an option: `thresholded_sets`.
+        ``"top class"``: that class, if it reaches its threshold.
     own
         The option that is each class alone.
     fallback
@@ -32,14 +36,15 @@ class ThresholdChooser:
         self.own = options.alone.argmax(axis=0)
         neutral = options.holds.all(axis=1)
         self.fallback = np.full(classes, neutral.argmax()) if neutral.any() else self.own
-        sets = len(set(options.members) - {None}) == 2**classes - 1
-        self.kind = "two classes" if classes == 2 else "sets" if sets else "top class"
+        sets = options.subsets if classes <= _MOST_CODED_CLASSES else None
+        self.max_size = classes if sets is None else sets.max_size
+        self.kind = "two classes" if classes == 2 else "top class" if sets is None else "sets"
 
     @property
     def sentence(self) -> str:
         """The rule in words."""
         if self.kind == "sets":
-            return "The rule takes the classes that reach their thresholds, or else the top class."
+            return thresholds_in_words(self.max_size, len(self.own))
         other = self._options.names[self.fallback[0]]
         return f"The rule takes the top class if it reaches its threshold, and else {other}."
 
@@ -48,10 +53,10 @@ class ThresholdChooser:
         if self.kind == "two classes":
             below = np.where(rows[:, 0] >= cuts[0], self.own[0], self.fallback[0])
             return np.where(rows[:, 1] >= cuts[1], self.own[1], below)
-        top = rows.argmax(axis=1)
         if self.kind == "sets":
-            codes = (rows >= cuts) @ (1 << np.arange(len(cuts)))
-            return np.where(codes, self.by_members[codes], self.own[top])
+            sets = thresholded_sets(rows, cuts, self.max_size)
+            return self.by_members[sets @ (1 << np.arange(len(cuts)))]
+        top = rows.argmax(axis=1)
         reached = rows[np.arange(len(rows)), top] >= cuts[top]
         return np.where(reached, self.own[top], self.fallback[top])
 

@@ -1,6 +1,6 @@
 """Measuring anyone's decisions or multipliers on some cells, with numpy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,16 +9,16 @@ import numpy as np
 
 from cpmlc import validation
 from cpmlc.decision.cells import Cells
-from cpmlc.decision.certificate import cell_sums, certify
+from cpmlc.decision.certificate import certify
 from cpmlc.decision.modelling.constraint_results import dual_factors, equivalent_costs
 from cpmlc.decision.modelling.linearisation import MAX_MAGNITUDE
-from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.options import Options, Subsets
 from cpmlc.decision.modelling.problem_data import ProblemData, uniform_table
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solution import Solution, Verdict, best_found, table_of_shares, table_under
 from cpmlc.errors import InputError, listing, within
-from cpmlc.validation import FloatArray, Names, only_counts
+from cpmlc.validation import FloatArray, IntArray, Names, only_counts
 
 _HALVINGS = 45
 
@@ -40,11 +40,11 @@ def audit(
         return Verdict.of(programme, table, best_found(solve), labelled)
     given = _multipliers(programme, multipliers)
     best = best_found(solve)
-    blind = uniform_table(_table(cells, options, np.full(len(cells), options.names[0])))
+    blind = uniform_table(_table(cells, options, np.full(len(cells), (*options.names, options.classes[0])[0])))
     reference = blind if best is None else best.table
     prices = _prices(programme, given, reference, None if best is None else best.prices)
     costs = equivalent_costs(programme, reference, prices)
-    rule = DecisionRule(options, costs[None], np.ones(1), cells.group_names, quantities=cells.units)
+    rule = DecisionRule.of(options, costs[None], np.ones(1), cells.group_names, quantities=cells.units)
     verdict = Verdict.of(programme, _table(cells, options, rule), best, labelled)
     if labelled:
         return verdict
@@ -56,8 +56,10 @@ def _table(cells: Cells, options: Options, decisions: object) -> FloatArray:
     if isinstance(decisions, DecisionRule):
         _require_same_options(decisions, options)
         return table_under(decisions, cells)
+    if isinstance(options, Subsets):
+        return table_of_shares(_memberships(decisions, options, len(cells)), cells, options)
     if _is_distribution(decisions):
-        return table_of_shares(_distribution(decisions, options, len(cells)), cells)
+        return table_of_shares(_distribution(decisions, options, len(cells)), cells, options)
     masses = cells.masses if cells.y is None else cells.true_masses
     entries = _chosen(decisions, options, len(cells))
     entries += 0 if cells.groups is None else cells.groups * len(options)
@@ -68,10 +70,11 @@ def _table(cells: Cells, options: Options, decisions: object) -> FloatArray:
 
 def _require_same_options(rule: DecisionRule, options: Options) -> None:
     classes = [list(map(str, each.classes)) for each in (rule.options, options)]
-    if rule.options.names != options.names or classes[0] != classes[1]:
+    same = rule.options.names == options.names and rule.options.text == options.text
+    if not same or classes[0] != classes[1]:
         raise InputError(
-            f"The rule has the options {listing(rule.options.names)}, and the problem has "
-            f"{listing(options.names)}. Classes and options must be the same, in the same order."
+            f"The rule has the options {rule.options.text}, and the problem has "
+            f"{options.text}. Classes and options must be the same, in the same order."
         )
 
 
@@ -109,17 +112,42 @@ def _distribution(decisions: Any, options: Options, count: int) -> np.ndarray:
     return np.maximum(shares, 0) / totals[:, None]
 
 
+def _memberships(decisions: Any, options: Subsets, count: int) -> FloatArray:
+    """Cells × classes of the chances of being in the set, from those or from the sets' labels."""
+    if _is_distribution(decisions):
+        chances = validation.class_scores(decisions, options.classes)
+    else:
+        codes, distinct = _coded(decisions, count)
+        chances = np.zeros((len(distinct), len(options.classes)))
+        with within("decisions"):
+            for row, label in zip(chances, distinct, strict=True):
+                row[options.members_of(label)] = 1
+        chances = chances[codes]
+    validation.require_per_row(chances.shape[:1], count, "decisions")
+    sizes, noise = chances.sum(axis=1), validation.ROUNDING_NOISE
+    invalid = (sizes < 1 - noise) | (sizes > options.max_size + noise) | (chances > 1).any(axis=1)
+    if invalid.any():
+        raise InputError(
+            f"Row {invalid.argmax()} of decisions is no option: they are {options.text}, each "
+            "class in the set with a probability from 0 to 1."
+        )
+    return chances
+
+
 def _chosen(decisions: object, options: Options, count: int) -> np.ndarray:
     """The position of each cell's option."""
+    codes, distinct = _coded(decisions, count)
+    with within("decisions"):
+        return np.array([options.option_index(name) for name in distinct], np.intp)[codes]
+
+
+def _coded(decisions: object, count: int) -> tuple[IntArray, Sequence[Hashable]]:
+    """Each cell's decision as a position among the distinct ones, and those."""
     if isinstance(decisions, list | tuple):
         sets = list | set | frozenset
         named = (tuple(entry) if isinstance(entry, sets) else entry for entry in decisions)
         decisions = np.fromiter(named, dtype=object)
-    codes, distinct = validation.coded(
-        validation.per_row(decisions, count, "decisions"), "decisions"
-    )
-    with within("decisions"):
-        return np.array([options.option_index(name) for name in distinct], np.intp)[codes]
+    return validation.coded(validation.per_row(decisions, count, "decisions"), "decisions")
 
 
 def _multipliers(programme: ProblemData, multipliers: Any) -> np.ndarray:
@@ -174,7 +202,7 @@ def _dual_bound(
     programme: ProblemData, cells: Cells, rule: DecisionRule, prices: np.ndarray, table: np.ndarray
 ) -> float | None:
     """The bound that some prices prove. For a ratio it is the best level that they confirm."""
-    sums = partial(cell_sums, cells.masses, cells.groups, rule.costs, rule.weights)
+    sums = partial(rule.pass_sums, cells.masses, cells.groups)
     objective = programme.objective
     unproved = objective(table)
     if (bound := certify(programme, prices, unproved, sums).bound) is not None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import combinations
+from math import comb
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,7 +23,7 @@ from cpmlc.errors import (
 from cpmlc.logic.formula import And, Formula, Implies, Label, Or
 from cpmlc.logic.rules import RuleSet
 from cpmlc.syntax import quoted
-from cpmlc.validation import Names, count, plain
+from cpmlc.validation import BoolArray, Names, count, plain
 
 REJECT = "reject"
 MAX_SUBSET_CLASSES = 12
@@ -62,7 +63,9 @@ class Options:
         most = len(names.known) if max_size is None else count(max_size, "max_size")
         chosen: list[_Option]
         if isinstance(options, str):
-            chosen = [_subset(members, names) for members in _preset(options, len(names.known))]
+            if options == "subsets" and len(names.known) > MAX_SUBSET_CLASSES and most > 1:
+                return Subsets.of(names, most)
+            chosen = [_subset(own, names) for own in _preset(options, len(names.known), most)]
         elif isinstance(options, RuleSet):
             chosen = _nodes(options, names)
         elif isinstance(options, Mapping):
@@ -98,6 +101,11 @@ class Options:
         """Each option as text, for reports and files; a set is ``{a, b}``."""
         return tuple(_set_text(x) if isinstance(x, tuple) else str(x) for x in self.labels)
 
+    @property
+    def text(self) -> str:
+        """The options in a sentence."""
+        return listing(self.names, 20)
+
     @cached_property
     def holds(self) -> np.ndarray:
         """Options × classes: whether the option holds the class. An action holds them all."""
@@ -115,6 +123,14 @@ class Options:
     def rejects(self) -> np.ndarray:
         """For each option, whether it is ``reject``."""
         return np.array([len(members or ()) == len(self.classes) for members in self.members])
+
+    @cached_property
+    def subsets(self) -> "Subsets | None":
+        """The same options unlisted, if they are all sets of up to some size, and that is not 1."""
+        sets = set(self.members) - {None}
+        most, classes = max((len(own or ()) for own in sets), default=0), len(self.classes)
+        complete = len(sets) == sum(comb(classes, size + 1) for size in range(most))
+        return Subsets(self.classes, (), (), most) if complete and most > 1 else None
 
     def class_index(self, name: object) -> int:
         """The position of a class, matched by its text."""
@@ -148,6 +164,8 @@ class Options:
     def from_json(cls, data: Mapping[str, Any]) -> "Options":
         """The options that ``to_json`` described."""
         names = Names(data["classes"], "class")
+        if data["options"] == "subsets":
+            return Subsets.of(names, count(data["max_size"], "max_size"))
 
         def read(option: Mapping[str, Any]) -> _Option:
             if "action" in option:
@@ -170,6 +188,54 @@ class Options:
     @cached_property
     def _positions(self) -> dict[tuple[int, ...] | None, int]:
         return {members: position for position, members in reversed(list(enumerate(self.members)))}
+
+
+@dataclass(frozen=True)
+class Subsets(Options):
+    """Every non-empty set of at most ``max_size`` classes, where they are too many to list.
+
+    ``labels`` and ``members`` are empty. `set_terms` has the table over which problems are stated.
+    """
+
+    max_size: int
+
+    @classmethod
+    def of(cls, classes: Names, max_size: int) -> "Subsets":
+        """The sets of some classes."""
+        if max_size >= len(classes.known):
+            _subset(range(len(classes.known)), classes)  # A class may have the name of this set.
+        return cls(classes.known, (), (), min(max_size, len(classes.known)))
+
+    @property
+    def subsets(self) -> "Subsets":
+        return self
+
+    @property
+    def text(self) -> str:
+        return f"all sets of 1 to {self.max_size:,} classes"
+
+    def labelled(self, sets: BoolArray) -> np.ndarray:
+        """What a rule returns for each of rows × classes: a class, a tuple or ``"reject"``."""
+        labels = (_label(np.flatnonzero(row).tolist(), self.classes) for row in sets)
+        return np.fromiter(labels, dtype=object)
+
+    def members_of(self, label: object) -> list[int]:
+        """The way back from `labelled`: the positions of one set's classes."""
+        if isinstance(label, str) and label == REJECT and label not in self._class_names:
+            return list(range(len(self.classes)))
+        return list(map(self.class_index, label if isinstance(label, _SETS) else [label]))
+
+    def refusal(self, what: str) -> LimitError:
+        """The error for something that only listed options allow."""
+        return LimitError(
+            f"{what} needs a list of the options, and past {MAX_SUBSET_CLASSES} classes "
+            + parameter("options", "subsets")
+            + " has none. Its sets take the terms size, error and miss(c), in groups too. For "
+            "anything else, list the sets that you need."
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {"classes": list(self.classes), "options": "subsets", "max_size": self.max_size}
 
 
 def _checked_classes(classes: object) -> tuple[Hashable, ...]:
@@ -209,19 +275,14 @@ def _warn_of_misspelling(options: Options) -> None:
             )
 
 
-def _preset(name: str, classes: int) -> list[tuple[int, ...]]:
+def _preset(name: str, classes: int, most: int) -> list[tuple[int, ...]]:
     if name not in _PRESETS:
         raise InputError(
             f"options must be 'classes', 'reject', 'subsets' or a list, not {name!r}."
             + suggestion(name, _PRESETS)
         )
-    if name == "subsets" and classes > MAX_SUBSET_CLASSES:
-        raise LimitError(
-            f"options='subsets' allows at most {MAX_SUBSET_CLASSES} classes, and {classes} classes "
-            f"have 2^{classes} - 1 subsets. List the subsets that you need, such as the single "
-            "classes and the pairs that get confused, or use options='reject'."
-        )
-    sizes = {"classes": [1], "reject": [1, classes], "subsets": list(range(1, classes + 1))}[name]
+    every = list(range(1, min(classes, most) + 1))
+    sizes = {"classes": [1], "reject": [1, classes], "subsets": every}[name]
     return [members for size in sizes for members in combinations(range(classes), size)]
 
 

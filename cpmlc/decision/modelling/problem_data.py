@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.options import Options, Subsets
 from cpmlc.decision.quantities import Units
 from cpmlc.errors import InputError
 from cpmlc.validation import FloatArray, IntArray
@@ -376,9 +376,10 @@ class Axes:
         cls, options: Options, groups: Sequence[Hashable] | None, units: Units | None = None
     ) -> "Axes":
         """The axes of a `DecisionProblem`."""
-        return cls(
-            options.names, options.classes, {} if groups is None else {"group": groups}, units
-        )
+        blocks = {} if groups is None else {"group": groups}
+        if isinstance(options, Subsets):
+            return cls(("out", "in"), options.classes, blocks | {"of": ("true class", "places")})
+        return cls(options.names, options.classes, blocks, units)
 
     @property
     def columns(self) -> list[str]:
@@ -397,6 +398,11 @@ class Axes:
     def shape(self) -> tuple[int, ...]:
         """The shape in which users get the table, with the columns of the classes alone."""
         return tuple(map(len, (*self.blocks.values(), self.options, self.classes)))
+
+    @property
+    def table_shape(self) -> tuple[int, int, int]:
+        """Blocks × options × columns."""
+        return prod(self.shape[:-2]), len(self.options), len(self.columns)
 
 
 class Side(NamedTuple):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpmlc.decision.modelling.options import REJECT, Options
+from cpmlc.decision.modelling.options import REJECT, Options, Subsets
 from cpmlc.decision.modelling.problem_data import Linear
 from cpmlc.errors import CpmlcWarning, InputError, LimitError, listing, parameter, suggestion
 from cpmlc.expressions import Expression, Mean, Probability, Term, Wildcard
@@ -312,6 +312,8 @@ def cost_matrix(cost: object, options: Options) -> FloatArray:
     A dict gives a row for each option. A DataFrame whose axes are named the other way round, as
     ``true`` and ``predicted``, is read as its names say.
     """
+    if isinstance(options, Subsets):
+        raise options.refusal("A cost matrix")
     if isinstance(cost, Mapping):
         rows = _positions(cost, options.option_index)
         return cost_matrix(list(cost.values()), options)[np.argsort(rows)]

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from cpmlc import expressions as tree
 from cpmlc.decision.modelling.algebra import NotLinear
-from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.options import Options, Subsets
 from cpmlc.decision.modelling.problem_data import Linear
+from cpmlc.decision.modelling.set_terms import SetVocabulary
 from cpmlc.decision.modelling.terms import ClassVocabulary, Share, Vocabulary, provisional_masses
 from cpmlc.decision.quantities import Units
 from cpmlc.validation import FloatArray
@@ -83,12 +84,18 @@ def class_vocabulary(
     options: Options, marginals: FloatArray, groups: Sequence[Hashable] | None, units: Units | None
 ) -> Vocabulary:
     """The vocabulary of a table of classes, with or without quantities."""
+    if isinstance(options, Subsets):
+        return SetVocabulary(options, marginals, groups)
     plain = ClassVocabulary(options, marginals[:, : len(options.classes)], groups)
     return WeightedVocabulary(plain, marginals, units) if units else plain
 
 
 def before_data(options: Options, groups: Sequence[str], names: Sequence[str]) -> Vocabulary:
     """`ClassVocabulary.before_data`, with made-up quantities too."""
+    if isinstance(options, Subsets):
+        if names:
+            raise options.refusal(f"The quantity {names[0]!r}")
+        return SetVocabulary.before_data(options, groups)
     plain = ClassVocabulary.before_data(options, groups)
     if not names:
         return plain
