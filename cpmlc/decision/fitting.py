@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from cpmlc.decision.cells import Cells
-from cpmlc.decision.empirical.classes import ClassSpace
 from cpmlc.decision.empirical.fit import empirical_fit
 from cpmlc.decision.empirical.sample import Family, Sample
+from cpmlc.decision.empirical.sets import class_sample
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.promise import Promise
@@ -34,7 +34,7 @@ def solve(
     Every ``solver`` gives the same answer. An LP with a variable for each labelled row would let
     the rule read the row's class, so whole rules are always mixed in the master LP.
     """
-    sample = Sample.of(cells.labelled_rows, goals, ClassSpace(options, cells.units), seed)
+    sample = class_sample(cells.labelled_rows, goals, options, seed)
     if _runs_backwards(sample):
         warnings.warn(
             f"The score of {options.classes[1]!r} is lower on its own rows than on the others. "
@@ -74,7 +74,7 @@ def fit(
         found, guarantee = guaranteed_fit(sample, promise, family, randomize)
     # The report rests on what the finished rule does, not on the solver's own sums.
     chances = sample.chances(rule := found.rule)
-    at_random = (chances.max(axis=2) < 1 - 1e-12).any(axis=1)
+    at_random = sample.space.at_random(rule, sample, chances)
     table = sample.table_of(chances)
     if isinstance(rule, DecisionRule):
         rule = replace(rule, priors=sample.priors, quantities=sample.quantities)

@@ -22,7 +22,12 @@ from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.modelling.weighted import class_vocabulary
 from cpmlc.decision.quantities import Quantities, Units, columns_of, in_units, widened
 from cpmlc.decision.serving import SingleRow, by_costs, by_thresholds, is_plain
-from cpmlc.decision.set_choices import CheapestSets, SetChooser, ThresholdedSets, thresholds_in_words
+from cpmlc.decision.set_choices import (
+    CheapestSets,
+    SetChooser,
+    ThresholdedSets,
+    thresholds_in_words,
+)
 from cpmlc.decision.sql import SqlExpression
 from cpmlc.decision.thresholds import ThresholdChooser
 from cpmlc.errors import CpmlcWarning, InputError, listing, parameter
@@ -487,6 +492,13 @@ class SetRule(DecisionRule):
             inside[part, 0] = held[np.arange(len(held)), truth[part]]
             inside[part, 1] = np.minimum(held.sum(axis=1) / self.options.max_size, 1)
         return np.stack([1 - inside, inside], axis=2)
+
+    def at_random(self, rows: FloatArray, codes: IntArray | None) -> BoolArray:
+        """Whether the components give each normalised row different sets."""
+        drawn = np.zeros(len(rows), bool)
+        for chooser, part, seen in self._parts(rows, codes) if len(self.weights) > 1 else ():
+            drawn[part] = (chooser.chances(seen) % 1).any(axis=1)
+        return drawn
 
     def pass_sums(
         self, masses: FloatArray, groups: IntArray | None, lagrangian: FloatArray

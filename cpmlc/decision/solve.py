@@ -208,7 +208,10 @@ def _with_error_estimate(
     optimum = solution.objective if optimum is None else optimum
     # A copy of the grid has none of its masses, which the solution should not keep alive.
     error = partial(
-        discretisation_error, optimum, replace(grid), partial(_optimum_on, solution.programme, solution.rule.options)
+        discretisation_error,
+        optimum,
+        replace(grid),
+        partial(_optimum_on, solution.programme, solution.rule.options),
     )
     return replace(solution, estimate_error=error)
 

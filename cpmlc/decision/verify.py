@@ -40,11 +40,15 @@ def audit(
         return Verdict.of(programme, table, best_found(solve), labelled)
     given = _multipliers(programme, multipliers)
     best = best_found(solve)
-    blind = uniform_table(_table(cells, options, np.full(len(cells), (*options.names, options.classes[0])[0])))
+    blind = uniform_table(
+        _table(cells, options, np.full(len(cells), (*options.names, options.classes[0])[0]))
+    )
     reference = blind if best is None else best.table
     prices = _prices(programme, given, reference, None if best is None else best.prices)
     costs = equivalent_costs(programme, reference, prices)
-    rule = DecisionRule.of(options, costs[None], np.ones(1), cells.group_names, quantities=cells.units)
+    rule = DecisionRule.of(
+        options, costs[None], np.ones(1), cells.group_names, quantities=cells.units
+    )
     verdict = Verdict.of(programme, _table(cells, options, rule), best, labelled)
     if labelled:
         return verdict

@@ -21,7 +21,7 @@ from cpmlc.decision.quantities import Units
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solvers.pricing import CellOracle
 from cpmlc.decision.thresholds import ThresholdChooser
-from cpmlc.validation import FloatArray, IntArray
+from cpmlc.validation import FloatArray
 
 RAW = "raw"
 """The tag of a column whose costs apply to the scores as they stand."""
@@ -92,10 +92,6 @@ class ClassSpace(OutputSpace[DecisionRule]):
     def chances(self, rule: DecisionRule, rows: LabelledRows) -> FloatArray:
         groups = None if rule.groups is None else rows.groups
         return rule.shares(rows.scores, groups, rows.amounts)[:, None]
-
-    def choices(self, rule: DecisionRule, rows: LabelledRows, uniforms: FloatArray) -> IntArray:
-        passed = np.cumsum(self.chances(rule, rows), axis=2)
-        return (passed[:, :, :-1] <= uniforms[:, None, None] * passed[:, :, -1:]).sum(axis=2)
 
 
 class ClassPricing:

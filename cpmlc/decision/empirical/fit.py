@@ -14,6 +14,7 @@ from cpmlc.decision import progress
 from cpmlc.decision.empirical.cost_search import CostSearch
 from cpmlc.decision.empirical.sample import Family, Sample
 from cpmlc.decision.empirical.search import Fit, RuleSearch, improves
+from cpmlc.decision.empirical.set_thresholds import SetThresholds, SetThresholdSearch
 from cpmlc.decision.empirical.threshold_search import ThresholdSearch
 from cpmlc.decision.modelling.constraint_results import meets_constraints
 from cpmlc.decision.modelling.problem_data import (
@@ -72,12 +73,15 @@ def _searches(sample: Sample, family: Family, programme: ProblemData) -> list[Ru
     searches: list[RuleSearch] = []
     if thresholds is not None:
         searches.append(ThresholdSearch(thresholds, programme, sparing=family == "auto"))
+    elif family != "costs" and (sets := SetThresholds.of(sample)) and sets.is_additive:
+        searches.append(SetThresholdSearch(sets, programme, apart=family == "thresholds"))
     elif family == "thresholds":
         raise InputError(
             parameter("family", "thresholds")
             + " needs two classes, or each class as an option and one to fall back on, as with "
             + parameter("options", "reject")
-            + ". Named actions cannot be combined with quantities. Leave it out for this problem."
+            + ", or all subsets with the terms size, error and miss. Named actions cannot be "
+            "combined with quantities. Leave it out for this problem."
         )
     if family == "costs" or (family == "auto" and not (thresholds and thresholds.complete)):
         progress.report("calibrating the scores")

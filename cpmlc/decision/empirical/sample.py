@@ -25,7 +25,7 @@ from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.modelling.terms import Vocabulary
 from cpmlc.decision.quantities import widened
 from cpmlc.errors import InputError, parameter
-from cpmlc.validation import FloatArray, IntArray, one_of
+from cpmlc.validation import BoolArray, FloatArray, IntArray, one_of
 
 RuleType = TypeVar("RuleType", bound=BaseRule)
 
@@ -102,9 +102,14 @@ class OutputSpace(ABC, Generic[RuleType]):
     def chances(self, rule: RuleType, rows: LabelledRows) -> FloatArray:
         """Rows × slots × options: the probability of each option under a rule."""
 
-    @abstractmethod
     def choices(self, rule: RuleType, rows: LabelledRows, uniforms: FloatArray) -> IntArray:
         """Rows × slots: the options that a rule takes, given a uniform number for each row."""
+        passed = np.cumsum(self.chances(rule, rows), axis=2)
+        return (passed[:, :, :-1] <= uniforms[:, None, None] * passed[:, :, -1:]).sum(axis=2)
+
+    def at_random(self, rule: RuleType, rows: LabelledRows, chances: FloatArray) -> BoolArray:
+        """The rows that a rule decides at random, given its `chances`."""
+        return np.asarray((chances.max(axis=2) < 1 - 1e-12).any(axis=1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,7 +74,10 @@ def _possible_entries(sample: Sample, rule: BaseRule) -> BoolArray:
     scores = np.vstack([np.eye(width), (1 - np.eye(width)) / max(width - 1, 1)])
     codes = None if sample.groups is None else np.repeat(np.arange(groups), len(scores))
     amounts = np.ones((groups * len(scores), len(sample.quantities))) if sample.quantities else None
-    probes = replace(sample, scores=np.tile(scores, (groups, 1)), groups=codes, amounts=amounts)
+    # Whether a set holds the true class depends on that class: the one that is scored apart.
+    truth = np.tile(np.arange(width), 2 * groups)[:, None]
+    scores = np.tile(scores, (groups, 1))
+    probes = replace(sample, scores=scores, truth=truth, groups=codes, amounts=amounts)
     chances = sample.space.chances(rule, probes)
-    taken = chances.reshape(groups, len(scores), -1).any(axis=1)
+    taken = chances.reshape(groups, 2 * width, -1).any(axis=1)
     return np.broadcast_to(taken.reshape(*sample.shape[:2], 1), sample.shape)

@@ -22,6 +22,7 @@ from cpmlc.decision import progress
 from cpmlc.decision.empirical.cost_search import CostSearch
 from cpmlc.decision.empirical.sample import Family, Pricing, Sample
 from cpmlc.decision.empirical.search import RuleSearch, cost_of
+from cpmlc.decision.empirical.set_thresholds import SetThresholds, SetThresholdSearch
 from cpmlc.decision.empirical.threshold_search import ThresholdSearch
 from cpmlc.decision.evaluation.rates import Observations
 from cpmlc.decision.modelling.constraint_results import meets_constraints
@@ -68,6 +69,8 @@ def one_search(sample: Sample, family: Family, softness: float) -> tuple[Pricing
     thresholds = None if family == "costs" else sample.thresholds(softness)
     if thresholds is not None and (family == "thresholds" or thresholds.complete):
         return thresholds, ThresholdSearch(thresholds, sample.programme)
+    if family == "thresholds" and (sets := SetThresholds.of(sample)) and sets.is_additive:
+        return sets, SetThresholdSearch(sets, sample.programme)
     pricing = sample.pricing(softness)
     return pricing, CostSearch(pricing, sample.programme)
 

@@ -5,30 +5,28 @@ Any `OutputSpace` whose thresholds are a separable `ThresholdFamily` is served b
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 from math import inf, isfinite
 from typing import TypeAlias
 
 import numpy as np
 
-from cpmlc.decision.empirical.classes import ClassSpace
 from cpmlc.decision.empirical.intervals import IntervalFamily
 from cpmlc.decision.empirical.sample import Sample
+from cpmlc.decision.empirical.set_thresholds import SetThresholds
 from cpmlc.decision.empirical.threshold_family import (
-    ThresholdAxis,
     ThresholdFamily,
     ThresholdMixture,
     threshold_at,
 )
 from cpmlc.decision.empirical.threshold_search import threshold_fit
-from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.options import Subsets
 from cpmlc.decision.modelling.problem_data import ProblemData
 from cpmlc.decision.risk_control.fixed_sequence import uniforms
 from cpmlc.decision.risk_control.hypotheses import ROUNDING, Hypothesis
 from cpmlc.decision.risk_control.paths import Moves, Path
 from cpmlc.decision.rule import DecisionRule
-from cpmlc.decision.thresholds import ThresholdChooser
 from cpmlc.validation import FloatArray, IntArray
 
 Place: TypeAlias = tuple[int, int] | None
@@ -39,9 +37,9 @@ _GRID, _REFINEMENTS = 17, 3
 
 def threshold_paths(sample: Sample, softness: float = 0.0) -> "ThresholdPaths | None":
     """The paths of a sample, if what each threshold moves is known before any row is seen."""
-    family, space = sample.thresholds(softness), sample.space
-    if family is None and isinstance(space, ClassSpace):
-        return SetPaths.of(sample, space.options)
+    if (sets := SetThresholds.of(sample)) is not None:
+        return SetPaths.of(sets)
+    family = sample.thresholds(softness)
     # The rows choose the order of the options in an `IntervalFamily`.
     known = family is not None and family.separable and not isinstance(family, IntervalFamily)
     return ThresholdPaths(sample, family) if family and known else None
@@ -140,10 +138,6 @@ class ThresholdPaths:
             places = np.arange(tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)] + 1)
         return float(np.clip(threshold(tried[best]), lowest, highest))
 
-    def _classes_on(self, axis: ThresholdAxis) -> IntArray:
-        """The true classes that the rows of an axis can have."""
-        return np.arange(self.sample.shape[2])
-
     @cached_property
     def _places(self) -> list[tuple[int, int]]:
         return list(self._own)
@@ -171,7 +165,7 @@ class ThresholdPaths:
                 entries[axis.rows, slot] = before + truth
                 keys = sample.scores[axis.rows, subject]
                 moves = Moves(axis.rows, keys, before + truth, after + truth)
-                possible = np.add.outer([before, after], self._classes_on(axis))
+                possible = np.add.outer([before, after], np.arange(classes))
                 paths[axis.group, subject] = Path(sample, entries, draws, moves, possible)
         return paths
 
@@ -191,76 +185,95 @@ class ThresholdPaths:
 
 @dataclass(frozen=True, eq=False)
 class SetPaths(ThresholdPaths):
-    """Where every set of classes is an option, for bounds on how often a set lacks the true class.
+    """Where all sets of classes are options, for bounds on how often a set lacks the true class.
 
-    The axis of a class has only the rows of that class. One option stands for all sets that hold
+    The path of a class has only the rows of that class. One option stands for all sets that hold
     it, and one for all others. A row that reaches no threshold gets its top class, which helps.
+    Where no bound names a class, a group has one threshold, and ``family`` one column of them.
     """
 
-    options: Options
+    sets: SetThresholds
 
     @classmethod
-    def of(cls, sample: Sample, options: Options) -> "SetPaths | None":
-        """The paths, if the options are all sets."""
-        if not options.alone.any(axis=0).all() or ThresholdChooser(options).kind != "sets":
-            return None
-        own, masses, axes = options.alone.argmax(axis=0), sample.shares[:, None], []
-        for group, subject in np.ndindex(sample.marginals.shape):
-            rows = np.flatnonzero((sample.codes == group) & (sample.truth[:, 0] == subject))
-            pair = own[[subject - 1, subject]]
-            axes.append(
-                ThresholdAxis.of(group, group, [subject], pair, rows, sample.scores, masses)
-            )
-        rule_at = partial(
-            DecisionRule.from_thresholds, options, goals=sample.goals, groups=sample.group_names
-        )
-        idle = np.zeros(sample.marginals.shape)
+    def of(cls, sets: SetThresholds) -> "SetPaths":
+        """The paths of a family's sample."""
+        sample, classes = sets.sample, len(sets.options.classes)
+        forms = (row.quantity.numerator for x in sample.programme.constraints for row in x.rows)
+        named = any(len(np.unique(form.indices % sample.shape[2])) < classes for form in forms)
+
+        def rule_at(cuts: FloatArray, weights: FloatArray) -> DecisionRule:
+            return sets.rule_at(np.broadcast_to(cuts, (*cuts.shape[:2], classes)), weights)
+
+        idle = np.zeros((sample.group_count, classes if named else 1))
         return cls(
-            sample,
-            ThresholdFamily(tuple(axes), sample.shape, len(sample), idle, rule_at, True),
-            options,
+            sample, ThresholdFamily((), sample.shape, len(sample), idle, rule_at, True), sets
         )
 
     @property
     def complete(self) -> bool:
-        return True
+        """Under one threshold for all classes, calibrated scores can do better."""
+        return self.family.idle_cuts.shape[1] > 1
+
+    @property
+    def paired(self) -> bool:
+        return False
 
     def admits(self, hypothesis: Hypothesis) -> bool:
-        if hypothesis.rate is None:
+        if hypothesis.rate is None or hypothesis.rate.slots.any():
             return False
-        shape, own = self.sample.shape, self.options.alone.argmax(axis=0)
-        values, classes = hypothesis.rate.values.reshape(2, *shape), np.arange(shape[2])
-        held, lacking = (values[:, :, None, x, classes] for x in (own, np.roll(own, 1)))
-        alike = (values == np.where(self.options.holds, held, lacking)).all()
+        sample, options, sides = self.sample, self.sets.options, self.sets.sides
+        values = hypothesis.rate.values.reshape(2, *sample.shape)[:, sample.layout[:, 0]]
+        if values[..., sides.shape[1] :].any():  # It counts a quantity.
+            return False
+        lacking, held = (values[:, :, None, x, np.arange(len(x))] for x in sides)
+        alike = isinstance(options, Subsets) or bool(
+            (values[..., : sides.shape[1]] == np.where(options.holds, held, lacking)).all()
+        )
         return bool(alike and (held[1] == lacking[1]).all() and (held[0] <= lacking[0]).all())
 
+    def safe_end(self, place: Place, hypotheses: Sequence[Hypothesis]) -> float | None:
+        """A set of limited size can lack a class, however low its threshold is."""
+        limited = self.sets.max_size < len(self.sets.options.classes)
+        return None if limited else super().safe_end(place, hypotheses)
+
     def table_at(self, cuts: FloatArray) -> FloatArray:
-        sample, table = self.sample, np.zeros(self.sample.shape)
-        for group, own in enumerate(cuts):
-            rows = sample.codes == group
-            chosen = self._chooser.choose(sample.scores[rows], own)
-            np.add.at(table[group], (chosen, sample.truth[rows, 0]), sample.shares[rows])
-        return table
+        return self.sets.table_at(np.broadcast_to(cuts, (len(cuts), self.sets.sides.shape[1])))
 
     def best_within(
         self, free: ProblemData, lowest: FloatArray, highest: FloatArray
     ) -> ThresholdMixture:
         """Every threshold at its limit, or at a common one if the objective gains by that."""
-        cuts = np.minimum(self.best_common(free, -inf, inf, highest), highest)
-        return ThresholdMixture(cuts[None], np.ones(1))
+        common = self.best_common(free, -inf, inf, highest)
+        return ThresholdMixture(np.minimum(common, highest)[None], np.ones(1))
+
+    def best_common(
+        self, free: ProblemData, lowest: float, highest: float, caps: FloatArray | float = inf
+    ) -> float:
+        if free.objective.goal == "minimize size":
+            return highest
+        return super().best_common(free, lowest, highest, caps)
 
     @cached_property
-    def _chooser(self) -> ThresholdChooser:
-        return ThresholdChooser(self.options)
-
-    def _classes_on(self, axis: ThresholdAxis) -> IntArray:
-        return np.array(axis.subjects)
+    def _own(self) -> dict[tuple[int, int], Path]:
+        sample, sets, paths = self.sample, self.sets, {}
+        (_, options, width), (draws,) = sample.shape, uniforms(sample)
+        classes = np.arange(sets.sides.shape[1])
+        possible = (sample.layout[:, :1, None] * options + sets.sides) * width + classes
+        before, after = possible[sample.codes, :, sample.truth[:, 0]].T
+        keys = sample.scores[np.arange(len(sample)), sample.truth[:, 0]]
+        # Where all classes have one threshold, the top class is always in the set.
+        settled = (sets.top == sample.truth[:, 0]) & (not self.complete)
+        entries = np.column_stack([np.where(settled, after, before)] * sample.truth.shape[1])
+        for group, subject in np.ndindex(self.family.idle_cuts.shape):
+            own = classes[[subject]] if self.complete else classes
+            rows = np.concatenate([sets.true_rows[at] for at in group * len(classes) + own])
+            moves = Moves(rows, keys[rows], before[rows], after[rows]).take(~settled[rows])
+            paths[group, subject] = Path(sample, entries, draws, moves, possible[group][:, own])
+        return paths
 
     def _joined(self) -> Path:
-        """Under a common threshold the top class is always in the set."""
-        path, sample = super()._joined(), self.sample
-        rows, _, _, after = path.moves
-        top = sample.scores.argmax(axis=1)[rows] == sample.truth[rows, 0]
+        path = super()._joined()
+        top = (self.sets.top == self.sample.truth[:, 0])[path.moves.rows]
         entries = path.entries.copy()
-        entries[rows[top], 0] = after[top]
+        entries[path.moves.rows[top], 0] = path.moves.after[top]
         return replace(path, entries=entries, moves=path.moves.take(~top))

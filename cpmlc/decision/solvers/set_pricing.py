@@ -170,7 +170,9 @@ def _add_up(
     members = np.zeros(scores.shape[1], np.intp)
     for row in range(len(scores)):
         group, share = groups[row], shares[row]
-        size = _choose(scores[row], prices[group], prices[group, -1] * totals[row], max_size, members)
+        size = _choose(
+            scores[row], prices[group], prices[group, -1] * totals[row], max_size, members
+        )
         sizes[group] += share * totals[row] * size
         for at in members[:size]:
             believed[group, at] += share * scores[row, at]
