@@ -114,6 +114,20 @@ class LabelledRows:
         )
 
 
+class _Masses:
+    """`Cells.masses`. Labelled rows seldom need theirs: None stands for their weighted scores."""
+
+    def __get__(self, cells: "Cells | None", owner: type) -> Any:
+        if cells is None:
+            raise AttributeError("masses")  # The field has no default.
+        if (masses := vars(cells)["masses"]) is not None or cells.scores is None:
+            return masses
+        return cells.scores * (1 / len(cells) if cells.weights is None else cells.weights[:, None])
+
+    def __set__(self, cells: "Cells", masses: Any) -> None:
+        vars(cells)["masses"] = masses
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Cells:
     """Cases that a rule can tell apart, with the probability of each class in each.
@@ -147,7 +161,7 @@ class Cells:
         The quantities for which ``masses`` has more columns, once the cells are `weighted`.
     """
 
-    masses: np.ndarray
+    masses: _Masses = _Masses()
     groups: np.ndarray | None = None
     group_names: tuple[Hashable, ...] | None = None
     columns: tuple[Hashable, ...] | None = None
@@ -240,7 +254,7 @@ class Cells:
         codes, names = validation.coded_groups(groups, len(rows))
         shares = 1 / len(rows) if weights is None else weights[:, None]
         return cls(
-            np.multiply(rows, shares, out=rows if y is None else None),
+            np.multiply(rows, shares, out=rows) if y is None else None,
             codes,
             names,
             validation.column_names(scores),
@@ -282,10 +296,10 @@ class Cells:
         return cls(masses, columns=columns, discretisation=discretisation)
 
     def __len__(self) -> int:
-        return len(self.masses)
+        return len(self._rows)
 
     def __repr__(self) -> str:
-        parts = [f"{len(self):,} cells", f"{self.masses.shape[1]} classes"]
+        parts = [f"{len(self):,} cells", f"{self._rows.shape[1]} classes"]
         if self.group_names:
             parts.append(f"{len(self.group_names)} groups")
         if self.y is not None:
@@ -293,9 +307,13 @@ class Cells:
         return f"<Cells: {', '.join(parts)}>"
 
     @property
+    def _rows(self) -> np.ndarray:
+        return self.masses if self.scores is None else self.scores
+
+    @property
     def on_workers(self) -> "Chunks | None":
         """The chunks of cells that were built from Dask; None for cells in memory."""
-        if not is_lazy(self.masses):
+        if not is_lazy(self._rows):
             return None
         from cpmlc.decision.distributed import Chunks
 
@@ -315,13 +333,13 @@ class Cells:
 
     def require_local(self, job: str) -> "Cells":
         """These cells, for a job that cannot be done on Dask's workers."""
-        if is_lazy(self.masses):
+        if is_lazy(self._rows):
             raise InputError(f"{job} needs the cells in memory. Build them from a computed array.")
         return self
 
     def class_order(self, classes: Sequence[Hashable]) -> list[int]:
         """The column that holds each class."""
-        width, columns = self.masses.shape[1], self.columns or ()
+        width, columns = self._rows.shape[1], self.columns or ()
         order = validation.column_order(columns, classes) if len(columns) > 1 else None
         if order is not None and width > len(classes):
             others = [name for position, name in enumerate(columns) if position not in order]
@@ -340,23 +358,22 @@ class Cells:
         if self.columns == tuple(classes) and (self.y is None) == (self.truth is None):
             return self
         order = self.class_order(classes)
-        cells = replace(self, columns=tuple(classes))
+        rows, grid = self._rows, self.discretisation
         if order != sorted(order):
-            if (grid := self.discretisation) is not None:
+            rows = np.take(rows, order, axis=1)
+            if grid is not None:
                 grid = replace(grid, densities=grid.densities.reordered(order), classes=None)
-                cells = replace(cells, discretisation=grid)
-            scores = None if self.scores is None else self.scores.take(order, axis=1)
-            cells = replace(cells, masses=np.take(self.masses, order, axis=1), scores=scores)
         if self.y is None:
-            return cells
+            return replace(self, masses=rows, columns=tuple(classes), discretisation=grid)
         truth = validation.positions(self.y, Names(classes, "class"), "y")
-        if self.priors is None or cells.scores is None:
-            return replace(cells, truth=truth)
+        cells = replace(self, masses=None, scores=rows, columns=tuple(classes), truth=truth)
+        if self.priors is None:
+            return cells
         priors = validation.class_priors(self.priors, classes)
         validation.prior_weights(priors, np.bincount(truth, self.weights, len(classes)), classes)
         weights = _under_priors(priors, truth, self.weights)
-        masses, named = cells.scores * weights[:, None], dict(zip(classes, priors, strict=True))
-        return replace(cells, masses=masses, truth=truth, weights=weights, priors=named)
+        named = dict(zip(classes, priors, strict=True))
+        return replace(cells, masses=None, weights=weights, priors=named)
 
     def weighted(self, names: Collection[str]) -> "Cells":
         """Arranged cells whose masses have their columns again for each of these quantities."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.modelling.parser import parse_constraint, parse_objective
-from cpmlc.errors import InputError, ParseError, listing, suggestion, within
+from cpmlc.errors import InputError, LimitError, ParseError, listing, suggestion, within
 from cpmlc.files.text import FilePath
 from cpmlc.files.toml import Document, read_toml
 from cpmlc.logic.rules import RuleSet
@@ -20,13 +20,15 @@ if TYPE_CHECKING:
     from cpmlc.decision.solution import Solution
 
 VERSION = 2
+_MOST_NUMBERED_CLASSES = 1_000_000
 
 # For each key: the types that it may have, and how it is written.
 _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "version": ((int,), "version = 2"),
     "description": ((str,), 'description = "One line on what the model is for."'),
-    "classes": ((list,), 'classes = ["healthy", "ill"]'),
+    "classes": ((list, int), 'classes = ["healthy", "ill"]'),
     "options": ((str, list, dict), 'options = "reject"'),
+    "max_size": ((int,), "max_size = 5"),
     "minimize": ((str,), 'minimize = "error + 0.3 * reject"'),
     "maximize": ((str,), 'maximize = "recall(ill)"'),
     "cost": ((list, dict), "cost = [[0, 5], [1, 0]]"),
@@ -45,7 +47,16 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "labels": ((list,), 'labels = ["dog", "cat", "animal"]'),
     "fixed": ((list,), 'fixed = ["male"]'),
 }
-_ARGUMENTS = ("classes", "options", "minimize", "maximize", "cost", "subject_to", "fixed")
+_ARGUMENTS = (
+    "classes",
+    "options",
+    "minimize",
+    "maximize",
+    "cost",
+    "subject_to",
+    "fixed",
+    "max_size",
+)
 _SETTINGS = ("confidence", "guarantee", "family", "time_limit")
 _POPULATION: tuple[str, ...] = ("masses", "resolution", "bounds")
 _NEEDS = {
@@ -55,7 +66,7 @@ _NEEDS = {
     **dict.fromkeys(["resolution", "bounds", "tolerance"], "densities"),
 }
 _EXCLUDES = {
-    "rules": ("classes", "options", "densities", "masses", "priors"),
+    "rules": ("classes", "options", "max_size", "densities", "masses", "priors"),
     "densities": ("masses", "priors"),
 }
 
@@ -146,6 +157,10 @@ def read_model(path: FilePath) -> Model:
     arguments = {key: values[key] for key in _ARGUMENTS if key in values}
     population = {key: values[key] for key in _POPULATION if key in values}
     with within(str(path)):
+        if isinstance(count := values.get("classes"), int):
+            if count > _MOST_NUMBERED_CLASSES:
+                raise LimitError(f"classes may count at most {_MOST_NUMBERED_CLASSES:,} classes.")
+            arguments["classes"] = list(range(count))
         if "densities" in values:
             classes = arguments.setdefault("classes", list(values["densities"]))
             population |= _densities(values["densities"], classes)

@@ -509,7 +509,8 @@ class SetRule(DecisionRule):
         raise self.options.refusal("An SQL expression")
 
     def _decide(self, scores: ArrayLike, data: RowData) -> np.ndarray:
-        return self.options.labelled(self._sets(scores, data))
+        members = (np.flatnonzero(row).tolist() for row in self._sets(scores, data))
+        return np.fromiter(map(self.options.label_of, members), dtype=object)
 
     def _sets(self, scores: ArrayLike, data: RowData) -> BoolArray:
         rows = self._rows(scores)

@@ -16,10 +16,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from cpmlc.decision.cells import Cells
-from cpmlc.decision.empirical.classes import ClassSpace
-from cpmlc.decision.empirical.sample import Family, Sample
+from cpmlc.decision.empirical.sample import Family
+from cpmlc.decision.empirical.sets import class_sample
 from cpmlc.decision.evaluation.held_out import Evaluation
-from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.options import Options, Subsets
 from cpmlc.decision.problem import DecisionProblem
 from cpmlc.decision.promise import Confidence, Guarantee, Promise
 from cpmlc.decision.quantities import Quantities, columns_of
@@ -34,7 +34,7 @@ from cpmlc.estimators.base import (
     gives_margins,
     is_routing,
 )
-from cpmlc.validation import FloatArray, Matrix, Priors, Seed, column_names, row_weights
+from cpmlc.validation import BoolArray, FloatArray, Matrix, Priors, Seed, column_names, row_weights
 
 
 class ConstrainedClassifier(RuleWrapper):
@@ -49,7 +49,7 @@ class ConstrainedClassifier(RuleWrapper):
         Any classifier. Its ``predict_proba`` gives the scores, or else its ``decision_function``,
         or else its ``predict``. A copy is fitted afresh. To keep one that is fitted already, wrap
         it in ``FrozenEstimator`` or set ``cv="prefit"``, and fit this on other rows.
-    options, minimize, maximize, cost, subject_to
+    options, max_size, minimize, maximize, cost, subject_to
         As in `DecisionProblem`. The classes are those of ``y``, sorted.
     priors
         As in `Cells.from_scores`.
@@ -100,6 +100,7 @@ class ConstrainedClassifier(RuleWrapper):
         estimator: BaseEstimator,
         *,
         options: str | Iterable[object] = "classes",
+        max_size: int | None = None,
         minimize: Goal | None = None,
         maximize: Goal | None = None,
         cost: Matrix | Mapping[object, object] | None = None,
@@ -119,6 +120,7 @@ class ConstrainedClassifier(RuleWrapper):
     ) -> None:
         self.estimator = estimator
         self.options = options
+        self.max_size = max_size
         self.minimize = minimize
         self.maximize = maximize
         self.cost = cost
@@ -221,8 +223,21 @@ class ConstrainedClassifier(RuleWrapper):
             positions = {label: at for at, label in enumerate(rule.options.labels)}
             chosen = np.fromiter(map(positions.get, decisions.tolist()), np.intp)
             return self._renamed(rule.options)[chosen]
-        only_classes = rule.options.alone.any(axis=1).all()
+        only_classes = len(rule.options) and rule.options.alone.any(axis=1).all()
         return decisions.astype(self.classes_.dtype) if only_classes else decisions
+
+    def predict_sets(
+        self,
+        X: Matrix,
+        groups: ArrayLike | None = None,
+        *,
+        keys: ArrayLike | None = None,
+        quantities: Quantities | None = None,
+    ) -> BoolArray:
+        """Rows × classes, boolean: the classes that each option of `predict` holds."""
+        scores, rule = self._scores(X), self.rule_
+        amounts = _quantities(rule.needed_quantities, quantities, X)
+        return rule.sets(scores, groups, self.random_state, keys=keys, quantities=amounts)
 
     def distribution(
         self, X: Matrix, groups: ArrayLike | None = None, *, quantities: Quantities | None = None
@@ -264,7 +279,12 @@ class ConstrainedClassifier(RuleWrapper):
             return self._objective_score(
                 self.evaluate(X, y, groups, sample_weight, quantities=quantities)
             )
-        own_class = self.distribution(X, groups, quantities=quantities) @ self.rule_.options.alone
+        if isinstance(options := self.rule_.options, Subsets):
+            # Its `distribution` does not say which classes come alone, so one draw stands in.
+            own_class = self.rule_.sets(self._scores(X), groups, random_state=0)
+            own_class &= own_class.sum(axis=1, keepdims=True) == 1
+        else:
+            own_class = self.distribution(X, groups, quantities=quantities) @ options.alone
         hits = (own_class * (column_or_1d(y)[:, None] == self.classes_)).sum(axis=1)
         return float(np.average(hits, weights=row_weights(sample_weight, len(hits))))
 
@@ -279,13 +299,15 @@ class ConstrainedClassifier(RuleWrapper):
         if self.option_labels is not None:
             self._renamed(problem.options)
         rows = unscored.arranged(problem.classes).weighted(problem.goals.quantities).labelled_rows
-        sample = Sample.of(rows, problem.goals, ClassSpace(problem.options, rows.quantities))
+        sample = class_sample(rows, problem.goals, problem.options, 0)
         if Promise.of(self.confidence, self.guarantee):
             hypotheses_of(sample)
         sample.programme_at(sample.marginals)  # Finds unknown groups, and classes with no rows.
 
     def _renamed(self, options: Options) -> np.ndarray:
         """What `predict` gives for each option, in an array of numbers or of text."""
+        if isinstance(options, Subsets):
+            raise options.refusal("option_labels")
         if self.option_labels == "text":
             return np.array(options.names)
         if not isinstance(self.option_labels, Mapping):

@@ -5,3 +5,4 @@ from .decisions import plot_tradeoff as plot_tradeoff
 from .repairs import plot_gaps as plot_gaps
 from .repairs import plot_ranking as plot_ranking
 from .repairs import plot_violations as plot_violations
+from .sets import plot_sets as plot_sets

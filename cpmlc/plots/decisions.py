@@ -20,11 +20,12 @@ from cpmlc.decision.densities.base import Continuous, Density
 from cpmlc.decision.densities.classes import ClassDensities, as_box
 from cpmlc.decision.densities.univariate import Discrete
 from cpmlc.decision.modelling.options import Options
-from cpmlc.decision.rule import DecisionRule
+from cpmlc.decision.rule import DecisionRule, SetRule
 from cpmlc.decision.solution import Solution
 from cpmlc.decision.tradeoff import TradeOff
 from cpmlc.errors import InputError, listing
 from cpmlc.plots.canvas import INK, axes, colour, expected, text, texts
+from cpmlc.plots.sets import plot_classes
 from cpmlc.validation import class_scores, normalised
 
 _MOST_BANDS = 20
@@ -50,13 +51,15 @@ def plot_solution(solution: Solution, ax: Axes | None = None) -> Axes:
 
     That is the partition over densities of one or two dimensions; else the thresholds for two
     classes or the simplex for three; else how each class is decided. For multi-label decisions
-    it is each label's hits and errors.
+    it is each label's hits and errors, and for sets over many classes each class's coverage.
     """
     if not isinstance(solution, Solution):
         raise expected("a Solution", solution)
     rule = solution.rule
     if not isinstance(rule, DecisionRule):
         return _plot_labels(solution, ax)
+    if isinstance(rule, SetRule):
+        return plot_classes(solution, ax)
     groups = rule.groups if rule.groups and rule.needs_groups else ()
     if rule.densities is not None and rule.densities.dimension <= 2:
         return plot_partition(rule, ax)
@@ -353,6 +356,8 @@ def plot_tradeoff(tradeoff: TradeOff, ax: Axes | None = None) -> Axes:
 def _rule_of(subject: object) -> DecisionRule:
     """A rule, or a solution's rule."""
     rule = getattr(subject, "rule", subject)
+    if isinstance(rule, SetRule):
+        raise rule.options.refusal("A picture of regions")
     if not isinstance(rule, DecisionRule):
         raise expected("the solution of a DecisionProblem or its rule", rule)
     return rule

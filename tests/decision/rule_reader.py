@@ -2,7 +2,7 @@
 
 import hashlib
 from itertools import accumulate, product
-from math import exp, log
+from math import comb, exp, log
 
 
 def uniform(key, seed=0):
@@ -20,7 +20,10 @@ def group_of(rule, group):
 
 def decide(rule, scores, u, group=None, quantities=None):
     """A class, a tuple of classes, "reject" or an action."""
-    option = rule["options"][first_beyond(distribution(rule, scores, group, quantities), u)]
+    if rule["options"] == "subsets":
+        option = {"classes": unlisted_set(rule, scores, u, group)}
+    else:
+        option = rule["options"][first_beyond(distribution(rule, scores, group, quantities), u)]
     if "action" in option or "name" in option:
         return option.get("action", option.get("name"))
     names = tuple(rule["classes"][at] for at in option["classes"])
@@ -67,13 +70,40 @@ def by_thresholds(options, thresholds, s):
     reached = [c for c, t in enumerate(thresholds) if t is not None and s[c] >= t]
     top, everything = s.index(max(s)), list(range(len(s)))
     neutral = [o for o, x in enumerate(options) if x.get("classes", everything) == everything]
+    sets = {tuple(x["classes"]) for x in options if "classes" in x}
+    most = max(map(len, sets))
     if len(s) == 2:
         chosen = [1] if 1 in reached else [0] if 0 in reached or not neutral else None
-    elif len({tuple(x["classes"]) for x in options if "classes" in x}) == 2 ** len(s) - 1:
-        chosen = reached or [top]
+    elif most > 1 and len(sets) == sum(comb(len(s), size + 1) for size in range(most)):
+        chosen = thresholded_set(thresholds, s, most)
     else:
         chosen = [top] if top in reached or not neutral else None
     return neutral[0] if chosen is None else [x.get("classes") for x in options].index(chosen)
+
+
+def ranked(values):
+    return sorted(range(len(values)), key=lambda c: -values[c])
+
+
+def thresholded_set(thresholds, s, most):
+    top = ranked(s)[:most]
+    return sorted(c for c in top if thresholds[c] is not None and s[c] >= thresholds[c]) or top[:1]
+
+
+def unlisted_set(rule, scores, u, group):
+    k, g, most = first_beyond(rule["weights"], u), group_of(rule, group), rule["max_size"]
+    s = [score / sum(scores) for score in scores]
+    if rule["family"] == "thresholds":
+        return thresholded_set(rule["thresholds"][k][g], s, most)
+    p = calibrated(rule["calibration"], s, g) if rule["calibrated"][k] else s
+    (missed, held), (empty, filled) = (
+        [[rule["values"][k][entry] for entry in row] for row in block]
+        for block in rule["entries"][2 * g : 2 * g + 2]
+    )
+    worths, fee = [x - y for x, y in zip(missed, held, strict=True)], (filled[0] - empty[0]) / most
+    values = [(w - 1e-10 * abs(w) * c / len(p) + 1e-150) * p[c] for c, w in enumerate(worths)]
+    best = ranked(values)[:most]
+    return sorted(c for c in best if values[c] > fee + 1e-10 * abs(fee) + 2e-150) or best[:1]
 
 
 def label_set(rule, scores, u, obeys, group=None):

@@ -6,7 +6,7 @@ import pytest
 
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.modelling.terms import cost_matrix
-from cpmlc.errors import CpmlcWarning, InputError, LimitError
+from cpmlc.errors import CpmlcWarning, InputError
 
 CLASSES = ["cat", "dog", 3]
 
@@ -41,10 +41,9 @@ def test_a_class_may_be_called_reject():
         Options.build(["accept", "reject"], "reject")
 
 
-def test_subsets_stop_at_twelve_classes():
+def test_subsets_are_listed_up_to_twelve_classes():
     assert len(Options.build(range(12), "subsets")) == 2**12 - 1
-    with pytest.raises(LimitError, match="List the subsets that you need"):
-        Options.build(range(13), "subsets")
+    assert Options.build(range(13), "subsets").text == "all sets of 1 to 13 classes"
 
 
 @pytest.mark.parametrize(

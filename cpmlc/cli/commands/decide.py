@@ -120,7 +120,9 @@ class _Decider:
         return BlockResult(len(block), [table, outcomes], counts=counts)
 
     def _options(self, block: Block, answers: np.ndarray) -> tuple[dict[str, float], pa.Table]:
-        texts = {label: written(label) for label in self.rule.options.labels}
+        options = self.rule.options
+        labels = options.labels or (options.classes if self.distribution else set(answers.tolist()))
+        texts = {label: written(label) for label in labels}
         if self.distribution:
             columns = dict(zip(texts.values(), answers.T.copy(), strict=True))
             return {text: shares.sum() for text, shares in columns.items()}, block.beside(columns)
@@ -129,7 +131,10 @@ class _Decider:
         cells = (
             pa.array(map(texts.get, chosen), pa.string()) if answers.dtype == object else answers
         )
-        return {text: tally[x] for x, text in texts.items()}, block.beside({DECISION: cells})
+        counts: dict[str, float] = {text: tally[x] for x, text in texts.items()}
+        if not options.labels:  # Unlisted sets are too many to count one by one.
+            counts = dict(Counter(f"size {len(options.members_of(label))}" for label in chosen))
+        return counts, block.beside({DECISION: cells})
 
     def _sets(self, block: Block, answers: np.ndarray) -> tuple[dict[str, float], pa.Table]:
         labels = list(dict.fromkeys([*block.source.labels, *self.rule.labels]))

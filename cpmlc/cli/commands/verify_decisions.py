@@ -15,7 +15,7 @@ from cpmlc.cli.report import Report
 from cpmlc.cli.scored import Location, ScoreFile, label_sets_at
 from cpmlc.decision.cells import Cells
 from cpmlc.decision.model_file import read_model
-from cpmlc.decision.modelling.options import Options
+from cpmlc.decision.modelling.options import REJECT, Options, Subsets
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.solution import Verdict
 from cpmlc.errors import InputError
@@ -77,7 +77,7 @@ def _decisions(place: Location, options: Options, block: Block) -> tuple[np.ndar
     if place.file is None:
         column = main.table.index(str(place.column))
         return read(block.per_row(column), column), main
-    source = None if place.column else open_column_each(place.file, known, _HEADINGS)
+    source = None if place.column or not known else open_column_each(place.file, known, _HEADINGS)
     if source is None:
         source = open_column(place.file, place.column, main, _HEADINGS, known)
         return JoinedColumn(source, main, read).all_values_for(block), source
@@ -94,7 +94,8 @@ class _OptionChoices(Choices):
     """Also reads a set of classes in any order, as ``b|a``, ``{a, b}`` or ``('a', 'b')``."""
 
     def __init__(self, options: Options) -> None:
-        super().__init__({written(label): label for label in options.labels}, "option")
+        self._labels = {written(label): label for label in options.labels}
+        super().__init__(self._labels, "option")
         self._options = options
 
     def spelled(self, word: str) -> str | None:
@@ -103,6 +104,11 @@ class _OptionChoices(Choices):
         parts = word.strip("(){}[]").replace("|", ",").replace(";", ",").split(",")
         members = tuple(filter(None, (part.strip(" '\"") for part in parts)))
         try:
-            return written(self._options.labels[self._options.option_index(members)])
+            if isinstance(options := self._options, Subsets):
+                label = options.label_of(options.members_of(word if word == REJECT else members))
+            else:
+                label = options.labels[options.option_index(members)]
         except InputError:
             return None
+        self._labels[written(label)] = label
+        return written(label)

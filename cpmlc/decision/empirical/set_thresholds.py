@@ -137,12 +137,17 @@ class SetThresholds:
             np.add.at(table[group], (chosen, sample.truth[rows, 0]), sample.shares[rows])
         return table
 
-    def best(self, forms: Sequence[Linear], pieces: int, apart: bool) -> Mixture | None:
+    def best(
+        self, forms: Sequence[Linear], pieces: int, apart: bool = False, rough: bool = False
+    ) -> Mixture | None:
         """The best rule found: least in the largest of the first forms, with no other positive.
 
-        With ``apart``, classes that the forms treat alike may have different thresholds.
+        With ``apart``, classes that the forms treat alike may have different thresholds. With
+        ``rough``, a start that is feasible will do.
         """
         problem = _Problem(self, forms, pieces)
+        if rough and (first := next(problem.local_optima(True, descend=False), None)):
+            return first[1]
         found = [x for shared in {True, not apart} for x in problem.local_optima(shared)]
         return min(found, key=lambda x: x[0])[1] if found else None
 
@@ -180,7 +185,7 @@ class SetThresholds:
         return csr_array(content, (len(entries), prod(self.sample.shape)))
 
     def _cheapest(self, costs: FloatArray) -> Column:
-        found = self.best([Linear.of(costs)], 1, apart=False)
+        found = self.best([Linear.of(costs)], 1)
         assert found is not None
         return found.columns[0]
 
@@ -207,13 +212,11 @@ class SetThresholdSearch(RuleSearch):
 
     @cached_property
     def deterministic(self) -> Fit | None:
-        def solve(linear: ProblemData, _: Mixture | None) -> Mixture | None:
-            return self.family.best(forms_of(linear), len(linear.objective.pieces), self.apart)
+        return self._best(rough=False)
 
-        options = self.programme.shape[1]
-        uniform = np.repeat(self.family.sample.marginals[:, None] / options, options, axis=1)
-        mixture = successively(self.programme, solve, uniform)
-        return None if mixture is None else Fit(self.family.rule(mixture), mixture)
+    @property
+    def relaxed(self) -> Fit | None:
+        return self._best(rough=True)
 
     @property
     def randomised(self) -> Fit | None:
@@ -224,6 +227,16 @@ class SetThresholdSearch(RuleSearch):
 
     def on(self, programme: ProblemData) -> "SetThresholdSearch":
         return SetThresholdSearch(self.family, programme, self.apart)
+
+    def _best(self, rough: bool) -> Fit | None:
+        def solve(linear: ProblemData, _: Mixture | None) -> Mixture | None:
+            pieces = len(linear.objective.pieces)
+            return self.family.best(forms_of(linear), pieces, self.apart, rough)
+
+        options = self.programme.shape[1]
+        uniform = np.repeat(self.family.sample.marginals[:, None] / options, options, axis=1)
+        mixture = successively(self.programme, solve, uniform)
+        return None if mixture is None else Fit(self.family.rule(mixture), mixture)
 
 
 class _Events(NamedTuple):
@@ -262,16 +275,17 @@ class _Problem:
         groups = range(self._shape[0])
         self._members = [np.flatnonzero(family.sample.codes == group) for group in groups]
 
-    def local_optima(self, shared: bool) -> Iterator[tuple[float, Mixture]]:
+    def local_optima(self, shared: bool, descend: bool = True) -> Iterator[tuple[float, Mixture]]:
         """The rule that the search reaches from each start, and its cost, if it is feasible."""
         family, sample = self._family, self._sample
         owners = self._alike() if shared else np.arange(prod(self._shape)).reshape(self._shape)
         axes = [self._axis(*np.nonzero(owners == owner)) for owner in range(owners.max() + 1)]
+        never = np.full(self._shape, np.inf)
         everyone, by_top = np.arange(len(sample)), owners[sample.codes, family.top]
-        firsts, with_top = family.scores(everyone, family.top), self._values(owners + np.inf)[1]
+        firsts, with_top = family.scores(everyone, family.top), self._values(never)[1]
         # Where a group has one threshold, the top class is the first to reach it.
         coupled = bool((owners != owners[:, :1]).any())
-        for always in {True, not coupled}:
+        for always in sorted({True, not coupled}):
             choices, base = [], with_top.copy()
             for owner, axis in enumerate(axes):
                 rows = np.flatnonzero(by_top == owner)
@@ -288,7 +302,7 @@ class _Problem:
             whole = integral_optimum(knapsack, relaxed, branch=False)
             heaviest = (own[weights.argmax()] for own, weights in zip(*relaxed[:2], strict=True))
             at = np.concatenate(list(heaviest) if whole is None else whole.places)
-            if coupled:
+            if coupled and descend:
                 self._descend(axes, at, _cuts_at(axes, at)[owners])
             table, values = self._values(cuts := _cuts_at(axes, at)[owners])
             if (values[self._pieces :] <= SLACK).all():
@@ -336,12 +350,14 @@ class _Problem:
     def _changes(self, axis: _Axis, *events: _Events) -> tuple[IntArray, FloatArray]:
         """The forms that some events touch, and cuts × those forms: what they add up to."""
         places, steps, amounts = _joined(events)
-        shape = (len(axis.cuts) + 1, self._effects.shape[0])
-        added = (csr_array((amounts, (places, steps)), shape) @ self._effects).tocoo()
-        touched, columns = np.unique(added.col, return_inverse=True)
-        changes = np.zeros((shape[0], len(touched)))
-        changes[added.row, columns] = added.data
-        return touched.astype(np.intp), np.cumsum(changes[:-1], axis=0)
+        # A sparse product by hand, as scipy's checks would take most of the time of a search.
+        starts, counts = self._effects.indptr[steps], np.diff(self._effects.indptr)[steps]
+        entries = np.repeat(starts + counts - np.cumsum(counts), counts) + np.arange(counts.sum())
+        touched, columns = np.unique(self._effects.indices[entries], return_inverse=True)
+        shape, added = (len(axis.cuts) + 1, len(touched)), self._effects.data[entries]
+        cells = np.repeat(places, counts) * shape[1] + columns
+        changes = np.bincount(cells, np.repeat(amounts, counts) * added, prod(shape))
+        return touched.astype(np.intp), np.cumsum(changes.reshape(shape)[:-1], axis=0, dtype=float)
 
     def _descend(self, axes: Sequence[_Axis], at: IntArray, cuts: FloatArray) -> None:
         """Move the axes' places, which stand for these cuts, in place."""

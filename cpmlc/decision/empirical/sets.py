@@ -120,7 +120,7 @@ class SetPricing:
 def _calibrated(sample: Sample) -> tuple[Calibration, FloatArray]:
     known = (sample.truth[:, 0], sample.groups, sample.weights, sample.group_count)
     calibration = Calibration.fit(sample.scores, *known, _RIDGE)
-    calibrated = np.empty(sample.scores.shape)
+    calibrated = np.empty_like(sample.scores, order="C")
     for _, part in chunks(len(sample), None, calibrated.shape[1]):
         calibrated[part] = calibration.apply(sample.scores[part], sample.codes[part])
     return calibration, calibrated

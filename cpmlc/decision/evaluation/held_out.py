@@ -229,7 +229,7 @@ class Tally:
         self._rows, self._lightest, self._heaviest = 0, inf, 0.0
         self._measures: dict[str | None, list[_Measure]] = {}
         # Under priors or in clusters, what a row adds is known only once all rows are.
-        self._pending: list[tuple[IntArray, FloatArray, FloatArray | None]] = []
+        self._pending: list[tuple[IntArray, FloatArray, FloatArray, FloatArray | None]] = []
         self._clusters: list[str] = []
 
     def add(self, outcomes: Outcomes) -> None:
@@ -257,11 +257,12 @@ class Tally:
         # The exact intervals count whole rows, so they need one draw of the rule for each.
         passed, draws = np.cumsum(chances, axis=2), self._generator.random((len(truth), 1, 1))
         chosen = (passed[:, :, :-1] <= draws * passed[:, :, -1:]).sum(axis=2)
-        entries = (blocks * options + chosen) * classes + truth
+        chosen[:, self._axes.fractional] = 0
+        entries, parts = (blocks * options + chosen) * classes + truth, chances[:, :, -1].copy()
         if self._priors is None and clusters is None:
-            _observe(self._measures, entries, weights, None, amounts)
+            _observe(self._measures, entries, parts, weights, None, amounts)
         else:
-            self._pending.append((entries, weights, amounts))
+            self._pending.append((entries, parts, weights, amounts))
             self._clusters += clusters or ()
 
     def result(self) -> Evaluation:
@@ -315,17 +316,18 @@ class Tally:
         self._programme = self._programme_at(marginals)
         # Weights count in a unit of their own size, so that their squares stay finite.
         self._table, self._weight, self._unit = np.zeros(shape), 0.0, unit
-        self._sampling = Sampling(shape, self._layout, quantities=len(self._axes.units or ()))
+        quantities, fractional = len(self._axes.units or ()), self._axes.fractional
+        self._sampling = Sampling(shape, self._layout, quantities=quantities, fractional=fractional)
         self._measures = _measures(self._programme, self._sampling)
 
     def _measure_pending(self, table: FloatArray) -> FloatArray:
         """Measure all rows at once. Returns their table, under the priors if there are any."""
-        *parts, given = zip(*self._pending, strict=True)
-        entries, weights = map(np.concatenate, parts)
+        *columns, given = zip(*self._pending, strict=True)
+        entries, parts, weights = map(np.concatenate, columns)
         amounts = np.concatenate(given) if self._axes.units else None
         class_weights = clusters = sizes = None
         if self._priors is not None:
-            shares = table.sum(axis=(0, 1))[: len(self._priors)]
+            shares = table[self._layout[:, 0]].sum(axis=(0, 1))[: len(self._priors)]
             class_weights = prior_weights(self._priors, shares, self._axes.classes)
             table = table * np.resize(class_weights, table.shape[2])
         ids, codes = np.unique(self._clusters, return_inverse=True)
@@ -334,7 +336,7 @@ class Tally:
             sizes = np.bincount(clusters, weights).astype(float)
         sampling = replace(self._sampling, class_weights=class_weights, cluster_sizes=sizes)
         self._measures = _measures(self._programme, sampling)
-        _observe(self._measures, entries, weights, clusters, amounts)
+        _observe(self._measures, entries, parts, weights, clusters, amounts)
         return table
 
 
@@ -377,6 +379,7 @@ def _measures(programme: ProblemData, sampling: Sampling) -> dict[str | None, li
 def _observe(
     measures: dict[str | None, list[_Measure]],
     entries: IntArray,
+    parts: FloatArray,
     weights: FloatArray,
     clusters: IntArray | None,
     amounts: FloatArray | None,
@@ -384,6 +387,7 @@ def _observe(
     plain = Observations.of(entries, weights, clusters, amounts)
     # The sums of a cluster already show how uneven its weights are.
     squared = Observations.of(entries, weights**2, None, amounts) if clusters is None else plain
+    plain, squared = plain._replace(parts=parts), squared._replace(parts=parts)
     for measure in chain.from_iterable(measures.values()):
         measure.add(plain, squared)
 

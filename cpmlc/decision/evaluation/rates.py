@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,8 @@ from cpmlc.decision.modelling.problem_data import ONE, Linear
 from cpmlc.validation import BoolArray, FloatArray, IntArray
 
 _DIGITS = 12
+# A rate keeps only its own entries if the table has this many times more.
+_SPARSE = 100
 
 
 class Sums(NamedTuple):
@@ -41,6 +44,8 @@ class Sampling:
         the number of rows of each class as given.
     cluster_sizes
         The rows of each cluster, where clusters are the independent units.
+    fractional
+        The slots that a row divides between two options, as it does the places in a set.
     """
 
     shape: tuple[int, int, int]
@@ -48,6 +53,7 @@ class Sampling:
     class_weights: FloatArray | None = None
     cluster_sizes: FloatArray | None = None
     quantities: int = 0
+    fractional: tuple[int, ...] = ()
 
     @property
     def classes(self) -> int:
@@ -80,13 +86,15 @@ class Sampling:
 class Observations(NamedTuple):
     """Rows × slots of flat entries of the table, and how much each row counts.
 
-    ``clusters`` numbers each row's cluster from 0, and ``amounts`` is rows × quantities.
+    ``clusters`` numbers each row's cluster from 0, and ``amounts`` is rows × quantities. ``parts``
+    is rows × slots: the share of a fractional slot that falls in the next option's entry instead.
     """
 
     entries: IntArray
     counts: FloatArray
     clusters: IntArray | None = None
     amounts: FloatArray | None = None
+    parts: FloatArray | None = None
 
     @classmethod
     def of(
@@ -109,13 +117,14 @@ class Observations(NamedTuple):
 class Rate:
     """``E[n] / E[d]``, where a row adds to n and d the values of the entries that it falls in.
 
-    ``values`` is (2, blocks, entries of a block): numerators, then denominators. Only some
-    ``slots`` of a row matter, which is what makes most rates of a multi-label row binomial.
+    Only some ``slots`` of a row matter, which is what makes most rates of a multi-label row
+    binomial. Of a large table, a rate has ``stored`` only the `values` at some flat ``places``.
     """
 
-    values: FloatArray
+    stored: FloatArray
     sampling: Sampling
     slots: IntArray
+    places: IntArray | None = None
 
     @classmethod
     def of(cls, numerator: Linear, denominator: Linear, sampling: Sampling) -> Self:
@@ -131,10 +140,23 @@ class Rate:
         scales = np.abs(values).max(axis=(1, 2), keepdims=True)
         values[np.abs(values) < scales * 10.0**-_DIGITS] = 0.0
         slots = np.flatnonzero(_touched(values)[layout].any(axis=0))
-        return cls(values * sampling.weights, sampling, slots)
+        flat = (values * sampling.weights).reshape(2, -1)
+        places = np.flatnonzero(flat.any(axis=0))
+        if len(places) * _SPARSE > flat.shape[1]:
+            return cls(flat, sampling, slots)
+        return cls(flat[:, places], sampling, slots, places)
+
+    @property
+    def values(self) -> FloatArray:
+        """(2, blocks, entries of a block): numerators, then denominators."""
+        values, shape = self.stored, self.sampling.shape
+        if self.places is not None:
+            values = np.zeros((2, prod(shape)))
+            values[:, self.places] = self.stored
+        return values.reshape(2, shape[0], -1)
 
     def __neg__(self) -> Self:
-        return replace(self, values=self.values * np.array([-1.0, 1.0])[:, None, None])
+        return replace(self, stored=self.stored * [[-1.0], [1.0]])
 
     def at(self, entries: IntArray) -> FloatArray:
         """The numerators and the denominators of some flat entries."""
@@ -146,10 +168,14 @@ class Rate:
 
     def sums(self, observations: Observations) -> FloatArray:
         """`Sums` as an array."""
-        entries, counts, clusters, amounts = observations
+        entries, counts, clusters, amounts, parts = observations
         n, d = own = self.by_row(entries)
         for position, column in enumerate(() if amounts is None else amounts.T, 1):
             own += column * self.by_row(entries + position * self.sampling.classes)
+        if parts is not None:
+            for slot in self._fractional_slots:
+                first, second = (self.at(entries[:, slot] + x) for x in (0, self.sampling.classes))
+                own += (second - first) * parts[:, slot]
         if clusters is None:
             return moments(n, d) @ counts
         n, d = np.array([np.bincount(clusters, each * counts) for each in (n, d)], float)
@@ -172,7 +198,7 @@ class Rate:
     @cached_property
     def kinds(self) -> FloatArray:
         """The distinct pairs (n, d) of an entry that counts at all, as rows."""
-        pairs = np.unique(self.values[0] + 1j * self.values[1])
+        pairs = np.unique(self.stored[0] + 1j * self.stored[1])
         pairs = pairs[pairs != 0]
         return np.column_stack([pairs.real, pairs.imag])
 
@@ -185,6 +211,8 @@ class Rate:
     def is_binomial(self) -> bool:
         """Whether the rows that count are independent and alike, with one of two outcomes."""
         if self.sampling.largest_unit > 1 or self.sums_amounts or not self.is_exchangeable:
+            return False
+        if self._fractional_slots:
             return False
         two_kinds = len(self.kinds) == 2 and (self.kinds[:, 1] >= 0).all()
         return bool(two_kinds and self._used.sum(axis=1).max() == 1 and self.low < self.high)
@@ -259,6 +287,10 @@ class Rate:
         shared_group = self._used.any(axis=1) & other._used.any(axis=1)
         several_slots = (self._used | other._used).sum(axis=1) > 1
         return not (shared_entry or (shared_group & several_slots).any())
+
+    @property
+    def _fractional_slots(self) -> list[int]:
+        return [slot for slot in self.sampling.fractional if slot in self.slots]
 
     @cached_property
     def _used(self) -> BoolArray:

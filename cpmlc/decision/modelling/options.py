@@ -23,7 +23,7 @@ from cpmlc.errors import (
 from cpmlc.logic.formula import And, Formula, Implies, Label, Or
 from cpmlc.logic.rules import RuleSet
 from cpmlc.syntax import quoted
-from cpmlc.validation import BoolArray, Names, count, plain
+from cpmlc.validation import Names, count, plain
 
 REJECT = "reject"
 MAX_SUBSET_CLASSES = 12
@@ -214,16 +214,15 @@ class Subsets(Options):
     def text(self) -> str:
         return f"all sets of 1 to {self.max_size:,} classes"
 
-    def labelled(self, sets: BoolArray) -> np.ndarray:
-        """What a rule returns for each of rows × classes: a class, a tuple or ``"reject"``."""
-        labels = (_label(np.flatnonzero(row).tolist(), self.classes) for row in sets)
-        return np.fromiter(labels, dtype=object)
+    def label_of(self, members: Sequence[int]) -> Hashable:
+        """What a rule returns for the classes at some positions: one, a tuple or ``"reject"``."""
+        return _label(members, self.classes)
 
     def members_of(self, label: object) -> list[int]:
-        """The way back from `labelled`: the positions of one set's classes."""
+        """The way back from `label_of`: the positions of one set's classes."""
         if isinstance(label, str) and label == REJECT and label not in self._class_names:
             return list(range(len(self.classes)))
-        return list(map(self.class_index, label if isinstance(label, _SETS) else [label]))
+        return sorted(set(map(self.class_index, label if isinstance(label, _SETS) else [label])))
 
     def refusal(self, what: str) -> LimitError:
         """The error for something that only listed options allow."""

@@ -362,7 +362,8 @@ class ProblemData:
 class Axes:
     """The names along a table's axes. ``blocks`` maps what a block stands for to its names.
 
-    With ``blanks``, a last column holds the cells whose truth is not known.
+    With ``blanks``, a last column holds the cells whose truth is not known. A row's ``fractional``
+    slots take a share of each of two options, and not one or the other.
     """
 
     options: Sequence[Hashable]
@@ -370,6 +371,7 @@ class Axes:
     blocks: Mapping[str, Sequence[Hashable]] = field(default_factory=dict)
     units: Units | None = None
     blanks: bool = False
+    fractional: tuple[int, ...] = ()
 
     @classmethod
     def of(
@@ -378,7 +380,8 @@ class Axes:
         """The axes of a `DecisionProblem`."""
         blocks = {} if groups is None else {"group": groups}
         if isinstance(options, Subsets):
-            return cls(("out", "in"), options.classes, blocks | {"of": ("true class", "places")})
+            slots = {"of": ("true class", "places")}
+            return cls(("out", "in"), options.classes, {**blocks, **slots}, fractional=(1,))
         return cls(options.names, options.classes, blocks, units)
 
     @property

@@ -61,7 +61,7 @@ class Hypothesis:
         """The bound on `rate` itself."""
         return self.bound - self.estimand.dividend.offset
 
-    @cached_property
+    @property
     def losses(self) -> FloatArray:
         """For a single `rate`, the loss of each flat entry, whose mean must not be above 0."""
         n, d = self.estimand.rates[0].values.reshape(2, -1)

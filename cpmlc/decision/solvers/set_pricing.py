@@ -44,7 +44,8 @@ def cheapest_sums(
     """Choose under `set_prices`. Scores are masses, or else normalised rows with their shares."""
     rows, classes = scores.shape
     totals = scores @ np.ones(classes) if shares is None else np.ones(rows)
-    sums = SetSums(*np.zeros((2, len(prices), classes)), np.zeros(len(prices)))
+    believed, counted = np.zeros((2, len(prices), classes))
+    sums = SetSums(believed, counted, np.zeros(len(prices)))
     _add_up(
         np.require(scores, float, ["C", "W"]),
         totals,
@@ -76,7 +77,7 @@ class SetOracle:
 
     def __call__(self, costs: FloatArray) -> FloatArray:
         parts = self._map_chunks(cheapest_sums, set_prices(costs, self._max_size), self._max_size)
-        hits, _, sizes = map(sum, zip(*parts, strict=True))
+        hits, _, sizes = (np.sum(own, axis=0) for own in zip(*parts, strict=True))
         return pooled_table(self._marginals, hits, sizes, self._max_size)
 
     def moves(self, costs: FloatArray, drifts: FloatArray, most: int) -> Moves | None:
@@ -142,9 +143,14 @@ def _choose(
             members[size] = at
             size += 1
     if size > max_size:
-        own = members[:size].copy()
-        best = np.argsort(-worth[own] * scores[own], kind="mergesort")
-        members[:max_size] = own[best[:max_size]]
+        for taken in range(1, size):  # An insertion sort that keeps only the best.
+            at, place = members[taken], min(taken, max_size)
+            while place:
+                before = members[place - 1]
+                if worth[before] * scores[before] >= worth[at] * scores[at]:
+                    break
+                members[place], place = before, place - 1
+            members[place] = at
         return max_size
     if not size:
         highest = -np.inf
