@@ -1,5 +1,7 @@
 """Rule sets for benchmarks and tests: the ROAD-R requirements, and hard random ones."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from benchmarks.harness import shared
@@ -40,3 +42,26 @@ def counting_rules(labels: int, rules: int, size: int, rng: np.random.Generator)
     groups = [rng.choice(labels, size, replace=False) for _ in range(rules)]
     lines = [f"exactly {hidden[group].sum()} of ({', '.join(known[group])})" for group in groups]
     return RuleSet(lines, labels=names(labels))
+
+
+def one_path(edges: np.ndarray) -> RuleSet:
+    """Exactly one path of a taxonomy is on, from a top label to a leaf."""
+    rules = RuleSet.from_edges(edges.tolist(), exclusive_siblings=True, parent_needs_child=True)
+    return rules + "at least 1 of (*)"
+
+
+def tree_with_count(labels: int, most: int = 5) -> RuleSet:
+    """A tree with four children to a parent, in which only so many labels may be on."""
+    edges = [f"y{child} -> y{(child - 1) // 4}" for child in range(1, labels)]
+    return RuleSet([*edges, f"at most {most} of (*)"], labels=names(labels))
+
+
+# Real rule sets that compile into circuits.
+PUBLIC: dict[str, Callable[[], RuleSet]] = {
+    "ROAD-R": road_rules,
+    "ImCLEF07A, one path": lambda: one_path(
+        np.load(shared("cases/multilabel/imclef07a.npz"))["edges"]
+    ),
+    "FunCat": lambda: RuleSet.read(shared("data/clus/cellcycle_FUN.test.arff.gz")),
+    "AudioSet": lambda: RuleSet.read(shared("data/audioset/ontology.json")),
+}

@@ -34,6 +34,7 @@ from .ranking.rankings import Rankings as Rankings
 from .repairing.annotations import check_labels as check_labels
 from .repairing.isotonic import consistent_scores as consistent_scores
 from .repairing.repair import repair as repair
+from .repairing.repairer import Repairer as Repairer
 from .repairing.soft import SoftRules as SoftRules
 from .repairing.verification import verify as verify
 

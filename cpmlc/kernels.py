@@ -6,13 +6,14 @@ that loading time in the interpreter before it turns to `compiler`. The answers 
 
 import threading
 from collections.abc import Callable, Iterator
-from functools import cached_property, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from time import thread_time
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., object])
+Answer = TypeVar("Answer")
 
 # The interpreter's time for each kernel, over all its calls. With 0, every kernel is compiled.
 interpreter_seconds = 0.3
@@ -38,6 +39,17 @@ def lean_kernel(function: Function) -> Function:
     That counting takes most of the time of a search whose small steps pass arrays around.
     """
     return cast(Function, Kernel(function, allocates=False))
+
+
+def bound_to(function: Callable[..., Answer], *arguments: object) -> Callable[[], Answer]:
+    """A kernel's call on arrays that are used again and again, compiled at once.
+
+    It skips numba's look at the arguments' types, which takes longer than a small job.
+    """
+    from numba import typeof
+
+    entry = cast(Kernel, function).compiled.compile(tuple(map(typeof, arguments)))
+    return partial(entry, *arguments)
 
 
 class _OutOfTimeError(Exception):

@@ -109,6 +109,11 @@ class Encoding:
         """The number of labels and gates together."""
         return len(self.labels) + len(self.gates)
 
+    @property
+    def literals(self) -> int:
+        """The size of all statements together."""
+        return len(self.gates.literals) + len(self.constraints.literals)
+
 
 def built_once(
     build: Callable[Concatenate[Source, Options], Built],

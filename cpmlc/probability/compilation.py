@@ -79,7 +79,7 @@ def compile_circuit(
         If the rules are too large or too wide.
     """
     labels = len(encoding.labels) if labels is None else labels
-    if (literals := len(encoding.constraints.literals) + len(encoding.gates.literals)) > max_steps:
+    if (literals := encoding.literals) > max_steps:
         raise LimitError(f"The rules are too large to compile: they hold {literals:,} literals.")
     hidden = _hidden(encoding, labels)
     statements = _without_pure_literals(list(_statements(encoding)), hidden)

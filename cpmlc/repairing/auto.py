@@ -1,7 +1,8 @@
-"""The fastest exact way to the cheapest valid sets: a short search, and a solver behind it."""
+"""The fastest exact way to the cheapest valid sets: a short search, a circuit, and a solver."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,23 +13,28 @@ from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.encoding import Encoding
 from cpmlc.parallel import in_threads
 from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status, chunks, is_small
-from cpmlc.repairing.sets import branch_and_bound
+from cpmlc.repairing.sets import branch_and_bound, circuits
 
-# The search may take about half as long as CP-SAT needs to read the rules and start.
+_FEW_STEPS, _FEW_STEPS_PER_LITERAL = 20_000, 3
+# The second search may take about half as long as CP-SAT needs to read the rules and start.
 _LEAST_STEPS, _STEPS_PER_LITERAL, _MOST_STEPS = 100_000, 400, 20_000_000
 # Under a time limit it gets about a quarter of the time, and always enough for an easy row.
 _STEPS_PER_SECOND, _STEPS_IN_NO_TIME = 20_000_000, 5_000
 # Beyond this many labels, a minimum cut beats the search on implications.
-_MOST_LABELS_TO_SEARCH = 100
+MOST_LABELS_TO_SEARCH = 100
 
 
-def solve(encoding: Encoding, batch: Batch | SparseBatch) -> Answers:
-    """Repair each row by the method that suits the size of the rules."""
+def solve(encoding: Encoding, batch: Batch | SparseBatch, compiles: bool = True) -> Answers:
+    """Repair each row by the method that suits the size of the rules.
+
+    Rules that serve only once are solved sooner without ``compiles``, which allows a circuit.
+    """
     if is_small(batch):
-        return _solve_small(encoding, batch)
+        return _solve_small(encoding, batch, compiles)
     from cpmlc.repairing.hierarchies import lazy_constraints
 
-    return lazy_constraints.solve(encoding, batch, _solve_small)
+    compiling = partial(_solve_small, compiles=True) if compiles else None
+    return lazy_constraints.solve(encoding, batch, _solve_small, compiling=compiling)
 
 
 def best_sets(
@@ -36,6 +42,7 @@ def best_sets(
     gains: NDArray[np.float64],
     n_jobs: int | None = None,
     fixed: Sequence[int] = (),
+    compiles: bool = True,
 ) -> NDArray[np.bool_]:
     """For each row, the valid set whose labels gain the most together.
 
@@ -50,7 +57,7 @@ def best_sets(
         part = np.pad(gains[rows], ((0, 0), (0, derived))) if derived else gains[rows]
         kept = np.tile(np.isin(range(part.shape[1]), fixed), (len(part), 1)) if fixed else None
         batch = Batch(part > 0, np.abs(part, dtype=float, order="C"), kept)
-        sets[rows], status = solve(encoding, batch)
+        sets[rows], status = solve(encoding, batch, compiles)
         return Status.INFEASIBLE not in status
 
     if not all(in_threads(fill, chunks(*sets.shape, n_jobs), n_jobs)):
@@ -59,37 +66,38 @@ def best_sets(
     return sets
 
 
-def _solve_small(encoding: Encoding, batch: Batch) -> Answers:
+def _solve_small(encoding: Encoding, batch: Batch, compiles: bool = False) -> Answers:
     """Where most rules are implications, their optimum often obeys the other rules too."""
-    if len(encoding.labels) <= _MOST_LABELS_TO_SEARCH:
-        return _search_first(encoding, batch)
+    if len(encoding.labels) <= MOST_LABELS_TO_SEARCH:
+        return _in_stages(encoding, batch, compiles)
     from cpmlc.repairing.hierarchies import graph, implications
 
     if implications.applies(encoding):
         return implications.solve(encoding, batch)
     if 2 * len(graph.graph_of(encoding).others) > len(encoding.constraints):
-        return _search_first(encoding, batch)
+        return _in_stages(encoding, batch, compiles)
     sets, status = implications.solve(encoding, batch)
     broken = (
         branch_and_bound.solve(encoding, replace(batch, start=sets), budget=0).status
         != Status.VALID
     )
     if (rows := np.flatnonzero(broken)).size:
-        sets[rows], status[rows] = _search_first(encoding, batch.take(rows))
+        sets[rows], status[rows] = _in_stages(encoding, batch.take(rows), compiles)
     return Answers(sets, status)
 
 
-def _search_first(encoding: Encoding, batch: Batch) -> Answers:
-    """Repair each row by the search, and hand on those that use up its budget.
+def _in_stages(encoding: Encoding, batch: Batch, compiles: bool) -> Answers:
+    """Give each row to one method after another, until one of them settles it.
 
-    The budget counts steps, not time, so a row's answer is the same on every run.
+    Every budget counts steps, not time, so a row's answer is the same on every run.
     """
-    sets, status = branch_and_bound.solve(encoding, batch, _budget(encoding, batch.time_limit))
-    rows = np.flatnonzero((status == Status.FEASIBLE) | (status == Status.UNKNOWN))
-    if rows.size:
-        hard = batch.take(rows)
-        second = _solve_hard(encoding, hard)
-        # Out of time, the search's own set may be the better one.
+    stages = _stages(encoding, batch, compiles)
+    sets, status = next(stages)(batch)
+    while (rows := np.flatnonzero(np.isin(status, (Status.FEASIBLE, Status.UNKNOWN)))).size:
+        if (stage := next(stages, None)) is None:
+            break
+        second = stage(hard := batch.take(rows))
+        # Out of time, an earlier method's set may be the better one.
         cheaper = hard.cost_of(second.sets) < hard.cost_of(sets[rows])
         better = (
             (status[rows] == Status.UNKNOWN)
@@ -100,9 +108,31 @@ def _search_first(encoding: Encoding, batch: Batch) -> Answers:
     return Answers(sets, status)
 
 
+def _stages(
+    encoding: Encoding, batch: Batch, compiles: bool
+) -> Iterator[Callable[[Batch], Answers]]:
+    """The methods in turn. Nothing is compiled for a stage that no row reaches."""
+    search = partial(branch_and_bound.solve, encoding)
+    if compiles:
+        # This stage depends on the rows so far. It leaves ties open, so it changes no answer.
+        if circuit := circuits.faster_circuit(encoding, len(batch)):
+            yield partial(circuits.solve, circuit, settle_ties=False)
+        yield partial(search, budget=short_budget(encoding, batch.time_limit))
+        if circuit := circuits.circuit_of(encoding, batch.time_limit):
+            yield partial(circuits.solve, circuit)
+    yield partial(search, budget=_budget(encoding, batch.time_limit))
+    yield partial(_solve_hard, encoding)
+
+
+def short_budget(encoding: Encoding, time_limit: float | None) -> int:
+    """The steps of the first search, which settles all but hard rows."""
+    return min(
+        _FEW_STEPS + _FEW_STEPS_PER_LITERAL * encoding.literals, _budget(encoding, time_limit)
+    )
+
+
 def _budget(encoding: Encoding, time_limit: float | None) -> int:
-    literals = len(encoding.gates.literals) + len(encoding.constraints.literals)
-    steps = min(_LEAST_STEPS + _STEPS_PER_LITERAL * literals, _MOST_STEPS)
+    steps = min(_LEAST_STEPS + _STEPS_PER_LITERAL * encoding.literals, _MOST_STEPS)
     if time_limit is None:
         return steps
     return int(min(steps, _STEPS_IN_NO_TIME + time_limit * _STEPS_PER_SECOND))

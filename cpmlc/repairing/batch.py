@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmlc.kernels import lean_kernel
 from cpmlc.logic.evaluation import Sets
 from cpmlc.parallel import thread_count
 from cpmlc.repairing.sparse import stores
@@ -62,8 +63,27 @@ class Batch:
 
     def cost_of(self, sets: NDArray[np.bool_]) -> NDArray[np.float64]:
         """What it costs each row to become the given set."""
-        cells = np.flatnonzero(sets != self.start)
-        return _summed(cells // sets.shape[1], self.costs.take(cells), len(self))
+        assert sets.shape == self.start.shape
+        start, sets = (np.require(each, bool, "CW") for each in (self.start, sets))
+        add_up_changes(
+            start, sets, np.require(self.costs, float, "CW"), spent := np.empty(len(self))
+        )
+        return spent
+
+
+@lean_kernel
+def add_up_changes(
+    start: NDArray[np.bool_],
+    sets: NDArray[np.bool_],
+    costs: NDArray[np.float64],
+    spent: NDArray[np.float64],
+) -> None:
+    """The sum of the costs of each row's changed cells, added in the order of the labels."""
+    for row in range(len(start)):
+        total = 0.0
+        for label in range(start.shape[1]):
+            total += costs[row, label] * (start[row, label] != sets[row, label])
+        spent[row] = total
 
 
 @dataclass(frozen=True, eq=False)

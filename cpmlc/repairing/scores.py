@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # Probabilities are clipped this far from 0 and 1, so that no change costs infinitely much.
 CLIP = 1e-9
-_SUREST = np.log((1 - CLIP) / CLIP)
+SUREST = np.log((1 - CLIP) / CLIP)
 _LARGEST_LOGIT = 1e300
 _ALL = slice(None)
 
@@ -154,7 +154,7 @@ class CostModel:
         """Which scores lie above their thresholds or, in a head, are its highest."""
         if scores.dtype == bool:
             return scores.copy()
-        on = scores > self._cuts(labels)
+        on = scores > self.cuts(labels)
         for head, top in zip(self.heads, top_classes(scores, self.heads), strict=True):
             on[:, head] = (head == top[:, None]) & (scores[:, head] > self.zero)
         return on
@@ -164,7 +164,7 @@ class CostModel:
     ) -> NDArray[np.float64]:
         """How far each score lies from its threshold, in logits."""
         if self.logits:
-            margins = np.clip(scores, -_SUREST, _SUREST, dtype=float)
+            margins = np.clip(scores, -SUREST, SUREST, dtype=float)
         else:
             margins = logit(np.clip(scores, CLIP, 1 - CLIP, dtype=float))
         if (self.threshold != 0.5).any():
@@ -205,13 +205,13 @@ class CostModel:
 
     def rankings(self, scores: np.ndarray) -> Rankings:
         """Rows of scores as rankings, in which a missing score stands where a zero would."""
-        cuts = self._cuts(slice(scores.shape[1])).astype(float)
+        cuts = self.cuts(slice(scores.shape[1])).astype(float)
         scores = np.where(np.isnan(scores), self.zero, scores)
         if self.logits:
             return Rankings.from_scores(scores - cuts, 0)
         return Rankings.from_scores(scores.clip(0, 1), cuts if cuts.size > 1 else cuts[0])
 
-    def _cuts(self, labels: slice | NDArray[np.intp]) -> np.ndarray:
+    def cuts(self, labels: slice | NDArray[np.intp] = _ALL) -> np.ndarray:
         """The thresholds in the scores' own precision, as ``scores > 0.3`` would compare them."""
         threshold = _of(self.threshold, labels)
         cuts = logit(threshold) if self.logits else threshold

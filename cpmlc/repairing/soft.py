@@ -379,5 +379,6 @@ def best_relaxed(
     for at, relaxer in relaxers.items():
         rules[at] |= relaxer
     gains = np.hstack([gains, np.broadcast_to(-costs[soft], (len(gains), len(soft)))])
-    sets = best_sets(RuleSet(rules).bind([*labels, *relaxers.values()]), gains, n_jobs)
+    bound = RuleSet(rules).bind([*labels, *relaxers.values()])
+    sets = best_sets(bound, gains, n_jobs, compiles=False)
     return sets[:, : len(labels)], gains.sum(axis=1, where=sets)

@@ -9,7 +9,7 @@ import cpmlc
 from benchmarks.rule_sets import counting_rules, names, random_clauses
 from cpmlc.repairing import auto
 from cpmlc.repairing.batch import Batch, Status
-from cpmlc.repairing.sets import branch_and_bound
+from cpmlc.repairing.sets import branch_and_bound, circuits
 from tests.logic.oracles import NAMES, all_sets
 from tests.repairing.problems import SETS, numbers, random_problem, satisfiable_rules
 
@@ -38,6 +38,7 @@ def test_solvers_equal_brute_force(solver, problems):
 
 
 def test_rows_that_the_search_gives_up_on_are_still_optimal(monkeypatch):
+    monkeypatch.setattr(circuits, "_MOST_VARIABLES", 0)
     for seed in range(40):
         monkeypatch.setattr(auto, "_budget", lambda *_, steps=seed: steps)
         problem = random_problem(seed)

@@ -21,6 +21,7 @@ from cpmlc.parallel import deadline_after, time_left
 from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status
 from cpmlc.repairing.hierarchies import implications
 from cpmlc.repairing.hierarchies.graph import Flags, Indices, graph_of, parts_of
+from cpmlc.repairing.sets import circuits
 from cpmlc.repairing.sparse import sets_from_cells
 
 # Where the rules mention no more labels than this, all rows share one model over them.
@@ -39,20 +40,25 @@ class _Prepared(NamedTuple):
 
 
 def solve(
-    encoding: Encoding, batch: Batch | SparseBatch, solver: Solver, cuts: bool = True
+    encoding: Encoding,
+    batch: Batch | SparseBatch,
+    solver: Solver,
+    cuts: bool = True,
+    compiling: Solver | None = None,
 ) -> Answers:
     """The cheapest valid sets, dense or sparse as the batch is.
 
     ``solver`` solves the small models. Without ``cuts`` it solves every row, even those that a
-    minimum cut would settle.
+    minimum cut would settle. ``compiling`` takes its place for a model that all rows share. With
+    it, rows that would each need a model go to the circuit of the whole rules, if that is small.
     """
     if cuts and implications.applies(encoding):
         return implications.solve(encoding, batch)
     restrictor, shared_model = _prepared(encoding)
     if shared_model is not None:
-        cells, status = _together(shared_model, restrictor.mentioned, batch, solver)
+        cells, status = _together(shared_model, restrictor.mentioned, batch, compiling or solver)
     else:
-        cells, status = _one_by_one(encoding, batch, solver, cuts)
+        cells, status = _one_by_one(encoding, batch, solver, cuts, compiling is not None)
     sets = sets_from_cells([cells], batch.start.shape)
     return Answers(sets.toarray() if isinstance(batch, Batch) else sets, status)
 
@@ -83,7 +89,7 @@ def _together(
 
 
 def _one_by_one(
-    encoding: Encoding, batch: Batch | SparseBatch, solver: Solver, cuts: bool
+    encoding: Encoding, batch: Batch | SparseBatch, solver: Solver, cuts: bool, compiles: bool
 ) -> tuple[Indices, np.ndarray]:
     """The cells that are on and the statuses, by a model for each row that needs one."""
     if cuts:
@@ -94,7 +100,11 @@ def _one_by_one(
     for row in range(len(batch)):
         on = _row(guesses, row)
         if status[row] != Status.INFEASIBLE and _prepared(encoding).restrictor.broken(on).size:
-            on, status[row] = _by_growing_model(encoding, batch, row, on, solver)
+            if compiles and (circuit := circuits.circuit_of(encoding, batch.time_limit)):
+                whole = _dense(batch, slice(row, row + 1), np.arange(len(on)), None)
+                (on,), (status[row],) = circuits.solve(circuit, whole)
+            else:
+                on, status[row] = _by_growing_model(encoding, batch, row, on, solver)
         cells.append(row * len(on) + np.flatnonzero(on))
     return np.concatenate(cells), status
 

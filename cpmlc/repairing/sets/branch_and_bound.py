@@ -49,14 +49,14 @@ def _solve(rules: Inequalities, budget: int, batch: Batch, units: NDArray[np.int
     row = 0
     while row < len(batch):
         checkpoint()
-        row = _repair_rows(rules, state, start, units, fixed, status, row, budget)
+        row = repair_rows(rules, state, start, units, fixed, status, row, budget)
     unsolved = status >= Status.UNKNOWN
     start[unsolved] = batch.start[unsolved]
     return Answers(start, status)
 
 
 @lean_kernel
-def _repair_rows(
+def repair_rows(
     rules: Inequalities,
     state: Assignment,
     sets: NDArray[np.bool_],
