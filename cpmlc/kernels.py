@@ -4,6 +4,7 @@ Loading numba takes longer than a small job, and compiling far longer. So each k
 that loading time in the interpreter before it turns to `compiler`. The answers are the same.
 """
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial, update_wrapper
@@ -39,6 +40,11 @@ def lean_kernel(function: Function) -> Function:
     That counting takes most of the time of a search whose small steps pass arrays around.
     """
     return cast(Function, Kernel(function, allocates=False))
+
+
+def are_interpreted() -> bool:
+    """Whether nothing has needed the compiler yet, as any kernel outside the main thread does."""
+    return interpreter_seconds > 0 and "cpmlc.compiler" not in sys.modules
 
 
 def bound_to(function: Callable[..., Answer], *arguments: object) -> Callable[[], Answer]:

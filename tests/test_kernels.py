@@ -88,6 +88,17 @@ def test_small_integers_do_not_wrap_round_in_the_interpreter(monkeypatch):
     assert product(np.array([100, 100], np.int8)) == 10_000
 
 
+def test_a_small_repair_on_several_cores_loads_no_compiler():
+    script = (
+        "import sys, numpy, cpmlc.repairing.batch\n"
+        "cpmlc.kernels.interpreter_seconds = cpmlc.repairing.batch._SECONDS_ON_ONE_THREAD = 60\n"
+        "scores = numpy.random.default_rng(0).random((100, 3))\n"
+        "cpmlc.repair(scores, 'a -> b', labels=list('abc'), n_jobs=4)\n"
+        "assert 'numba' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def small_jobs(seed):
     """The answers to jobs that reach every search and pass over the cells."""
     generator = np.random.default_rng(seed)

@@ -1,5 +1,6 @@
 """The repair of label sets: against a MaxSAT solver, on hard rows, at scale, and as a command."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,10 +12,17 @@ import numpy as np
 
 import cpmlc
 from benchmarks.harness import Comparison, road_scores, shared, timed
-from benchmarks.rule_sets import counting_rules, random_clauses, road_clauses, road_rules
+from benchmarks.rule_sets import (
+    counting_rules,
+    random_clauses,
+    road_clauses,
+    road_rules,
+    tree_with_count,
+)
 
 _RC2_ROWS = 2_000
 _RC2_UNITS = 1e9
+_PANDAS = '`python -c "import pandas"`'
 
 
 def likelihood_against_rc2() -> Comparison:
@@ -47,7 +55,7 @@ def likelihood_against_rc2() -> Comparison:
         "PySAT's RC2",
         seconds / len(broken),
         baseline / _RC2_ROWS,
-        300,
+        1000,
         f"{len(broken):,} broken; {1e6 * one_thread / len(broken):.2f} µs on one thread",
     )
 
@@ -95,19 +103,78 @@ def hard_rows() -> list[Comparison]:
     return found
 
 
+def tree_with_a_count() -> Comparison:
+    """Implications alone would go to a minimum cut, but nearly every row breaks the count too."""
+    rules, rows, sample = tree_with_count(1000), 1000, 20
+    scores = np.random.default_rng(0).beta(0.4, 1.2, (rows, 1000))
+    repair = partial(cpmlc.repair, n_jobs=1)
+    seconds, ours = timed(partial(repair, scores, rules))
+    first = timed(lambda: repair(scores[:1], tree_with_count(1000)), 1)[0]
+    baseline, reference = timed(partial(repair, scores[:sample], rules, solver="cpsat"), 1)
+    np.testing.assert_allclose(ours.cost[:sample], reference.cost, rtol=1e-9)
+    job = "A tree of 1,000 labels and `at most 5 of (*)`, per row"
+    note = f"{first:.2f} s once, to read and compile the rules"
+    return Comparison(job, '`solver="cpsat"`', seconds / rows, baseline / sample, 100, note)
+
+
+def one_row() -> Comparison:
+    """Rows that come one at a time, beside the decision on one row of three classes."""
+    scores, rules = road_scores(5000)[0], road_rules()
+    repairer = cpmlc.Repairer(rules)
+    seconds, sets = timed(lambda: [repairer(row) for row in scores], 7)
+    np.testing.assert_array_equal(sets, cpmlc.repair(scores, rules).relevant)
+    alone = timed(lambda: [cpmlc.repair(row[None], rules) for row in scores[:100]])[0] / 100
+    cases = np.random.default_rng(0).dirichlet([1, 1, 1], (len(scores), 1))
+    problem = cpmlc.DecisionProblem(range(3), "reject", subject_to=["miss(0) <= 0.1"])
+    rule = problem.solve(cpmlc.Cells.from_scores(cases[:, 0])).rule
+    baseline = timed(lambda: [rule.decide(case) for case in cases], 7)[0]
+    return Comparison(
+        "One row through a `Repairer`, ROAD-R rules",
+        "`rule.decide` on one row",
+        seconds / len(scores),
+        baseline / len(scores),
+        1,
+        f"`repair` takes {1e6 * alone:.0f} µs on one row",
+    )
+
+
+def _process(*arguments: object, **variables: str) -> float:
+    """The seconds of a whole Python process."""
+    command = [sys.executable, *map(str, arguments)]
+    run = partial(subprocess.run, check=True, capture_output=True, env=os.environ | variables)
+    return timed(partial(run, command), 6)[0]
+
+
+def first_repair() -> Comparison:
+    """A newcomer's first call. The kernel cache stays empty, so every run is a first one."""
+    script = (
+        "import numpy, pandas, cpmlc\n"
+        "scores = pandas.DataFrame(numpy.random.default_rng(0).random((100, 3)), None, [*'abc'])\n"
+        "print(cpmlc.repair(scores, ['a -> b', 'b excludes c']))"
+    )
+    with tempfile.TemporaryDirectory() as cache:
+        seconds = _process("-c", script, NUMBA_CACHE_DIR=cache)
+        assert not any(Path(cache).iterdir())
+    job = "The first repair of 100 rows with an empty kernel cache, whole process"
+    return Comparison(job, _PANDAS, seconds, _process("-c", "import pandas"), 1 / 4)
+
+
 def whole_command() -> Comparison:
     """From the start of the process to its end, once the kernels are cached."""
     scores, rules = shared("cases/ecg_test_scores.csv.gz"), shared("cases/ecg.rules")
-
-    def python(*arguments: object) -> float:
-        run = partial(subprocess.run, check=True, capture_output=True)
-        return timed(partial(run, [sys.executable, *map(str, arguments)]), 6)[0]
-
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "repaired.csv"
-        seconds = python("-m", "cpmlc", "repair", scores, "--rules", rules, "-o", output)
-    job, baseline = "`cpmlc repair` on the ECG case, whole process", '`python -c "import pandas"`'
-    return Comparison(job, baseline, seconds, python("-c", "import pandas"), 1 / 5)
+        seconds = _process("-m", "cpmlc", "repair", scores, "--rules", rules, "-o", output)
+    job = "`cpmlc repair` on the ECG case, whole process"
+    return Comparison(job, _PANDAS, seconds, _process("-c", "import pandas"), 1 / 5)
 
 
-JOBS = [likelihood_against_rc2, ten_times_the_rows, hard_rows, whole_command]
+JOBS = [
+    likelihood_against_rc2,
+    ten_times_the_rows,
+    hard_rows,
+    tree_with_a_count,
+    one_row,
+    first_repair,
+    whole_command,
+]

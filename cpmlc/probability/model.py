@@ -117,7 +117,9 @@ class LabelModel(Reported):
 
     @property
     def valid_sets(self) -> int:
-        """The number of label sets that obey the rules."""
+        """The number of label sets that obey the rules; without ``labels``, of those they name."""
+        if self.labels is None and self.rules.patterns:
+            raise InputError("The rules have patterns, so counting needs LabelModel's labels.")
         return self._circuit(self.labels or self.rules.labels).count()
 
     def fit(

@@ -11,8 +11,7 @@ from cpmlc.errors import SolverError
 from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.encoding import Encoding
-from cpmlc.parallel import in_threads
-from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status, chunks, is_small
+from cpmlc.repairing.batch import Answers, Batch, SparseBatch, Status, in_chunks, is_small
 from cpmlc.repairing.sets import branch_and_bound, circuits
 
 _FEW_STEPS, _FEW_STEPS_PER_LITERAL = 20_000, 3
@@ -60,7 +59,7 @@ def best_sets(
         sets[rows], status = solve(encoding, batch, compiles)
         return Status.INFEASIBLE not in status
 
-    if not all(in_threads(fill, chunks(*sets.shape, n_jobs), n_jobs)):
+    if not all(in_chunks(fill, len(sets), sets.shape[1], n_jobs)):
         require_satisfiable(bound)
         raise SolverError("The search found no valid set, although the rules allow one.")
     return sets

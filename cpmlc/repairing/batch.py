@@ -1,16 +1,17 @@
 """The plain data that the solvers of a repair take and return."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple, TypeGuard
+from time import monotonic
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cpmlc.kernels import lean_kernel
+from cpmlc.kernels import are_interpreted, lean_kernel
 from cpmlc.logic.evaluation import Sets
-from cpmlc.parallel import thread_count
+from cpmlc.parallel import in_threads, thread_count
 from cpmlc.repairing.sparse import stores
 
 if TYPE_CHECKING:
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 FEW_LABELS = 512
 _CELLS_PER_CHUNK = 400_000  # Its working arrays stay in the cache, and bound the memory.
 _FEWEST_ROWS_PER_CHUNK = 16
+_MOST_INTERPRETED_CELLS, _SECONDS_ON_ONE_THREAD = 10_000, 1.0
+
+Answer = TypeVar("Answer")
 
 
 class Status(IntEnum):
@@ -150,6 +154,19 @@ def chunks(rows: int, width: int, n_jobs: int | None, first: int = 0) -> list[sl
     share = max(-((first - rows) // thread_count(n_jobs)), _FEWEST_ROWS_PER_CHUNK)
     size = min(share, _CELLS_PER_CHUNK // max(width, 1) + 1)
     return [slice(row, min(row + size, rows)) for row in range(first, rows, size)]
+
+
+def in_chunks(
+    work: Callable[[slice], Answer], rows: int, width: int, n_jobs: int | None, first: int = 0
+) -> list[Answer]:
+    """Work on the `chunks`, in threads. A small job starts on this one, which needs no compiler."""
+    answers, deadline = [], monotonic() + _SECONDS_ON_ONE_THREAD
+    small = rows * width <= _MOST_INTERPRETED_CELLS
+    while small and first < rows and are_interpreted() and monotonic() < deadline:
+        end = min(max(4 * first, _FEWEST_ROWS_PER_CHUNK), rows)
+        answers.append(work(slice(first, end)))
+        first = end
+    return answers + in_threads(work, chunks(rows, width, n_jobs, first), n_jobs)
 
 
 def row_counts(cells: Sets) -> np.ndarray:

@@ -30,8 +30,8 @@ from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.columns import named_for
 from cpmlc.logic.formula import labels_in
 from cpmlc.logic.rules import RuleSet, RulesLike, as_rule_set
-from cpmlc.parallel import checkpoint, in_threads
-from cpmlc.repairing.batch import chunks
+from cpmlc.parallel import checkpoint
+from cpmlc.repairing.batch import in_chunks
 from cpmlc.repairing.hierarchies.graph import (
     Flags,
     Floats,
@@ -114,7 +114,7 @@ def consistent_scores(
         return cells + rows.start * bound.columns, values
 
     width = len(table.stored) // max(len(table), 1) if table.is_sparse else bound.columns
-    found = in_threads(fit, chunks(len(table), width, n_jobs), n_jobs)
+    found = in_chunks(fit, len(table), width, n_jobs)
     return table.like_source(_assembled(found, table))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmlc import validation
-from cpmlc.errors import CpmlcWarning, InputError
+from cpmlc.errors import CpmlcWarning, InputError, parameter
 from cpmlc.logic.columns import label_places
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RulesLike
@@ -44,7 +44,7 @@ class Repairer:
     Parameters
     ----------
     rules, labels, **repair_arguments
-        As for `repair`. By default the labels are those of the rules.
+        As for `repair`. Only rules that state a column order can do without ``labels``.
 
     Raises
     ------
@@ -66,8 +66,9 @@ class Repairer:
     ) -> None:
         heads = checked_heads(cast(HeadsLike, repair_arguments.get("heads")))
         self.rules = with_heads(rules, heads)
-        default = self.rules.column_order or self.rules.labels
-        self.labels = validation.distinct_names(default if labels is None else labels)
+        if (labels := self.rules.column_order if labels is None else labels) is None:
+            raise InputError("Pass " + parameter("labels", ...) + " in the order of the scores.")
+        self.labels = validation.distinct_names(labels)
         self._arguments = repair_arguments | {"heads": heads, "labels": self.labels, "n_jobs": 1}
         self._prepare()
 

@@ -11,7 +11,6 @@ from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.encoding import Encoding
 from cpmlc.logic.evaluation import Sets
-from cpmlc.parallel import in_threads
 from cpmlc.repairing import auto
 from cpmlc.repairing.arguments import SWAPS
 from cpmlc.repairing.batch import (
@@ -20,6 +19,7 @@ from cpmlc.repairing.batch import (
     Batch,
     SparseBatch,
     Status,
+    in_chunks,
     is_small,
     row_counts,
 )
@@ -103,7 +103,7 @@ def run(task: Task) -> Outcome:
         # The first row goes alone, so that contradictory rules are not refuted once for every row.
         parts.append(outcome.fill(slice(0, min(len(task), 1))))
         _settle_satisfiability(task, outcome.status[:1])
-    parts += in_threads(outcome.fill, task.chunks(first=len(parts)), task.n_jobs)
+    parts += in_chunks(outcome.fill, len(task), task.width, task.n_jobs, first=len(parts))
     _settle_satisfiability(task, outcome.status)
     if parts[0] is not None:
         outcome.start, outcome.sets = map(stacked, zip(*parts, strict=True))

@@ -20,7 +20,7 @@ from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing import arguments
 from cpmlc.repairing.arguments import PerLabel, Weights
-from cpmlc.repairing.batch import FEW_LABELS, Batch, SparseBatch, chunks
+from cpmlc.repairing.batch import FEW_LABELS, Batch, SparseBatch
 from cpmlc.repairing.scores import CostModel, Scores
 from cpmlc.repairing.sparse import RowIndex, with_data
 from cpmlc.repairing.swaps.rows import partitioned
@@ -72,16 +72,16 @@ class Task:
         """Whether any label may lack a score."""
         return bool(self.derived) or self.predictions.is_sparse or self.predictions.has_nan
 
-    def chunks(self, first: int = 0) -> list[slice]:
-        """The rows from ``first`` on, in pieces that are cheap to hold."""
-        width = self.scores.labels
+    @property
+    def width(self) -> int:
+        """About how many cells a row takes to hold."""
         if self.objective == "ps":
-            width = self.bound.columns**2
-        elif self.works_sparse:
+            return self.bound.columns**2
+        if self.works_sparse:
             # A cell that is only scanned is far cheaper than one that is solved for.
             dense_input = not self.predictions.is_sparse or isinstance(self.fixed, np.ndarray)
-            width = FEW_LABELS + self.scores.listed_per_row + dense_input * self.bound.columns // 8
-        return chunks(len(self), width, self.n_jobs, first)
+            return FEW_LABELS + self.scores.listed_per_row + dense_input * self.bound.columns // 8
+        return self.scores.labels
 
     def start(self, rows: RowIndex) -> Sets:
         """The sets of some rows as they came, over all labels."""

@@ -15,7 +15,7 @@ from cpmlc.logic.rules import RulesLike
 from cpmlc.ranking.preferences import Preferences
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.arguments import SWAPS
-from cpmlc.repairing.batch import Status
+from cpmlc.repairing.batch import Status, chunks
 from cpmlc.repairing.repair import task_for
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import Outcome, run
@@ -196,7 +196,7 @@ def _judge(task: Task, candidate: LabelMatrix) -> tuple[BoolArray, FloatArray]:
         undecided = np.isin(completion.status, (Status.FEASIBLE, Status.UNKNOWN))
     valid = task.bound.valid(sets)
     ranked = task.objective in SWAPS and candidate.kind != "label sets"
-    for rows in task.chunks():
+    for rows in chunks(len(task), task.width, task.n_jobs):
         part = task.scores.sparse(sets[rows]) if task.works_sparse else dense(sets[rows])
         cost[rows] = task.cost_of(rows, candidate.source[rows] if ranked else part)
         valid[rows] &= ~task.breaks_fixed(rows, part)

@@ -95,9 +95,11 @@ def test_a_faulty_row_is_named(row, message):
 
 def test_faults_of_the_rules_and_arguments_show_at_once():
     with pytest.raises(cpmlc.InfeasibleError):
-        Repairer("a\nnot a")
+        Repairer("a\nnot a", ["a"])
+    with pytest.raises(cpmlc.InputError, match="labels"):
+        Repairer(PETS)
     with pytest.raises(TypeError, match="'threshold'"):
-        Repairer(PETS, treshold=0.4)
+        Repairer(PETS, LABELS, treshold=0.4)
     with pytest.warns(cpmlc.CpmlcWarning, match="fixed cells break the rules"):
         Repairer(PETS, LABELS, fixed=["dog", "cat"])([0.9, 0.9, 0.9])
 

@@ -25,8 +25,10 @@ from cpmlc.probability.compilation import compile_circuit
 from cpmlc.repairing.batch import Answers, Batch, Status
 from cpmlc.repairing.sets.integer_costs import solve_in_units
 
-# The compiler takes over a million steps a second. It gets what a near-linear circuit needs.
-_LEAST_STEPS, _STEPS_PER_LITERAL, _MOST_STEPS, _STEPS_PER_SECOND = 200_000, 400, 1_500_000, 1e6
+# The compiler gets what a circuit of near-linear size needs, and about a second at most.
+_LEAST_STEPS, _STEPS_PER_LITERAL, _MOST_STEPS = 200_000, 400, 1_500_000
+# Under a time limit, it gets about that of one row.
+_STEPS_PER_SECOND, _STEPS_IN_NO_TIME = 1_500_000, 5_000
 _MOST_VARIABLES = 10_000
 # A circuit this small beats the search even on easy rows, and so many of those repay a short try.
 _FEW_NODES_PER_LABEL, _MANY_ROWS, _FEW_STEPS = 12, 20_000, 50_000
@@ -53,7 +55,7 @@ def circuit_of(encoding: Encoding, time_limit: float | None) -> Circuit | None:
     """The circuit of some rules, if it takes little effort. Each effort is made only once."""
     steps = min(_LEAST_STEPS + _STEPS_PER_LITERAL * encoding.literals, _MOST_STEPS)
     if time_limit is not None:
-        steps = int(min(steps, _LEAST_STEPS + time_limit * _STEPS_PER_SECOND))
+        steps = int(min(steps, _STEPS_IN_NO_TIME + time_limit * _STEPS_PER_SECOND))
     return _compiled(encoding, steps) if encoding.variables <= _MOST_VARIABLES else None
 
 
