@@ -15,6 +15,7 @@ from cpmlc.validation import (
     LabelMatrix,
     one_of,
     only_counts,
+    without_tensors,
 )
 
 # One number for all labels, one for each column, or a mapping from labels to numbers.
@@ -110,7 +111,7 @@ def _per_label(
             f"Give {name} as a mapping from labels to numbers."
         )
     try:
-        numbers = np.asarray(given, float)
+        numbers = np.asarray(without_tensors(given), float)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(
             parameter(name) + f" must be a number, or one per label; got {given!r}."

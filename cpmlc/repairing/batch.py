@@ -68,9 +68,9 @@ class Batch:
     def cost_of(self, sets: NDArray[np.bool_]) -> NDArray[np.float64]:
         """What it costs each row to become the given set."""
         assert sets.shape == self.start.shape
-        start, sets = (np.require(each, bool, "CW") for each in (self.start, sets))
+        start, sets = (np.require(each, bool, ["C", "W"]) for each in (self.start, sets))
         add_up_changes(
-            start, sets, np.require(self.costs, float, "CW"), spent := np.empty(len(self))
+            start, sets, np.require(self.costs, float, ["C", "W"]), spent := np.empty(len(self))
         )
         return spent
 

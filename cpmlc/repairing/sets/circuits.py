@@ -117,7 +117,7 @@ def _repair_rows(
         for label in range(sets.shape[1]):
             off, on = values[2 + 2 * label], values[3 + 2 * label]
             for lane in range(lanes):
-                row = np.uint64(first + lane)
+                row = first + lane
                 price = float(units[row, label]) if units[row, label] >= 0 else np.inf
                 off[lane] = price if sets[row, label] else 0.0
                 on[lane] = 0.0 if sets[row, label] else price

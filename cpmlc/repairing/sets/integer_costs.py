@@ -29,7 +29,7 @@ def in_units(costs: NDArray[np.float64]) -> NDArray[np.int64]:
 
 def _with_totals(costs: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     units, totals = np.empty(costs.shape, np.int64), np.empty(len(costs))
-    fill_units(np.require(costs, float, "CW"), units, totals)
+    fill_units(np.require(costs, float, ["C", "W"]), units, totals)
     return units, totals
 
 
