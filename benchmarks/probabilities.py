@@ -1,9 +1,10 @@
-"""What a `LabelModel` gains on held-out rows: ``python -m benchmarks.probabilities``.
+"""What a `LabelModel` gains on held-out rows: ``python -m benchmarks.probabilities [DATA ...]``.
 
 The scores are those of one ridge logistic regression per label. Every method is fitted to the
 out-of-fold scores of a data set's training rows, and judged on its test rows.
 """
 
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from benchmarks.harness import markdown, shared
 from benchmarks.rule_sets import one_path
 
 DATA_SETS = ["imclef07a", "emotions", "yeast", "enron", "medical"]
-SEEDS = range(5)
+SEEDS = range(3)
 _SUREST = 1e-12
 
 
@@ -110,4 +111,4 @@ def study(name: str) -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     header = ["Data", "Method", "Exact matches, %", "Stated probability, %", "Log-loss a row"]
-    print(markdown(header, (line for name in DATA_SETS for line in study(name))))
+    print(markdown(header, (line for name in sys.argv[1:] or DATA_SETS for line in study(name))))

@@ -96,3 +96,9 @@ def test_bad_input_is_named_and_nothing_is_written(cli, arguments, message):
     run = cli("marginals", *arguments, "-o", "out.csv", files=FILES)
     assert (run.status, Path("out.csv").exists()) == (2, False)
     assert message in run.err
+
+
+def test_columns_that_only_a_pattern_names_are_labels(cli):
+    files = {"r.rules": "exactly 1 of (x_*)\nx_a -> b", "s.csv": "b,x_a,x_c\n0.5,0.5,1\n"}
+    run = cli("marginals", "s.csv", "--rules", "r.rules", "--json", files=files)
+    assert (run.facts["labels"], run.facts["notes"]) == (["b", "x_a", "x_c"], [])

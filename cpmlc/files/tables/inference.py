@@ -174,7 +174,9 @@ class Inference:
         exact = {label for column, label in named.items() if label == column.name}
         # Beside a label "a", a column "A" is another label.
         labels = [
-            c for c, label in named.items() if label and (label not in exact or c.name in known)
+            c
+            for c, label in named.items()
+            if label and (label == c.name or label not in exact or c.name in known)
         ]
         if request.only_known and labels:
             return labels
