@@ -1,6 +1,7 @@
 """Kernels give one answer, interpreted or compiled, whatever state their cache is in."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -130,3 +131,16 @@ def test_the_interpreter_gives_the_answers_of_the_compiled_kernels(seed, monkeyp
     monkeypatch.setattr(Kernel, "compiled", property(lambda each: pytest.fail(each.__name__)))
     for interpreted, expected in zip(small_jobs(seed), compiled, strict=True):
         np.testing.assert_array_equal(interpreted, expected)
+
+
+@pytest.mark.slow
+def test_one_command_compiles_every_kernel(root, tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-m", "cpmlc", "compile"], env=environment, check=True)
+    written = {
+        f"{path.stem}.{name}"
+        for path in (root / "cpmlc").rglob("*.py")
+        for name in re.findall(r"^@\w*kernel\ndef (\w+)", path.read_text("utf-8"), re.MULTILINE)
+    }
+    assert len(written) > 50
+    assert written - {path.name.partition("-")[0] for path in tmp_path.rglob("*.nbc")} == set()

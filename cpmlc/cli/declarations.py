@@ -292,6 +292,11 @@ class Demo:
     folder: Annotated[Path, argument("Where the files go.", "FOLDER")] = Path("cpmlc-demo")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Compile:
+    """Compile every kernel now, as for an image or a server, so that no later run waits."""
+
+
 COMMANDS: dict[str, type] = {
     "solve": Solve,
     "decide": Decide,
@@ -304,4 +309,5 @@ COMMANDS: dict[str, type] = {
     "consistent-scores": ConsistentScores,
     "models": Models,
     "demo": Demo,
+    "compile": Compile,
 }
