@@ -1,7 +1,7 @@
 """What a `LabelModel` gains on held-out rows: ``python -m benchmarks.probabilities [DATA ...]``.
 
-The scores are those of one ridge logistic regression per label. Every method is fitted to the
-out-of-fold scores of a data set's training rows, and judged on its test rows.
+Every method is fitted to a classifier's scores of rows that it has not seen, and judged on a data
+set's test rows.
 """
 
 import sys
@@ -10,14 +10,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+import pandas as pd
+from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 
 import cpmlc
 from benchmarks.harness import markdown, shared
 from benchmarks.rule_sets import one_path
 
-DATA_SETS = ["imclef07a", "emotions", "yeast", "enron", "medical"]
+DATA_SETS = ["imclef07a", "emotions", "yeast", "enron", "medical", "ecg"]
 SEEDS = range(3)
 _SUREST = 1e-12
 
@@ -43,12 +44,27 @@ class Answer(NamedTuple):
 
 def load(name: str) -> Case:
     """A data set, with the rule of one path if it has a taxonomy."""
+    if name == "ecg":
+        return _ecg()
     data = np.load(shared(f"cases/multilabel/{name}.npz"))
     rules = one_path(data["edges"]) if len(data["edges"]) else cpmlc.RuleSet()
     fit, test = (
         (data[f"{part}_logits"].astype(float), data[f"{part}_truth"]) for part in ("fit", "test")
     )
     return Case(data["labels"].tolist(), rules, *fit, *test)
+
+
+def _ecg() -> Case:
+    """Electrocardiograms, under a few rules that some of their true sets break."""
+    arrays = []
+    for part in ("fit", "test"):
+        scores, truth = (
+            pd.read_csv(shared(f"cases/ecg_{part}_{kind}.csv.gz"), index_col="id")
+            for kind in ("scores", "truth")
+        )
+        arrays.append(logit(scores.to_numpy().clip(_SUREST, 1 - _SUREST)))
+        arrays.append(truth.loc[scores.index, scores.columns].to_numpy(bool))
+    return Case(list(scores), cpmlc.RuleSet.read(shared("cases/ecg.rules")), *arrays)
 
 
 def platt(case: Case) -> np.ndarray:

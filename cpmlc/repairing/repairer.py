@@ -74,6 +74,7 @@ class Repairer:
 
     def _prepare(self) -> None:
         self._known, self._prepared = frozenset(self.labels), _Prepared()
+        self._shape = (len(self.labels),)
         self._task = self._for_type(np.dtype(float))[0]
         require_satisfiable(self._task.bound, self._task.time_limit)
 
@@ -86,9 +87,10 @@ class Repairer:
             If the row is left as it came, for its fixed cells or for lack of time.
         """
         row = scores if type(scores) is np.ndarray else self._as_array(scores)
-        if row.shape != (len(self.labels),) or row.dtype.kind not in "biuf":
+        if row.shape != self._shape or (prepared := self._prepared.by_type.get(row.dtype)) is None:
             row = self._checked(row)
-        task, quickly = self._prepared.by_type.get(row.dtype) or self._for_type(row.dtype)
+            prepared = self._prepared.by_type.get(row.dtype) or self._for_type(row.dtype)
+        task, quickly = prepared
         answer = quickly(row)
         return _in_full(task, row) if answer is None else answer
 
@@ -132,7 +134,7 @@ class Repairer:
         return rows
 
     def _checked(self, scores: np.ndarray) -> np.ndarray:
-        if scores.shape not in ((len(self.labels),), (1, len(self.labels))):
+        if scores.shape not in (self._shape, (1, *self._shape)):
             raise InputError(
                 f"A Repairer takes one row of {len(self.labels):,} scores; got the shape "
                 f"{scores.shape}. For many rows, use repair."
