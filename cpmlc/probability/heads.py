@@ -47,7 +47,7 @@ def _is_list(given: object) -> bool:
 def with_heads(rules: RulesLike | None, heads: Heads) -> RuleSet:
     """The rules, and for each head the rule that exactly one of its labels is on."""
     if rules is None and not heads:
-        raise InputError("rules is None. Give some rules, or " + parameter("heads") + ".")
+        raise InputError("There are no rules. Give some, or " + parameter("heads") + ".")
     rules = as_rule_set(() if rules is None else rules)
     return rules.including(tuple(exactly(1, head) for head in heads)) if heads else rules
 

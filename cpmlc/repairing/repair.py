@@ -36,7 +36,7 @@ class LazyRepair(NamedTuple):
 
 def repair(
     predictions: Predictions,
-    rules: RulesLike | None,
+    rules: RulesLike | None = None,
     objective: str | None = None,
     solver: str = "auto",
     labels: Iterable[Hashable] | None = None,
@@ -158,7 +158,7 @@ def repair(
 _DEFAULTS: dict[str, Any] = {
     name: argument.default
     for name, argument in signature(repair).parameters.items()
-    if argument.default is not argument.empty
+    if name not in ("predictions", "rules")
 }
 
 

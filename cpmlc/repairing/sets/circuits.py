@@ -10,7 +10,6 @@ Darwiche and Marquis (2004). Compiling propositional weighted bases. Artificial 
 """
 
 import threading
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -74,11 +73,11 @@ def _compiled(encoding: Encoding, steps: int) -> Circuit | None:
     circuits = _history(encoding).circuits
     if steps not in circuits:
         with _compiling:
-            circuit = circuits.get(steps)
-            with suppress(LimitError):
-                if steps not in circuits:
-                    circuit = compile_circuit(encoding, max_steps=steps)
-            circuits[steps] = circuit
+            try:
+                if steps not in circuits:  # Another thread may have got here first.
+                    circuits[steps] = compile_circuit(encoding, max_steps=steps)
+            except LimitError:
+                circuits[steps] = None
     return circuits[steps]
 
 
