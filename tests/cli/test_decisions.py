@@ -311,3 +311,19 @@ def test_an_amount_is_read_as_a_spreadsheet_shows_it(cli, cell, value):
         assert "line 2, column 'amount'" in facts["error"]
     else:
         assert facts["objective"] == pytest.approx(value / 8)
+
+
+def test_a_promise_and_priors_come_from_the_model_unless_a_flag_gives_them(cli, problem):
+    sample = Path(__file__).parents[1] / "decision" / "formats" / "model-2-guarantee.toml"
+    solve, problem = ("solve", str(sample), "s.csv"), cpmlc.read_model(sample).problem()
+    for flags, priors, confidence, guarantee in (
+        ("", [0.5, 0.3, 0.2], 0.8, "approximate"),
+        ("--confidence mean --priors cat=.1,dog=.1,eel=.8", [0.1, 0.1, 0.8], "mean", "approximate"),
+        ("--guarantee exact --priors .3,.3,.4", [0.3, 0.3, 0.4], 0.8, "exact"),
+    ):
+        cells = cpmlc.Cells.from_scores(SCORES, TRUTH, priors=priors)
+        expected = problem.solve(cells, confidence=confidence, guarantee=guarantee)
+        facts = cli(*solve, "--truth", "truth", *flags.split(), "--json").facts
+        assert facts["objective"] == pytest.approx(expected.objective)
+        assert (facts["confidence"], facts["guarantee"]) == (confidence, expected.guarantee)
+    assert "key confidence" in cli(*solve).err

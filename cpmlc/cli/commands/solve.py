@@ -138,6 +138,8 @@ def _check_usage(command: Solve, model: Model) -> None:
         "--confidence": command.options.confidence,
         "--cv": command.cv,
         "--priors": command.priors,
+        f"The key confidence of {model.path}": model.settings.get("confidence"),
+        f"The key priors of {model.path}": model.priors,
     }
     for flag, value in flags.items():
         if value is not None and not labelled:

@@ -65,7 +65,8 @@ def judge(command: Verify, path: Path) -> Report:
         if decisions is None:
             decisions, source = _decisions(place, problem.options, block)
             notes = notes_of(source)
-        verdict = problem.verify(Cells.from_scores(**rows.arguments), decisions)
+        priors = None if rows.y is None else model.priors
+        verdict = problem.verify(Cells.from_scores(**rows.arguments, priors=priors), decisions)
     notes = list(dict.fromkeys(scored.notes + notes))
     return Report([str(verdict)], verdict.to_dict(), int(not verdict.matches), notes)
 

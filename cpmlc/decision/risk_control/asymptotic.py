@@ -178,7 +178,9 @@ def shrunk_factors(counted: FloatArray, predicted: FloatArray, trials: FloatArra
     precisions = predicted / (common * np.maximum(1 - common * predicted / trials, 0.1))
     excess = precisions @ (factors - common) ** 2 - (len(factors) - 1)
     scatter = max(excess, 0) / (precisions.sum() - precisions @ precisions / precisions.sum())
-    return np.asarray(common + scatter / (scatter + 1 / precisions) * (factors - common))
+    # Shrinkage flatters the worst rates, so its target is raised by a quarter standard error.
+    target = common * (1 + 0.25 / np.sqrt(counted.sum() + 1))
+    return np.asarray(target + scatter / (scatter + 1 / precisions) * (factors - target))
 
 
 def _solved(

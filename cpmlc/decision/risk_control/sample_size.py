@@ -33,11 +33,14 @@ class SampleSize(NamedTuple):
         is likely to do.
     attainable
         For each constraint at fault, a bound that these rows could prove. The worst is first.
+    short
+        Those for which that is looser than the stated bound. Others failed by the rows' luck.
     """
 
     rows: int
     needed: int | None
     attainable: dict[str, float]
+    short: set[str]
 
     def sentences(self, level: str) -> str:
         """The shortage in words."""
@@ -53,8 +56,8 @@ class SampleSize(NamedTuple):
                 "bounds only just, or only by choosing nothing, so more rows are unlikely to help. "
                 "Loosen them."
             )
-        if self.attainable:
-            bounds = listing(f"{value:.3g} for '{name}'" for name, value in self.attainable.items())
+        if looser := {name: x for name, x in self.attainable.items() if name in self.short}:
+            bounds = listing(f"{value:.3g} for '{name}'" for name, value in looser.items())
             text += f"\nThese rows could prove a bound of about {bounds}."
         return text
 
@@ -144,6 +147,7 @@ def _rounded(
     provable: Sequence[float] | FloatArray,
 ) -> SampleSize:
     attainable: dict[str, float] = {}
+    short = set()
     pairs = zip(hypotheses, provable, strict=False)
     for each, value in sorted(pairs, key=lambda pair: pair[0].bound - pair[1]):
         # Where the luck of the rows was at fault, the nearest constraint is named.
@@ -151,11 +155,13 @@ def _rounded(
             sign = 1 if each.constraint.absolute else each.sign
             reachable = float(np.clip(value, each.bound, each.estimand.highest()))
             attainable.setdefault(each.constraint.name, sign * reachable + 0.0)
+            if each.bound < reachable < inf:
+                short.add(each.constraint.name)
     if not needed < _MOST_ROWS:
-        return SampleSize(len(sample), None, attainable)
+        return SampleSize(len(sample), None, attainable, short)
     needed = max(needed, _LEAST_GROWTH * len(sample))
     unit = 10 ** max(floor(log10(needed)) - 1, 0)
-    return SampleSize(len(sample), unit * ceil(needed / unit), attainable)
+    return SampleSize(len(sample), unit * ceil(needed / unit), attainable, short)
 
 
 def _test_rows(hypothesis: Hypothesis, table: FloatArray, delta: float, headroom: float) -> float:

@@ -252,13 +252,9 @@ def test_without_a_safe_rule_the_error_names_the_constraint_and_the_rows_needed(
     assert failure.value.reason == "too few rows"
     assert failure.value.attainable["fpr(1) <= 0.01"] > 0.02
 
-    def rules(rows):
-        job = guarantees.JOBS["precision"]
-        job = guarantees.Job(job.population, rows, problem, None)
-        samples = (dict(zip(("scores", "y"), draw(rows, seed=x), strict=False)) for x in range(7))
-        return sum(guarantees.ours(job, x, 0, confidence=0.95) is not None for x in samples)
-
-    assert rules(2 * failure.value.rows_needed) >= 4 > rules(failure.value.rows_needed // 3)
+    # Two binomial tests share the risk, and one without a false alarm passes from 368 negatives on.
+    least = 2 * np.ceil(np.log(0.025) / np.log(0.99))
+    assert least / 1.2 < failure.value.rows_needed < 3 * least
 
 
 def test_more_rows_are_not_asked_for_where_they_cannot_help(draw):
@@ -356,3 +352,15 @@ def test_repeated_rows_prove_no_more_than_their_clusters(draw):
 def test_faulty_priors_and_clusters_are_named(given, message):
     with pytest.raises(InputError, match=message):
         screening().solve(Cells.from_scores([0.2, 0.4, 0.9], **{"y": [0, 1, 1]} | given))
+
+
+def test_clusters_of_label_sets_widen_the_margin_and_the_cross_validated_intervals():
+    job, ids = guarantees.JOBS["label-recalls"], np.repeat(np.arange(600), 5)
+    scores, y = (x[ids] for x in job.population().draw(600, np.random.default_rng(0)).values())
+    naive, clustered = (
+        job.problem.solve(scores, y, confidence=0.9, clusters=x) for x in (None, ids)
+    )
+    assert all(clustered.values[name] > value for name, value in naive.values.items())
+    narrow, wide = (job.problem.cross_validate(scores, y, 2, clusters=x) for x in (None, ids))
+    spans = [each.objective.high - each.objective.low for each in (narrow, wide)]
+    assert spans[1] > 1.8 * spans[0]

@@ -105,6 +105,13 @@ def test_a_planned_sequence_does_not_depend_on_the_test_rows(classes, draw):
     assert sequence(scores, y)[0] == rules
 
 
+def test_the_sequence_for_a_ratio_never_starts_by_choosing_nothing(draw):
+    """No test of a ratio passes on no rows, so such a start would end the sequence."""
+    sample = sample_of("selective_error <= 0.1", *draw(700, 3)[:2])
+    plan, _ = PlannedSequence(sample, "auto").planned(0.01, randomize=True)
+    assert next(iter(plan)).mixture.table[0, :-1].sum() > 0
+
+
 def test_a_split_keeps_clusters_whole_and_gives_both_parts_the_priors(draw):
     (scores, y, _), ids = draw(300), np.arange(300) // 4
     parts = split(sample_of((), scores, y, ids, clusters=ids, priors=[0.9, 0.1]), 1 / 3)
@@ -149,6 +156,12 @@ def test_an_exact_guarantee_is_broken_no_more_often_than_stated(name, draws, tig
     """A low confidence makes both a broken promise and a wasteful one show in a few draws."""
     broken = guarantees.broken(simulated(name, "exact", draws, confidence=0.7))
     assert tight * binom.ppf(0.001, draws, 0.18) <= broken <= binom.ppf(0.999, draws, 0.3)
+
+
+@pytest.mark.slow
+def test_an_approximate_bound_over_many_thresholds_is_not_flattered():
+    broken = guarantees.broken(simulated("pooled-recall", "approximate", 50))
+    assert broken <= binom.ppf(0.999, 50, 0.15)
 
 
 @pytest.mark.slow
