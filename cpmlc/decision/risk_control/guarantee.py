@@ -239,8 +239,9 @@ class GuaranteeSearch:
             return []
         raise InputError(
             parameter("confidence", "mean") + " has an exact proof only where each bound is on a "
-            "loss that moves one way with a threshold, as miss, fpr and error do, and no label rule "
-            "ties the thresholds together. For this problem pass " + parameter("guarantee", "approximate") + ", or a probability."
+            "loss that moves one way with a threshold, as miss, fpr and error do, and no label "
+            "rule ties the thresholds together. For this problem pass "
+            + parameter("guarantee", "approximate") + ", or a probability."
         )  # fmt: skip
 
     def _sample_size(self) -> SampleSize:

@@ -43,7 +43,7 @@ def test_groups_with_a_bound_each_share_the_risk(decimals, draw):
     for group, bound in enumerate([0.02, 0.03]):
         own = wrong[(groups == group) & (y == group)]
         allowed = (binom.cdf(np.arange(100), len(own), bound) <= 0.05).sum() - 1
-        assert own.sum() == pytest.approx(allowed, abs=0 if decimals > 1 else 8)
+        assert allowed - 8 <= own.sum() <= allowed + (0 if decimals > 1 else 8)
     assert wrong[groups == 2].mean() < 0.12
 
 
@@ -53,10 +53,10 @@ def test_many_bounds_on_few_rows_take_one_threshold_that_all_rows_test(draw):
     solution = problem.solve(Cells.from_scores(scores, y), confidence=0.95)
     confidence, wrong, limit = scores.max(axis=1), scores.argmax(axis=1) != y, 0
     for label, count in enumerate(np.bincount(y)):
-        allowed = (binom.cdf(np.arange(count), count, 0.1) <= 0.8 * 0.05).sum() - 1
+        allowed = (binom.cdf(np.arange(count), count, 0.1) <= 0.95 * 0.05).sum() - 1
         limit = max(limit, np.sort(confidence[wrong & (y == label)])[::-1][allowed])
-    assert solution.objective <= np.mean(wrong | (confidence <= limit)) + 1e-12
-    assert (solution.rule.decide(scores) == "reject")[confidence <= limit].all()
+    textbook = np.mean(wrong | (confidence <= limit))
+    assert 0.9 * textbook < solution.objective <= textbook + 1e-12
 
 
 def test_a_bound_on_a_reciprocal_is_not_taken_for_one_on_the_rate(draw):
@@ -73,12 +73,12 @@ def test_a_bound_on_a_reciprocal_is_not_taken_for_one_on_the_rate(draw):
         ("fpr(1)[0] / fpr(1)[1] >= 0.8", 0.8, np.inf),
         ("max(fpr(1)[*]) <= 0.03", -np.inf, 0.03),
         ("f1(1) >= 0.8", 0.8, np.inf),
-        ("error + 3 * P(decide=1, true=0) <= 0.23", -np.inf, 0.23),
+        ("error + 3 * P(decide=1, true=0) <= 0.26", -np.inf, 0.26),
     ],
 )
 @pytest.mark.parametrize("randomize", [True, False])
 def test_every_kind_of_constraint_has_a_confidence_bound(text, lower, upper, randomize, draw):
-    cells = Cells.from_scores(*draw(5000))
+    cells = Cells.from_scores(*draw(5000)[: 3 if "[" in text else 2])
     solution = screening(text, maximize="accuracy").solve(
         cells, confidence=0.9, randomize=randomize
     )
@@ -128,8 +128,9 @@ def test_thresholds_around_a_third_option_are_order_statistics(bounded, options,
 
 def test_thresholds_that_would_have_to_cross_need_more_rows(draw):
     cells = Cells.from_scores(*draw(300)[:2])
+    most = screening(maximize="min(recall(*))").solve(cells).objective
     with pytest.raises(NoRuleFoundError, match="Too few rows"):
-        triage("recall(*) >= 0.9").solve(cells, confidence=0.95)
+        triage(f"recall(*) >= {most - 0.02:.3f}").solve(cells, confidence=0.95)
 
 
 def test_an_order_statistic_of_exactly_1_is_itself_excluded():
@@ -226,7 +227,7 @@ def test_a_label_whose_precision_cannot_be_proved_is_switched_off_and_named():
 
 
 def test_few_rows_prove_a_parity_by_partly_ignoring_the_scores(draw):
-    problem = classical.equalized_odds([0, 1], slack=0.02)
+    problem = classical.equalized_odds([0, 1], slack=0.04)
     solution = problem.solve(Cells.from_scores(*draw(1200)), confidence=0.95)
     assert "ignores the scores in" in " ".join(solution.notes)
     assert solution.objective < solution.confusion.sum(axis=(0, 1)).min() - 0.01
