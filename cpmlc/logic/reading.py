@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import reduce
 
 from cpmlc.errors import CpmlcWarning, InputError, ParseError, listing, suggestion
-from cpmlc.files.rules.clauses import parse_dimacs, parse_pishield
+from cpmlc.files.rules.clauses import parse_dimacs, parse_pishield, parse_wcnf
 from cpmlc.files.rules.declared import parse_clus, parse_mulan_xml
 from cpmlc.files.rules.formats import FORMATS, STORED_TABLES, detect_format
 from cpmlc.files.rules.hierarchy import Hierarchy, HierarchyOptions, content_lines
@@ -23,6 +23,7 @@ from cpmlc.files.text import FilePath, decoding, format_suffix, read_text
 from cpmlc.logic.hierarchy import edge_rules, family_rules
 from cpmlc.logic.parsing import parse_rules
 from cpmlc.logic.rule import RuleData, clause_rules, joined_aliases
+from cpmlc.validation import distinct_names
 
 # Several names: a list, or one text in which commas part them.
 Listed = Iterable[object] | str | float | None
@@ -114,6 +115,28 @@ def read_rules(
         aliases = reduce(joined_aliases, [part.aliases for part in parts])
         parts.append(family_rules(hierarchies, aliases, exclusive_siblings, parent_needs_child))
     return [*parts, RuleData((), notes=decoded)] if decoded else parts
+
+
+def read_weighted_rules(
+    path: FilePath, labels: Iterable[object] | FilePath | None, derive: bool
+) -> tuple[RuleData, list[float]]:
+    """The clauses of a WCNF file, and the cost of breaking each; see `SoftRules.read`."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected the path of a WCNF file, got {type(path).__name__}.")
+    (clauses, lines, count), costs, named = parse_wcnf(read_text(path), source := os.fspath(path))
+    if (given := _label_names(labels)) is not None:
+        if len(given) < count and not derive:
+            raise InputError(
+                f"{source} has {count:,} labels, but only {len(given):,} names came. If the rest "
+                "are auxiliary variables, pass derive=True."
+            )
+        named = dict(enumerate(given, 1))
+    named = named or {number: str(number) for number in range(1, count + 1)}
+    columns = distinct_names(named[number] for number in sorted(named))
+    spare = {n: f"variable {n}" for n in range(1, count + 1) if n not in named}
+    names = distinct_names(name for _, name in sorted((named | spare).items()))
+    rules = clause_rules(clauses, names, source, lines).rules
+    return RuleData(rules, columns, spare.values()), costs
 
 
 def _files(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:

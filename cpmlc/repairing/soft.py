@@ -24,9 +24,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpmlc.errors import InfeasibleError, InputError, SolverError
+from cpmlc.files.text import FilePath
 from cpmlc.logic.columns import aligned
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.formula import Formula, spelled_out
+from cpmlc.logic.rule import Rule
 from cpmlc.logic.rules import RuleSet, RulesLike, as_rule_set
 from cpmlc.ranking import losses
 from cpmlc.ranking.rankings import Rankings
@@ -121,6 +123,32 @@ class SoftRules:
         self.rules = RuleSet([rule for rule, _ in priced])
         self.costs = np.array([cost for _, cost in priced], float)
         self.hard = as_rule_set(hard)
+
+    @classmethod
+    def read(
+        cls,
+        path: FilePath,
+        labels: Iterable[Hashable] | FilePath | None = None,
+        derive: bool = False,
+    ) -> "SoftRules":
+        """Read weighted MaxSAT, in either form of WCNF. A clause's weight is its cost.
+
+        Parameters
+        ----------
+        labels
+            Names for the numbered variables: a list, or a file with one a line. By default, those
+            that ``model.save`` wrote, or else the numbers.
+        derive
+            Take the variables beyond ``labels`` as having no scores, instead of refusing them.
+        """
+        from cpmlc.logic.reading import read_weighted_rules
+
+        data, weights = read_weighted_rules(path, labels, derive)
+        costs: dict[Rule, float] = {}
+        for rule, weight in zip(data.rules, weights, strict=True):
+            costs[rule] = costs.get(rule, 0.0) + weight
+        soft = {rule: cost for rule, cost in costs.items() if cost < np.inf}
+        return cls(soft, RuleSet([x for x in costs if x not in soft], data.labels, data.derived))
 
     @classmethod
     def learn(

@@ -132,3 +132,52 @@ def test_a_file_that_cannot_be_written_is_named(tmp_path):
         with pytest.raises(cpmlc.InputError, match=message):
             model.save(path, **more)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "c new\nh -1 2 0\n1 1 0\n2 1 0\n1 -2 3 0\n4 0\n",
+        "p wcnf 3 4 9\n9 -1 2 0\n3 1 0\r\n\n1 -2 3 0\n4 0",
+    ],
+)
+def test_wcnf_is_read_as_soft_rules(tmp_path, text):
+    (path := tmp_path / "rules.wcnf").write_text(text)
+    soft = cpmlc.SoftRules.read(path, labels=["a", "b", "c"])
+    expected = cpmlc.SoftRules({"a": 3, "not b or c": 1}, "a -> b")
+    scores = np.random.default_rng(0).random((30, 3))
+    assert soft.repair(scores).cost == pytest.approx(expected.repair(scores, list("abc")).cost)
+    assert cpmlc.SoftRules.read(path).hard.column_order == ("1", "2", "3")
+    with pytest.raises(cpmlc.InputError, match="derive=True"):
+        cpmlc.SoftRules.read(path, ["a", "b"])
+    assert cpmlc.SoftRules.read(path, ["a", "b"], derive=True).repair([[0.4, 0.5]]).relevant.all()
+    with pytest.raises(cpmlc.ParseError, match=r"SoftRules\.read"):
+        cpmlc.RuleSet.read(path)
+
+
+def test_a_saved_model_is_read_back_with_its_names_and_costs(tmp_path):
+    labels, rules = ["猫", 'say "x"', "c", "d"], "at most 2 of (*)"
+    result = cpmlc.repair([[0.9, 0.8, 0.6, 0.7]], rules, labels=labels)
+    result.model(0).save(tmp_path / "row.wcnf.gz")
+    soft = cpmlc.SoftRules.read(tmp_path / "row.wcnf.gz")
+    again = soft.repair([[0.5] * 4], labels)
+    assert (again.relevant == result.relevant).all()
+    assert again.cost == pytest.approx(result.cost)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("h 1 0\n-3 1 0", "line 2: expected a weight"),
+        ("2 1 2", "end in 0"),
+        ("2 1 0 3 2 0", "one clause"),
+        ("h 0", "empty"),
+        ("p cnf 2 1\n1 2 0", "line 1: expected a weight"),
+        ("p wcnf 2 1 5\n1 3 0", "beyond the last"),
+        ("p wcnf 2 2 5\n1 2 0", "cut short"),
+    ],
+)
+def test_a_fault_in_wcnf_is_named(tmp_path, text, message):
+    (path := tmp_path / "rules.wcnf").write_text(text)
+    with pytest.raises(cpmlc.ParseError, match=message):
+        cpmlc.SoftRules.read(path)

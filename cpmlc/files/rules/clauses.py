@@ -1,7 +1,9 @@
-"""Numbered clauses: DIMACS CNF, and PiShield's two notations, which count labels from 0."""
+"""Numbered clauses: DIMACS CNF, WCNF, and PiShield's two notations, which count labels from 0."""
 
+import json
 import re
 import warnings
+from math import inf
 from typing import NamedTuple
 
 from cpmlc.errors import CpmlcWarning, LimitError, ParseError
@@ -11,7 +13,7 @@ MAX_LABELS = 1_000_000
 
 _HEADER = re.compile(r"p\s+cnf\s+([0-9]{1,18})\s+([0-9]{1,18})", re.IGNORECASE)
 _WEIGHTED = re.compile(r"\s*(?:p\s+wcnf|[hw])\s", re.IGNORECASE)
-_NO_WEIGHTS = "clauses with weights are not read. Keep the hard ones, without their weights."
+_NO_WEIGHTS = "clauses with weights are soft rules. Read them with cpmlc.SoftRules.read."
 _LITERAL = re.compile(r"[-+]?[0-9]{1,18}")
 
 
@@ -91,6 +93,67 @@ def _complaint(word: str, labels: int, begins_clause: bool) -> str | None:
     if begins_clause and int(word) == 0:
         return "this clause is empty, so nothing satisfies it; remove the 0."
     return None
+
+
+class WeightedClauses(NamedTuple):
+    """Clauses, the cost of breaking each, infinite for a hard one, and the names of some labels."""
+
+    clauses: Clauses
+    costs: list[float]
+    names: dict[int, str]
+
+
+_WEIGHTED_HEADER = re.compile(r"p\s+wcnf\s+(\d{1,18})\s+(\d{1,18})(?:\s+(\d{1,30}))?", re.I | re.A)
+_COST = re.compile(r"[0-9]{1,30}(\.[0-9]{1,30})?")
+# The comments that an open model writes.
+_NAME = re.compile(r'c var ([0-9]{1,18}) ("(?:[ !#-\[\]-~]|\\["\\/bfnrt]|\\u[0-9a-f]{4})+")')
+_SCALE = re.compile(r"c objective = \S+ \+ cost / -?([0-9.]{1,30}(?:e[-+][0-9]{1,3})?)")
+
+
+def parse_wcnf(text: str, source: str) -> WeightedClauses:
+    """Read a clause a line, each after its weight.
+
+    A hard clause has ``h`` for a weight or, under the older header ``p wcnf LABELS RULES TOP``, one
+    of TOP or more.
+    """
+    clauses, lines, costs, names = [], [], [], {}
+    header, scale, count = None, 1.0, 0
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if named := _NAME.fullmatch(line):
+            names[int(named[1])] = json.loads(named[2])
+        elif (scaled := _SCALE.fullmatch(line)) and scaled[1].count(".") == 1:
+            scale = float(scaled[1]) or 1.0
+        if line[:1] in ("", "c", "C", "#"):
+            continue
+        if not header and not count and (header := _WEIGHTED_HEADER.fullmatch(line)):
+            continue
+        weight, *words = line.split()
+        if fault := _fault(weight, words, int(header[1]) if header else MAX_LABELS):
+            raise ParseError(f"{source}, line {number}: {fault}", number)
+        top = int(header[3]) if header and header[3] else inf
+        hard, count = weight == "h" or int(weight.partition(".")[0]) >= top, count + 1
+        if hard or words[:-1]:  # An empty soft clause costs every set the same.
+            clauses.append([int(word) for word in words[:-1]])
+            lines.append(number)
+            costs.append(inf if hard else float(weight) / scale)
+    if header and int(header[2]) != count:
+        raise ParseError(
+            f"{source}: the header announces {header[2]} clauses, but there are {count}. "
+            "Is the file cut short?"
+        )
+    declared = max([int(header[1]) if header else 0, *names])
+    return WeightedClauses(_counted(clauses, lines, source, declared), costs, names)
+
+
+def _fault(weight: str, words: list[str], labels: int) -> str | None:
+    if weight != "h" and not _COST.fullmatch(weight):
+        return f"expected a weight, or h for a hard clause, found {weight[:40]!r}."
+    if "0" in words[:-1] or words[-1:] != ["0"]:
+        return "each line must hold one clause, and end in 0."
+    complaints = (
+        _complaint(word, labels, weight == "h" and not at) for at, word in enumerate(words)
+    )
+    return next(filter(None, complaints), None)
 
 
 _NAMED = re.compile(r"(not\s+)?y_([0-9]{1,18})")
