@@ -21,7 +21,7 @@ _HOLDS_WITHIN = _OPTIMAL_WITHIN = 1e-9
 # CP-SAT's deterministic time, roughly seconds, for the variables that the objective leaves open.
 _TIE_EFFORT = 5.0
 # Rows tied by few constraints have a tight linear relaxation, so it is solved whole at once.
-_PARAMETERS = {
+_PARAMETERS: dict[str, float] = {
     "linearization_level": 2,
     "add_lp_constraints_lazily": False,
     "root_lp_iterations": 1_000_000,
@@ -29,6 +29,12 @@ _PARAMETERS = {
     "symmetry_level": 0,
     "absolute_gap_limit": 0,
 }
+_ANY_ANSWER = {
+    "linearization_level": 0,
+    "stop_after_first_solution": True,
+    "cp_model_presolve": False,
+}
+_FIRST_SHARE = 0.25
 
 
 class Outcome(NamedTuple):
@@ -44,7 +50,12 @@ class Outcome(NamedTuple):
 def solve(formulation: Formulation, tie_cost: Amount, deadline: float) -> Outcome:
     """Minimise the objective of a formulation, which is used up, and then the tie cost."""
     cost = formulation.objective.cost
-    best = _minimised(formulation, inf, deadline)
+    best = Outcome("unknown")
+    if (left := time_left(deadline)) is not None:
+        # The linear relaxation may take all the time, so any answer is sought first without it.
+        best = _minimised(formulation, inf, deadline - left * (1 - _FIRST_SHARE), **_ANY_ANSWER)
+    if best.status in ("unknown", "feasible"):
+        best = _better(cost, _minimised(formulation, inf, deadline), best)
     if best.status == "infeasible":
         return _conflict(formulation, deadline)
     if best.values is None:
@@ -80,14 +91,26 @@ def _run(
     model: cp_model.CpModel, deadline: float, **parameters: float
 ) -> tuple[str, cp_model.CpSolver]:
     limit = 0.0 if time_left(deadline) == 0 else None
-    code, solver = sat.solve(model, limit, None, deadline, **_PARAMETERS, **parameters)
+    code, solver = sat.solve(model, limit, None, deadline, **(_PARAMETERS | parameters))
     return solver.status_name(code).lower(), solver
 
 
-def _minimised(formulation: Formulation, at_most: float, deadline: float) -> Outcome:
+def _better(cost: Amount, later: Outcome, earlier: Outcome) -> Outcome:
+    """The cheaper answer of two searches, with the tighter of their bounds."""
+    if later.status == "optimal" or earlier.values is None:
+        return later
+    values = min(
+        earlier.values, earlier.values if later.values is None else later.values, key=cost.value
+    )
+    return Outcome("feasible", values, max(earlier.bound, later.bound))
+
+
+def _minimised(
+    formulation: Formulation, at_most: float, deadline: float, **parameters: float
+) -> Outcome:
     cost = formulation.objective.cost
     formulation.aim(formulation.objective, at_most)
-    status, solver = _run(formulation.model, deadline)
+    status, solver = _run(formulation.model, deadline, **parameters)
     if status not in ("optimal", "feasible"):
         return Outcome(status)
     response, whole = solver.response_proto, cost.in_units(at_most)

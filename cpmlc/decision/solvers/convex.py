@@ -44,7 +44,12 @@ _TIME_LIMITS = {
     **dict.fromkeys(("GLOP", "PDLP"), "time_limit_sec"),
     "SCS": "time_limit_secs",
 }
-# A solver that is still running so long after the deadline is left behind.
+# These catch Ctrl-C themselves, and only mention it in their status.
+_INTERRUPTED: dict[str, Callable[..., str]] = {
+    "SCS": lambda found: found["info"]["status"],
+    "OSQP": lambda found: found.info.status,
+}
+# Another solver that is still running so long after the deadline is left behind.
 _GRACE_SECONDS = 1.0
 _OPTIMAL_WITHIN = 1e-7
 
@@ -136,9 +141,12 @@ class Runner:
             return chain.solver.solve_via_data(data, False, False, options, {})
 
         try:
-            found = None if progress.expired() else work() if scaled else _awaited(work)
+            stoppable = scaled or name in _INTERRUPTED
+            found = None if progress.expired() else work() if stoppable else _awaited(work)
             if found is None:
                 return name, Solution(settings.UNKNOWN, None, {}, {}, {})
+            if name in _INTERRUPTED and "interrupt" in _INTERRUPTED[name](found):
+                raise KeyboardInterrupt
             return name, chain.invert(found, inverse)
         except CpmlcError:
             raise
