@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality
+from cvxpy.constraints import Equality, Inequality, NonNeg, Zero
 
 from cpmlc.conflicts import deletion_filter
 from cpmlc.decision import progress
@@ -28,7 +28,7 @@ from cpmlc.open_models import result as answers
 from cpmlc.open_models.arguments import Metric, additions, chosen_objective, goal_text, sizes_table
 from cpmlc.open_models.programme import export_format
 from cpmlc.reporting import ConstraintResult, Page, Reported, counted
-from cpmlc.validation import FloatArray
+from cpmlc.validation import FloatArray, dense
 
 # Other solvers than HiGHS meet a constraint only to about this share of its size.
 _HOLDS_WITHIN = 1e-6
@@ -82,7 +82,8 @@ class _Extension:
         """The whole problem or, given some names, the search for any point that meets those."""
         kept = self.constraints if names is None else names
         rows = [*self.structure, *(row for name in kept for row in self.constraints[name])]
-        return cp.Problem(self.objective if names is None else cp.Minimize(0), rows)
+        distinct = list({row.id: row for row in rows}.values())
+        return cp.Problem(self.objective if names is None else cp.Minimize(0), distinct)
 
 
 class LinearModel(Reported):
@@ -263,8 +264,9 @@ class LinearModel(Reported):
             return
         with within(f"the constraint {name!r:.200}"):
             row = convex.checked_constraint(given, self.shares)
-        model.constraints.setdefault(name, []).append(row)
-        model.native.setdefault(name, []).append(row)
+        if row.size:
+            model.constraints.setdefault(name, []).append(row)
+            model.native.setdefault(name, []).append(row)
 
     def _whole(self) -> cp.Constraint:
         """One option for all cells of the same group and scores, which no rule tells apart."""
@@ -347,17 +349,19 @@ def _objective(goal: _Block) -> cp.Minimize | cp.Maximize:
 
 def _measured(row: cp.Constraint) -> tuple[ConstraintResult, FloatArray | None]:
     """How the tightest entry of a cvxpy constraint fares, and the multipliers of all entries."""
-    if not isinstance(row, Equality | Inequality):
+    zero = cp.Constant(0)
+    sides = [zero, *row.args] if isinstance(row, NonNeg) else [*row.args, zero][:2]
+    if not isinstance(row, Equality | Inequality | NonNeg | Zero):
         distance = float(np.max(row.violation()))
         return ConstraintResult(distance, -inf, 0.0, -distance, distance <= _HOLDS_WITHIN), None
-    left, right = (np.broadcast_to(side.value, row.shape).ravel() for side in row.args)
-    equal, excess = isinstance(row, Equality), left - right
+    left, right = (np.broadcast_to(dense(side.value), row.shape).ravel() for side in sides)
+    equal, excess = isinstance(row, Equality | Zero), left - right
     slacks = -abs(excess) if equal else -excess
-    at, turned = slacks.argmin(), row.args[0].is_constant() and not row.args[1].is_constant()
+    at, turned = slacks.argmin(), sides[0].is_constant() and not sides[1].is_constant()
     if turned:
         value, bound = right[at], left[at]
     else:
-        value, bound = (left[at], right[at]) if row.args[1].is_constant() else (excess[at], 0.0)
+        value, bound = (left[at], right[at]) if sides[1].is_constant() else (excess[at], 0.0)
     lower, upper = bound if equal or turned else -inf, bound if equal or not turned else inf
     holds = bool((slacks >= -_HOLDS_WITHIN * np.maximum(abs(left), 1)).all())
     result = ConstraintResult(float(value), float(lower), float(upper), float(slacks[at]), holds)

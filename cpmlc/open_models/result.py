@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from cpmlc.errors import InfeasibleError, NoRuleFoundError, parameter
-from cpmlc.reporting import MOST_LINES, ConstraintResult, Page, Reported, constraint_page, number
+from cpmlc.reporting import (
+    MOST_LINES,
+    ConstraintResult,
+    Page,
+    Reported,
+    Table,
+    constraint_page,
+    number,
+)
 from cpmlc.validation import FloatArray, Matrix
 
 
@@ -57,9 +65,11 @@ class ModelResult(Reported):
         return {name: result.value for name, result in self.constraints.items()}
 
     def _page(self) -> Page:
+        if self.status == "infeasible":
+            opening, *names = _conflict_lines(self.conflict)
+            return [opening, Table(["conflict"], [[name] for name in names]), *self.notes]
         if self.objective is None:
-            cause = conflict_text(self.conflict) if self.conflict else _OUT_OF_TIME
-            return [*cause.splitlines(), *self.notes]
+            return [_OUT_OF_TIME]
         proof = f"Bound {number(self.bound)}, gap {number(self.gap, 2)}."
         outcome = f"{self.status.capitalize()}: {self.goal} = {number(self.objective)}. "
         outcome += "No bound is proved." if self.bound is None else proof
@@ -96,17 +106,17 @@ _OUT_OF_TIME = (
 )
 
 
-def conflict_text(names: Sequence[str]) -> str:
+def _conflict_lines(names: Sequence[str]) -> list[str]:
     """A sentence, and the members of a conflict on a line each."""
     subject = "this constraint" if len(names) == 1 else "these constraints together"
     rest = [f"and {len(names) - MOST_LINES:,} more"] * (len(names) > MOST_LINES)
     opening = f"The model is infeasible: nothing can meet {subject}."
-    return "\n  ".join([opening, *names[:MOST_LINES], *rest])
+    return [opening, *names[:MOST_LINES], *rest]
 
 
 def infeasible(conflict: Sequence[str], notes: Sequence[str]) -> InfeasibleError:
     """The error for a problem's model that has no answer."""
-    return InfeasibleError("\n".join([conflict_text(conflict), *notes]), conflict)
+    return InfeasibleError("\n".join(["\n  ".join(_conflict_lines(conflict)), *notes]), conflict)
 
 
 def out_of_time() -> NoRuleFoundError:

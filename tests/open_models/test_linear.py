@@ -47,6 +47,8 @@ def test_text_means_what_it_does_in_a_problem(model, added, objective):
         (lambda x, b: x <= b, 1),
         (lambda x, b: x >= b + 20, -1),
         (lambda x, b: x == b, 1),
+        (lambda x, b: cp.NonNeg(b - x), 1),
+        (lambda x, b: cp.Zero(x - b), 1),
         (lambda x, b: cp.Constant(b) == x, 1),
     ],
 )
@@ -71,6 +73,13 @@ def test_a_constraint_with_many_entries_has_a_multiplier_for_each(model):
     assert result.constraints["desk"].multiplier == pytest.approx(result.multipliers["desk"].sum())
     assert result.values["desk"] == 0.5
     assert [name is None for name in result.decisions] == list(result.distribution.max(axis=1) < 1)
+
+
+def test_a_constraint_may_be_empty_or_stand_twice(model):
+    own = model.shares[0, 0] >= 0.3
+    result = model.solve({"none": model.shares[np.zeros(40, bool)] == 0, "x": own, "y": own})
+    assert result.multipliers["x"] == pytest.approx(model.solve({"x": own}).multipliers["x"])
+    assert result.multipliers["y"] > 0
 
 
 @pytest.mark.parametrize("solver", cp.installed_solvers())
@@ -109,7 +118,7 @@ def test_whole_shares_give_the_best_rule_without_draws(seed):
     assert model.solve().objective <= apart.objective <= least + 1e-12
 
 
-@pytest.mark.parametrize("solver", [None, "CLARABEL"])
+@pytest.mark.parametrize("solver", cp.installed_solvers())
 def test_a_conflict_is_minimal_and_has_the_users_names(model, solver):
     added = {"idle": "rate(a) <= 0.9", "desk": model.shares[:, 3] == 0, "more": model.cost <= 1}
     with pytest.raises(InfeasibleError, match="few\n  desk") as raised:

@@ -96,6 +96,8 @@ class Runner:
 
     def solve(self, problem: cp.Problem) -> Outcome:
         """Solve a problem. If there is an answer, its variables and duals get their values."""
+        if self.solver == "PDLP" and self.feasible(problem) is False:  # It would never end.
+            return Outcome("infeasible", self.solver)
         name, solution = self._run(problem)
         status = solution.status
         if status == settings.INFEASIBLE_OR_UNBOUNDED:
@@ -108,6 +110,8 @@ class Runner:
         if status not in settings.SOLUTION_PRESENT:
             if progress.expired():
                 return Outcome("unknown", name)
+            if self.feasible(problem) is False:
+                return Outcome("infeasible", name)
             raise SolverError(f"{name} ended with the status {status!r}. Take another solver.")
         for row in problem.constraints:
             for dual in row.dual_variables:
@@ -120,13 +124,17 @@ class Runner:
             solved = status == cp.OPTIMAL
             return Outcome("optimal" if solved else "feasible", name, 0.0 if solved else None, True)
         gap = _integer_gap(solution)
-        proved = gap is not None and gap <= _OPTIMAL_WITHIN * max(abs(solution.opt_val), 1e-2)
+        size = max(abs(solution.opt_val), 1e-2 * (status == cp.OPTIMAL))
+        proved = gap is not None and gap <= _OPTIMAL_WITHIN * size
         return Outcome("optimal" if proved else "feasible", name, gap)
 
     def feasible(self, problem: cp.Problem) -> bool | None:
-        """Whether anything meets a problem's constraints; None if the solver cannot tell."""
+        """Whether anything meets a problem's constraints; None if no solver can tell."""
+        search = cp.Problem(cp.Minimize(0), problem.constraints)
+        # HiGHS gives the surest verdict, where it can.
+        judge = Runner(None, {}) if search.is_qp() else self
         try:
-            status = self._run(cp.Problem(cp.Minimize(0), problem.constraints))[1].status
+            status = judge._run(search)[1].status
         except SolverError:
             return None
         refuted = status in (cp.INFEASIBLE, settings.INFEASIBLE_OR_UNBOUNDED)
@@ -175,10 +183,10 @@ class Runner:
             except ValueError as error:
                 raise InputError(f"cvxpy cannot take this model: {error}") from None
             return compiled[1].solver.name().removeprefix("CPMLC_"), compiled
-        kind = "integer variables" if problem.is_mixed_integer() else "terms that are not linear"
         if self.solver is not None:
             raise InputError(
-                f"{self.solver} cannot solve this model, which has {kind}. Leave out "
+                f"{self.solver} cannot solve this model, because of its integer variables or its "
+                "terms that are not linear. Leave out "
                 + parameter("solver")
                 + f", or take another of {listing(cp.installed_solvers(), 20)}."
             )
