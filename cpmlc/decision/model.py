@@ -327,7 +327,7 @@ class LinearModel(Reported):
             decisions=np.where(
                 shares.max(axis=1) > 1 - _HOLDS_WITHIN, names[shares.argmax(axis=1)], None
             ),
-            notes=(f"Solved by {outcome.solver}.",),
+            notes=(f"Solved by {outcome.solver}, to its tolerance.",),
         )
 
     def _page(self) -> Page:
@@ -372,10 +372,9 @@ def _measured(row: cp.Constraint) -> tuple[ConstraintResult, FloatArray | None]:
 
 
 def _lenient(result: ConstraintResult) -> ConstraintResult:
-    """Without the solver's rounding: a slack next to nothing is none."""
-    size = max(abs(result.value), 1e-2)
-    holds = result.holds or result.slack >= -_HOLDS_WITHIN * size
-    rounding = (holds and result.slack < 0) or abs(result.slack) <= 1e-12 * size
+    """Within the solvers' tolerance a constraint holds, and a slack next to nothing is none."""
+    holds = result.holds or result.slack >= -_HOLDS_WITHIN * max(abs(result.value), 1e-2)
+    rounding = abs(result.slack) <= 1e-8 * abs(result.value) + 1e-14
     return replace(result, holds=holds, slack=0.0 if rounding else result.slack)
 
 

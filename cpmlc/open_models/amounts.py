@@ -237,6 +237,9 @@ class Comparison(cp_model.BoundedLinearExpression):
             cp_model.Domain(least if lower > -inf else cp_model.INT_MIN, most),
         )
 
+    def __bool__(self) -> NoReturn:
+        raise InputError("A constraint is not true or false. Write a <= x <= b as two constraints.")
+
 
 def variable_bounds(proto: CpModelProto | None, indices: IntArray) -> NDArray[np.int64]:
     """The least and the greatest value of some variables of a model, a row for each."""

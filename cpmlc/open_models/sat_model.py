@@ -28,7 +28,7 @@ from cpmlc.open_models.arguments import (
     sizes_table,
 )
 from cpmlc.open_models.formulation import Formulation, Objective
-from cpmlc.open_models.result import NOT_MINIMAL, ModelResult
+from cpmlc.open_models.result import ModelResult
 from cpmlc.parallel import deadline_after
 from cpmlc.reporting import Page, Reported, counted
 from cpmlc.validation import BoolArray, FloatArray, Matrix, RowSelection, one_of, seconds
@@ -40,26 +40,36 @@ Variables = cp_model.IntVar | list[cp_model.IntVar] | list[list[cp_model.IntVar]
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SetsResult(ModelResult):
-    """The answer of a CP-SAT model. ``sets`` is rows × all labels, derived ones too."""
+    """The answer of a CP-SAT model.
 
+    Attributes
+    ----------
+    labels, sets
+        All labels, derived ones too, and rows × those as a boolean array.
+    cost
+        The value of ``model.cost``, whatever the objective was.
+    """
+
+    labels: tuple[str, ...]
     sets: BoolArray | None = None
-    _model: "SatModel"
+    cost: float | None = None
+    _model: "SatModel | None"
     _values: FloatArray | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_model": None}  # CP-SAT's objects cannot be pickled.
 
     @property
     def relevant(self) -> Matrix | None:
         """The `decisions`, under the name that `repair` gives them."""
         return self.decisions
 
-    @property
-    def cost(self) -> float | None:
-        """The value of ``model.cost``, whatever the objective was."""
-        return None if self._values is None else self.value(self._model.cost)
-
     def value(self, expression: object) -> float:
         """The value of a variable, or of a linear expression."""
         if self._values is None:
             raise InputError(f"This result is {self.status}, so its variables have no values.")
+        if self._model is None:
+            raise InputError("This copy of the result has no model, and so no variables.")
         amount = self._model.expression(expression)
         if np.maximum(amount.literals, ~amount.literals).max(initial=0) >= len(self._values):
             raise InputError("This expression has a variable that was made after the solve.")
@@ -182,7 +192,8 @@ class SatModel(Reported, ABC):
             status=outcome.status,
             goal=goal_text(negated, text),
             conflict=tuple(outcome.conflict),
-            notes=() if outcome.minimal else (NOT_MINIMAL,),
+            notes=outcome.notes,
+            labels=self.labels,
             _model=self,
         )
         if (values := outcome.values) is None:
@@ -204,6 +215,7 @@ class SatModel(Reported, ABC):
             constraints=results,
             distribution=columns.astype(float),
             sets=sets,
+            cost=self.cost.value(values),
             _values=values,
         )
         return model._answer(result)

@@ -12,6 +12,7 @@ from cpmlc.conflicts import deletion_filter
 from cpmlc.logic import sat
 from cpmlc.open_models.amounts import Amount, Stated
 from cpmlc.open_models.formulation import Formulation, Objective
+from cpmlc.open_models.result import NOT_MINIMAL
 from cpmlc.parallel import time_left
 from cpmlc.reporting import ConstraintResult
 from cpmlc.validation import FloatArray
@@ -35,6 +36,10 @@ _ANY_ANSWER = {
     "cp_model_presolve": False,
 }
 _FIRST_SHARE = 0.25
+_GAP_REMAINS = (
+    "The search ended, but whole numbers measure this objective too coarsely for a proof. Narrow "
+    "the ranges of your variables, and do not maximise a maximum."
+)
 
 
 class Outcome(NamedTuple):
@@ -44,7 +49,7 @@ class Outcome(NamedTuple):
     values: FloatArray | None = None
     bound: float = -inf
     conflict: Sequence[str] = ()
-    minimal: bool = True
+    notes: tuple[str, ...] = ()
 
 
 def solve(formulation: Formulation, tie_cost: Amount, deadline: float) -> Outcome:
@@ -63,9 +68,10 @@ def solve(formulation: Formulation, tie_cost: Amount, deadline: float) -> Outcom
     if best.status == "optimal" and not _closes(formulation, best):
         # A huge coefficient left the others few units. One beyond the known cost can be cut down.
         finer = _minimised(formulation, cost.value(best.values), deadline)
-        best = finer if finer.status == "optimal" else best
+        best = finer if finer.status == "optimal" else best._replace(status="feasible")
     status = "optimal" if _closes(formulation, best) else "feasible"
-    return best._replace(status=status, values=_settled(formulation, tie_cost, best, deadline))
+    notes = (_GAP_REMAINS,) * (best.status == "optimal" and status == "feasible")
+    return Outcome(status, _settled(formulation, tie_cost, best, deadline), best.bound, notes=notes)
 
 
 def constraint_results(formulation: Formulation, values: FloatArray) -> dict[str, ConstraintResult]:
@@ -173,4 +179,6 @@ def _conflict(formulation: Formulation, deadline: float) -> Outcome:
         return kept if _run(model, deadline)[0] == "infeasible" else None
 
     conflict = deletion_filter(list(statements)[::-1], refute, deadline)[::-1]
-    return Outcome("infeasible", conflict=conflict, minimal=time_left(deadline) != 0)
+    return Outcome(
+        "infeasible", conflict=conflict, notes=(NOT_MINIMAL,) * (time_left(deadline) == 0)
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice
 from numbers import Real
 
@@ -32,23 +31,10 @@ _FREE_CHANGE = 2.0**-16
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RepairAnswer(SetsResult):
-    """The answer of a `RepairModel`."""
+    """The answer of a `RepairModel`, with each row's cost, and its ranking where it has one."""
 
-    _model: "RepairModel"
-
-    @cached_property
-    def costs(self) -> FloatArray | None:
-        """What each row's changes cost."""
-        if self._values is None:
-            return None
-        return np.array([cost.value(self._values) for cost in self._model.costs.values()])
-
-    @cached_property
-    def rankings(self) -> Rankings | None:
-        """The repaired rankings, or None where the predictions have no order."""
-        if self._values is None or self.sets is None:
-            return None
-        return self._model._rankings(self.sets, self._values)
+    costs: FloatArray | None = None
+    rankings: Rankings | None = None
 
 
 class RowAnswer(RepairAnswer, Unpacked):
@@ -61,7 +47,7 @@ class RowAnswer(RepairAnswer, Unpacked):
         """The labels that are on."""
         if self.sets is None:
             return None
-        return tuple(self._model.labels[at] for at in np.flatnonzero(self.sets[0]))
+        return tuple(self.labels[at] for at in np.flatnonzero(self.sets[0]))
 
     def _page(self) -> Page:
         if self.relevant is None:
@@ -145,7 +131,7 @@ class RepairModel(SatModel):
             return Preferences(wins, predictions.names).rankings
         if (before := self._task.rankings(positions)) is None:
             return None
-        return partitioned(before.order, sets[:, : self._bound.columns]).named(before.labels)
+        return partitioned(before.order, sets).named(before.labels)
 
     def _linear(self, text: Metric) -> Amount:
         raise InputError(
@@ -161,11 +147,16 @@ class RepairModel(SatModel):
             self._add_logical(name, list(map(str, texts)))
 
     def _answer(self, result: SetsResult) -> SetsResult:
-        if result.sets is not None:
-            columns = result.sets[:, : self._bound.columns]
-            decisions = self._task.predictions.like_source(columns, self._rows.positions)
-            result = replace(result, decisions=decisions)
-        return self._ANSWER(**vars(result))
+        answer, sets, values = self._ANSWER(**vars(result)), result.sets, result._values
+        if sets is None or values is None:
+            return answer
+        columns = sets[:, : self._bound.columns]
+        return replace(
+            answer,
+            decisions=self._task.predictions.like_source(columns, self._rows.positions),
+            costs=np.array([cost.value(values) for cost in self.costs.values()]),
+            rankings=self._rankings(columns, values),
+        )
 
 
 class RowModel(RepairModel):

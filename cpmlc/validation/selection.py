@@ -35,7 +35,7 @@ def position(row: object, rows: int, index: "pd.Index | None" = None) -> int:
         raise InputError(
             f"row must be a position among the {rows:,} rows, counted from 0{labels}; got {row!r}."
         )
-    if isinstance(row, Integral) and any(_is_position(label, rows) for label in index.tolist()):
+    if isinstance(row, Integral) and index.isin(range(-rows, rows)).any():
         warnings.warn(
             f"{row} was taken as a label of the index, but a number below {rows:,} is taken as a "
             "position. To go by labels alone, pass frame.index.get_loc(label).",
@@ -58,22 +58,23 @@ class RowSelection:
     def of(cls, given: object, total: int, index: "pd.Index | None") -> "RowSelection":
         """Read one row, a list, a slice, a mask, or None for all.
 
-        Whole numbers are positions if all of them can be, unless they come as a pandas Index.
+        Whole numbers are positions if all of them can be, unless they come as a pandas Index. The
+        keys are labels where labels were given or, if they are unmistakable, for all rows.
         """
         rows = _listed(given, total)
-        as_index = hasattr(type(given), "get_loc") and index is not None
-        if is_one_row(given) or index is None:
-            positions = [position(row, total, index) for row in rows]
-        elif as_index or not all(_is_position(row, total) for row in rows):
+        by_label = index is not None and (
+            hasattr(type(given), "get_loc") or not all(_is_position(row, total) for row in rows)
+        )
+        if index is not None and by_label and not is_one_row(given):
             positions = [_labelled(row, index) for row in rows]
         else:
-            positions = [position(row, total) for row in rows]
+            positions = [position(row, total, index) for row in rows]
         if len(set(positions)) < len(positions) or not positions:
             raise InputError(f"Name one or more rows, each once; got [{listing(rows)}].")
-        by_label = as_index or not all(_is_position(row, total) for row in rows)
-        if index is not None and index.is_unique and (by_label or index.dtype.kind not in "iuf"):
-            return cls(np.array(positions), tuple(index[positions].tolist()), total, index)
-        return cls(np.array(positions), tuple(positions), total, index)
+        keys: list[Hashable] = list(positions)
+        if index is not None and (by_label or (given is None and _is_distinct(index))):
+            keys = index[positions].tolist()
+        return cls(np.array(positions), tuple(keys), total, index)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -114,6 +115,11 @@ class RowSelection:
 
 def _is_position(row: object, rows: int) -> TypeGuard[Integral]:
     return isinstance(row, Integral) and -rows <= int(row) < rows
+
+
+def _is_distinct(index: "pd.Index") -> bool:
+    """Whether no label could be taken for another one, or for a position."""
+    return index.is_unique and set(index.tolist()).isdisjoint(range(-len(index), len(index)))
 
 
 def _is_mask(rows: list[object]) -> bool:

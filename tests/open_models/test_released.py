@@ -1,5 +1,7 @@
 """The calls on the open models that the first release knew."""
 
+import pickle
+
 import pytest
 from ortools.sat.python import cp_model
 
@@ -46,3 +48,8 @@ def test_the_cp_model_itself_reports_the_cost_in_the_users_units():
     solver = cp_model.CpSolver()
     solver.solve(RESULT.model(0).model)
     assert solver.objective_value == pytest.approx(RESULT.cost[0])
+
+
+def test_an_answer_can_be_pickled():
+    answer = RESULT.model(0).solve()
+    assert pickle.loads(pickle.dumps(answer)) == answer

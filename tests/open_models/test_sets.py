@@ -80,6 +80,22 @@ def test_labels_without_scores_stay_off_unless_they_are_needed(objective):
     assert (result.model().solve().sets == result.sets).all()
 
 
+def test_a_model_keeps_the_heads_of_its_repair():
+    scores, heads = [[0.4, 0.35, 0.25, 0.9], [0.1, 0.2, 0.7, 0.6]], [["a", "b", "c"]]
+    model = cpmlc.repair(scores, "d -> b", labels=list("abcd"), heads=heads).model()
+    assert model.solve().costs == pytest.approx(np.log([0.4 / 0.35, 0.6 / 0.4]))
+    assert model.solve(["a and c"]).conflict == ("exactly 1 of (a, b, c)", "a and c")
+
+
+def test_an_objective_that_whole_numbers_cannot_measure_is_not_called_optimal():
+    model = cpmlc.repair(FRAME, RULES).model()
+    wide = model.model.new_int_var(-(2**60), 2**60, "wide")
+    answer = model.solve([wide >= 3], minimize=model.cost + 0.1 * wide)
+    assert answer.status == "feasible"
+    assert answer.bound <= model.solve().objective + 0.3 <= answer.objective + 1e-12
+    assert "too coarsely" in answer.notes[0]
+
+
 def test_a_huge_weight_does_not_blur_the_others():
     scores, weights = [[0.9, 0.6, 0.4 + 1e-7]], [1e15, 1, 1]
     row = cpmlc.repair(scores, "cat -> animal", labels=LABELS, weights=weights).model(0)
@@ -124,7 +140,8 @@ def test_a_row_is_found_by_its_position_or_else_by_its_label():
         model = result.model(rows)
         assert model["x", "dog"] is model[1, "dog"] is model[:, "dog"][1]
         assert list(model.solve().relevant.index) == ["z", "x"]
-    assert result.model(result.repaired).rows == ("w", "x", "y")
+    assert result.model(result.repaired).rows == (0, 1, 2)
+    assert result.model().rows == ("w", "x", "y", "z")
 
     shuffled = cpmlc.repair(FRAME.set_axis([2, 0, 1, 70]), RULES)
     assert shuffled.explain(2).row == 2
@@ -145,6 +162,7 @@ def test_a_row_is_found_by_its_position_or_else_by_its_label():
         (lambda r, m: m["dog"], "Name a row and a label"),
         (lambda r, m: m[2, "dog"], "no row 2"),
         (lambda r, m: m[0, "dgo"], "Did you mean 'dog'"),
+        (lambda r, m: 0 <= m.cost <= 1, "two constraints"),
         (lambda r, m: m.cost < 1, "<=, >= or =="),
         (lambda r, m: m.cost * m.cost, "only by a number"),
         (lambda r, m: m.cost * np.nan, "NaN"),
