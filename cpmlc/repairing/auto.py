@@ -114,7 +114,7 @@ def _stages(
     search = partial(branch_and_bound.solve, encoding)
     if compiles:
         # This stage depends on the rows so far. It leaves ties open, so it changes no answer.
-        if circuit := circuits.faster_circuit(encoding, len(batch)):
+        if circuit := circuits.faster_circuit(encoding, batch):
             yield partial(circuits.solve, circuit, settle_ties=False)
         yield partial(search, budget=short_budget(encoding, batch.time_limit))
         if circuit := circuits.circuit_of(encoding, batch.time_limit):

@@ -31,6 +31,7 @@ _STEPS_PER_SECOND, _STEPS_IN_NO_TIME = 1_500_000, 5_000
 _MOST_VARIABLES = 10_000
 # A circuit this small beats the search even on easy rows, and so many of those repay a short try.
 _FEW_NODES_PER_LABEL, _MANY_ROWS, _FEW_STEPS = 12, 20_000, 50_000
+_FEW_COSTS = 3  # With no more distinct costs in a row, as under flips, most optima are tied.
 _MOST_LANES = 48  # Rows side by side, each with a bit of one integer.
 _VALID, _OPTIMAL, _FEASIBLE, _, _INFEASIBLE = map(int, Status)
 
@@ -58,10 +59,12 @@ def circuit_of(encoding: Encoding, time_limit: float | None) -> Circuit | None:
     return _compiled(encoding, steps) if encoding.variables <= _MOST_VARIABLES else None
 
 
-def faster_circuit(encoding: Encoding, rows: int) -> Circuit | None:
-    """A circuit that is worth taking in place of the search, now that so many more rows come."""
+def faster_circuit(encoding: Encoding, batch: Batch) -> Circuit | None:
+    """A circuit that is worth taking before the search, for the rows that have a single optimum."""
+    if len(np.unique(batch.costs[:1])) <= min(_FEW_COSTS, len(encoding.labels) // 2):
+        return None
     history = _history(encoding)
-    history.rows += rows
+    history.rows += len(batch)
     circuit = next(filter(None, list(history.circuits.values())), None)
     if circuit is None and history.rows >= _MANY_ROWS:
         circuit = _compiled(encoding, _FEW_STEPS)
