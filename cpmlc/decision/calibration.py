@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from cpmlc.decision import progress
 from cpmlc.errors import InputError
 from cpmlc.validation import FloatArray, IntArray
 
@@ -26,6 +27,8 @@ _MATRIX_RIDGES = (10_000.0, 1_000.0, 100.0, 10.0, 1.0)
 # Rows for each class and group: more change little, and fewer cannot support a matrix.
 _AMPLE_ROWS, _FEWEST_MATRIX_ROWS = 5_000, 10
 _MOST_MATRIX_CLASSES = 128
+# Enough for the slope and the floor, where the biases are fitted again.
+_SLOPE_SCORES, _SLOPE_ROWS = 200_000, 3_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +170,9 @@ def cross_calibrated(
     generator = generator or np.random.default_rng(0)
     codes = np.zeros(len(scores), np.intp) if groups is None else groups
     classes = scores.shape[1]
-    used = generator.permutation(len(scores) if weights is None else np.flatnonzero(weights))
+    # Shuffled from an order of their own, so that the order of a file changes no rule.
+    order = np.lexsort([(scores @ np.sqrt(np.arange(classes))).round(9), codes, truth])
+    used = generator.permutation(order if weights is None else order[weights[order] > 0])
     used = used[: _AMPLE_ROWS * classes * n_groups]
     # Dealt out class by class, so that each fold has its share of a rare one.
     folds = np.full(len(scores), _FOLDS)
@@ -180,9 +185,10 @@ def cross_calibrated(
         return _Folds(rows, truth[rows], codes[rows], counts, folds[rows], n_groups)
 
     few = labelled(used[: _MOST_SCORES // classes])
+    some = labelled(few.rows[: max(_SLOPE_SCORES // classes, _SLOPE_ROWS)])
     # With a handful of rows for each bias, free biases would leave the slope too steep.
-    ridge = max(_PRIOR_ROWS, 25 * classes / len(few.rows))
-    base = Calibration.fit(scores[few.rows], few.truth, few.groups, few.counts, n_groups, ridge)
+    ridge = max(_PRIOR_ROWS, 25 * classes / len(some.rows))
+    base = Calibration.fit(scores[some.rows], some.truth, some.groups, some.counts, n_groups, ridge)
 
     biases = _BiasRegression(scores, base, labelled(np.sort(used)))
     start = np.zeros((_FOLDS + 1, n_groups, classes))
@@ -253,6 +259,8 @@ def _along_path(
         if (loss := regression.data.held_out(losses)) >= least:
             break
         best, chosen, least = fitted, strength, loss
+        if progress.expired():
+            break
     return best, chosen
 
 

@@ -331,7 +331,7 @@ class Solution(Reported, Generic[RuleType]):
         goal, value = self.programme.objective.goal, number(self.objective)
         sentences = [f"{self.status.capitalize()}: {goal} = {value}."]
         if self.bound is None:
-            sentences.append("This is the best rule found; no bound is proved.")
+            sentences.append("This is the best rule found; no bound over all rules is proved.")
         else:
             sentences.append(f"Proved bound {number(self.bound)}, gap {number(self.gap, 2)}.")
         if self.confidence is not None:

@@ -9,17 +9,22 @@ repairing every row.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import logit
 
+from cpmlc.decision import choices
 from cpmlc.decision.modelling.mixture import untied
+from cpmlc.decision.solvers.boxstep import Moves
 from cpmlc.errors import InputError, SolverError, listing, parameter
-from cpmlc.kernels import lean_kernel
 from cpmlc.logic.binding import BoundRules
+from cpmlc.multilabel.moves import independent_changes, rule_incidence
 from cpmlc.parallel import in_threads
 from cpmlc.repairing.auto import best_sets, solve
 from cpmlc.repairing.batch import Batch, Status, chunks
@@ -34,26 +39,21 @@ EVEN = 0.5
 _SUREST, _SLIGHT, _TINY = 1e-9, 1e-12, 1e-200
 # Far above rounding, so that a settled row has no second set that ties with its own.
 _MARGIN = 1e-9
-_FEWEST_ROWS_FOR_THREADS = 2_000
+_ROUNDING = 1e-12
+_MOST_LABELS_TO_LIST = 6
+_FEWEST_CELLS_FOR_THREADS = 100_000
 FEWEST_ROWS_TO_SETTLE = 300
 
 _RECENT_CALLS = 5
 _REACH = 3  # A box is this many times as wide as the recent calls were apart.
 _SHRINKAGE = 0.3  # A new box is worth a repair of its own if it is this much narrower.
 _MOST_BOXES = 12
-_ROWS_PER_SUM = 4096  # Short sums keep rounding far below the solver's tolerances.
+_TRIED_POINTS = 6
 
 
 def log_odds(scores: FloatArray) -> FloatArray:
     """The logits of some scores, which count as no surer than in a repair."""
     return logit(np.clip(scores, _SUREST, 1 - _SUREST))
-
-
-def threshold_gains(scores: FloatArray, cuts: FloatArray) -> FloatArray:
-    """What each label gains by being on: the distance of its logit from its threshold's."""
-    distances = abs(log_odds(scores) - log_odds(cuts)) + _SLIGHT
-    costs = np.where((cuts <= 0) | (cuts > 1), FIRM, distances)
-    return np.where(scores >= cuts, costs, -costs)
 
 
 def worth_of(costs: FloatArray, labels: int) -> FloatArray:
@@ -107,31 +107,49 @@ class SetChooser:
         groups: IntArray | None,
         facts: Facts | None = None,
     ) -> "SetChooser":
-        """A chooser whose arrays have the one layout that the kernels are compiled for."""
+        """The chooser of some rows, which are all of one group if they have none."""
         codes = np.zeros(len(scores), np.intp) if groups is None else groups.astype(np.intp)
-        scores = np.ascontiguousarray(scores, float).view()
-        scores.flags.writeable = False
-        return cls(bound, scores, codes, facts)
+        return cls(bound, np.ascontiguousarray(scores, float), codes, facts)
 
     @property
     def rows(self) -> IntArray:
         """The positions of all rows."""
         return np.arange(len(self.scores))
 
+    @cached_property
+    def logits(self) -> FloatArray:
+        """Those of the scores."""
+        return log_odds(self.scores)
+
     def best(self, worth: FloatArray, rows: IntArray) -> BoolArray:
         """The best valid sets of these rows, over the labels that have scores."""
-        none = np.zeros((len(rows), self.bound.columns), bool)
-        return self._best(np.stack([worth, worth]), rows, none)
+        return self._best(lambda part: self._gains(worth, rows[part]), rows)
 
     def thresholded(self, cuts: FloatArray, rows: IntArray) -> BoolArray:
         """The labels that reach their thresholds, groups × labels, and then repaired."""
-        scores, cuts = self.scores[rows], cuts[self.groups[rows]]
         if not len(self.bound.rules) and self.facts is None:
-            return scores >= cuts
-        return self.repaired(threshold_gains(scores, cuts), rows)
+            return self.scores[rows] >= cuts[self.groups[rows]]
+        return self.repaired(self.threshold_gains(cuts, rows), rows)
+
+    def threshold_gains(self, cuts: FloatArray, rows: IntArray) -> FloatArray:
+        """What each label gains by being on: the distance of its logit from its threshold's."""
+        own = self.groups[rows] if len(cuts) > 1 else 0
+        costs = abs(self.logits[rows] - log_odds(cuts)[own]) + _SLIGHT
+        np.copyto(costs, FIRM, where=((cuts <= 0) | (cuts > 1))[own])
+        return np.negative(costs, out=costs, where=self.scores[rows] < cuts[own])
 
     def repaired(self, gains: FloatArray, rows: IntArray, n_jobs: int | None = None) -> BoolArray:
         """For each of these rows, the valid set whose labels gain the most together."""
+        if (listed := self._valid_sets) is None:
+            return self._searched(gains, rows, n_jobs)
+        totals = listed @ gains.T
+        near = totals >= totals.max(axis=0) - _ROUNDING * abs(gains).sum(axis=1)
+        sets = listed[near.argmax(axis=0)]
+        if (tied := np.flatnonzero(near.sum(axis=0) > 1)).size:
+            sets[tied] = self._searched(gains[tied], rows[tied], n_jobs)
+        return sets
+
+    def _searched(self, gains: FloatArray, rows: IntArray, n_jobs: int | None) -> BoolArray:
         fixed = [] if self.facts is None else self.facts.columns
         if self.facts is not None:
             gains = gains.copy()
@@ -146,9 +164,19 @@ class SetChooser:
         A set's lead over any other is least where its own labels are worth the least and all
         others the most, so one repair at that corner decides it.
         """
+        return (self.rivals(low, high, rows, sets) == sets).all(axis=1)
+
+    def rivals(
+        self, low: FloatArray, high: FloatArray, rows: IntArray, sets: BoolArray
+    ) -> BoolArray:
+        """The best sets at the corner of those limits that is worst for the given sets."""
         margin = _MARGIN * max(abs(low).max(), abs(high).max(), 1e-100)
-        corner = np.stack([high + margin, low - margin])
-        return (self._best(corner, rows, sets) == sets).all(axis=1)
+
+        def gains_of(part: slice) -> FloatArray:
+            least, most = (self._gains(x, rows[part]) for x in (low - margin, high + margin))
+            return np.where(sets[part], least, most)
+
+        return self._best(gains_of, rows)
 
     def require_valid(self, sets: BoolArray) -> BoolArray:
         """The sets, once the independent evaluator has found that they break no rule."""
@@ -156,33 +184,32 @@ class SetChooser:
             raise SolverError("A chosen label set fails the independent check of the rules.")
         return sets
 
-    def _best(self, worths: FloatArray, rows: IntArray, sides: BoolArray) -> BoolArray:
-        sets = np.empty_like(sides)
+    def _gains(self, worth: FloatArray, rows: IntArray) -> FloatArray:
+        present = self.scores.take(rows, axis=0)
+        own = worth[0] if len(worth) == 1 else worth[self.groups[rows]]
+        absent = np.subtract(1, present)
+        absent *= own[..., 0].copy()
+        present *= own[..., 1].copy()
+        return np.add(absent, present, out=present)
+
+    @cached_property
+    def _valid_sets(self) -> BoolArray | None:
+        """All of them, where trying each is quicker than a search."""
+        count = len(self.bound.labels)
+        if count > _MOST_LABELS_TO_LIST or count > self.bound.columns or self.facts is not None:
+            return None
+        sets = np.array(list(product([False, True], repeat=count)))
+        return sets[np.diff(self.bound.broken(sets).tocsr().indptr) == 0]
+
+    def _best(self, gains_of: Callable[[slice], FloatArray], rows: IntArray) -> BoolArray:
+        sets = np.empty((len(rows), self.bound.columns), bool)
 
         def choose(part: slice) -> None:
-            gains = np.empty(sides[part].shape)
-            _fill_gains(gains, self.scores, self.groups, rows[part], worths, sides[part])
-            sets[part] = self.repaired(gains, rows[part], n_jobs=1)
+            sets[part] = self.repaired(gains_of(part), rows[part], n_jobs=1)
 
-        threads = None if len(rows) >= _FEWEST_ROWS_FOR_THREADS else 1
+        threads = None if sets.size >= _FEWEST_CELLS_FOR_THREADS else 1
         in_threads(choose, chunks(len(rows), len(self.bound.labels), threads), threads)
         return sets
-
-
-@lean_kernel
-def _fill_gains(
-    gains: FloatArray,
-    scores: FloatArray,
-    groups: IntArray,
-    rows: IntArray,
-    worths: FloatArray,
-    sides: BoolArray,
-) -> None:
-    """Each cell takes the first of two tables of worth or, where ``sides`` is true, the second."""
-    for at, row in enumerate(rows):
-        for label in range(scores.shape[1]):
-            place, p = (np.intp(sides[at, label]), groups[row], label), scores[row, label]
-            gains[at, label] = (1 - p) * worths[(*place, 0)] + p * worths[(*place, 1)]
 
 
 class _Box(NamedTuple):
@@ -209,19 +236,53 @@ class RepairOracle:
 
     def __call__(self, costs: FloatArray) -> FloatArray:
         worth = worth_of(untied(costs), self._masses.shape[1])
-        box = self._box_around(worth)
+        box = self._box_around(worth, worth)
         sets = self._chooser.best(worth, box.rows)
         self._recent.append(worth)
         if len(self._recent) == _RECENT_CALLS and len(box.rows) >= FEWEST_ROWS_TO_SETTLE:
             self._narrow(box, worth, sets)
         return self._added(box.table, box.rows, sets).reshape(*costs.shape[:2], -1)
 
-    def _box_around(self, worth: FloatArray) -> _Box:
-        holding = [box for box in self._boxes if ((box.low <= worth) & (worth <= box.high)).all()]
+    def moves(self, costs: FloatArray, drifts: FloatArray, most: int) -> Moves | None:
+        """Changes that can pay if each cost drifts; None if they are too many.
+
+        They come from a few points of the box, so one may be missing. A later box then has it.
+        """
+        chooser, worth = self._chooser, worth_of(untied(costs), self._masses.shape[1])
+        reach = drifts.sum(axis=1).reshape(worth.shape)
+        low, high = worth - reach, worth + reach
+        box = self._box_around(low, high)
+        sets = chooser.best(worth, box.rows)
+        rivals = chooser.rivals(low, high, box.rows, sets)
+        close = (rivals != sets).any(axis=1)
+        if np.count_nonzero(rivals != sets) > most:
+            return None
+        settled = self._added(box.table, box.rows[~close], sets[~close])
+        rows, sets = box.rows[close], sets[close]
+        self._boxes.append(_Box(low, high, 0.0, rows, settled))
+        sides = np.random.default_rng(0).uniform(-1, 1, (_TRIED_POINTS, *worth.shape[:2], 1))
+        points = [*(worth + sides * reach), *(x.clip(low, high) for x in self._recent)]
+        others = np.array([rivals[close], *(chooser.best(point, rows) for point in points)])
+        self._recent.append(worth)
+
+        at, labels, flips, cells = independent_changes(self._incidence, others != sets)
+        blocks = chooser.groups[rows[at]] * sets.shape[1] + labels
+        gained = self._masses[rows[at], labels] * np.where(sets[at, labels], -1, 1)[:, None]
+        places = 4 * blocks[:, None] + np.arange(4)
+        content = np.hstack([-gained, gained]).ravel(), places.ravel(), 4 * np.arange(len(at) + 1)
+        table = self._added(settled, rows, sets).reshape(costs.shape)
+        return Moves(table, flips @ csr_array(content, (len(at), costs.size)), cells)
+
+    @cached_property
+    def _incidence(self) -> csr_array:
+        return rule_incidence(self._chooser.bound)
+
+    def _box_around(self, low: FloatArray, high: FloatArray) -> _Box:
+        holding = [box for box in self._boxes if ((box.low <= low) & (high <= box.high)).all()]
         if holding:
             return min(holding, key=lambda box: len(box.rows))
-        everywhere = np.full_like(worth, np.inf)
-        nothing = np.zeros((*worth.shape[:2], 2, self._masses.shape[2]))
+        everywhere = np.full_like(low, np.inf)
+        nothing = np.zeros((*low.shape[:2], 2, self._masses.shape[2]))
         return _Box(-everywhere, everywhere, 1.0, self._chooser.rows, nothing)
 
     def _narrow(self, outer: _Box, worth: FloatArray, sets: BoolArray) -> None:
@@ -238,19 +299,8 @@ class RepairOracle:
 
     def _added(self, table: FloatArray, rows: IntArray, sets: BoolArray) -> FloatArray:
         total = table.copy()
-        for start in range(0, len(rows), _ROWS_PER_SUM):
-            part, partial = slice(start, start + _ROWS_PER_SUM), np.zeros_like(table)
-            _add_up(partial, self._masses, self._chooser.groups, rows[part], sets[part])
-            total += partial
+        groups = self._chooser.groups[rows] if len(table) > 1 else None
+        for group, part in choices.chunks(len(rows), groups, sets.shape[1]):
+            masses, on = self._masses.take(rows[part], axis=0), sets[part].T[:, None]
+            total[group] += np.hstack([~on, on], dtype=float) @ masses.swapaxes(0, 1)
         return total
-
-
-@lean_kernel
-def _add_up(
-    table: FloatArray, masses: FloatArray, groups: IntArray, rows: IntArray, sets: BoolArray
-) -> None:
-    for at, row in enumerate(rows):
-        for label in range(sets.shape[1]):
-            option = np.intp(sets[at, label])
-            for true in range(masses.shape[2]):
-                table[groups[row], label, option, true] += masses[row, label, true]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from cpmlc.decision.empirical.sample import Family, Sample, check_family
 from cpmlc.decision.modelling.specification import Specification
 from cpmlc.decision.promise import Confidence, Guarantee, Promise
 from cpmlc.decision.solution import Solution
+from cpmlc.decision.solvers.boxstep import boxstep
 from cpmlc.decision.solvers.column_generation import ColumnGeneration
 from cpmlc.decision.solvers.optimise import optimise
 from cpmlc.errors import InputError, listing
@@ -304,7 +306,8 @@ def _plug_in_optimum(
     programme = goals.compile(space.vocabulary_on(rows))
     chooser, masses = space.chooser(rows.scores, rows), absent_and_present(rows.scores)
     masses *= rows.shares[:, None, None]
-    solver = ColumnGeneration(RepairOracle(chooser, masses))
+    oracle = RepairOracle(chooser, masses)
+    solver = ColumnGeneration(oracle, guide=partial(boxstep, oracle))
     mixture = optimise(programme, solver, randomize=randomize)
     parts = (mixture.costs, mixture.weights, goals, rows.group_names)
     rule = MultilabelRule(space.rules, space.labels, *parts, fixed=space.fixed)

@@ -205,14 +205,9 @@ def test_a_true_class_may_be_spelled_as_a_number_or_a_truth_value(cli, classes, 
         ("m.toml s.csv --sample-weight x.csv", "id,w\nb,1\na,-1", "x.csv, line 3, column 'w'"),
         ("m.toml s.csv --groups x.csv", "id,u,v\nb,1,2\na,2,1", "as in x.csv:v"),
         ("m.toml s.csv", "", "Pass --groups"),
-        ("j.toml l.csv --truth x.csv", "dog,animal\n0,1\n1,", "x.csv, line 3, column 'animal'"),
+        ("j.toml l.csv --truth x.csv", "dog,animal\n0,1\n1,2", "x.csv, line 3, column 'animal'"),
         ("j.toml l.csv --truth x.csv", "labels\ndog|animall\ndog", "Did you mean 'animall'"),
         ("j.toml l.csv --truth x.csv", "id,label\n7,dog\n3,animal", "share no identifier"),
-        (
-            "j.toml l.csv --truth x.csv",
-            '{"y": {"dog": 1}}\n{"y": {"dog": null}}',
-            "line 2: for 'dog'",
-        ),
         ("j.toml x.csv", "dog\n0.2\n0.7", "add --derive"),
         (
             "m.toml x.csv --truth y",
@@ -226,3 +221,32 @@ def test_a_fault_is_named_in_its_own_file(cli, command, text, message):
     run = cli("solve", *command.split(), "-o", "r.json", files=MODELS | files | {"x.csv": text})
     assert (run.status, Path("r.json").exists()) == (2, False)
     assert message in run.err
+
+
+def test_blank_truth_fixed_labels_and_the_family_come_from_files(cli):
+    reviewed = SETS.astype("Int64").mask(np.arange(2 * ROWS).reshape(-1, 2) % 5 == 0)
+    save({"s.csv": SET_SCORES, "y.csv": reviewed})
+    files = MODELS | {"k.toml": MODELS["j.toml"] + '\nfixed = ["animal"]\nfamily = "costs"'}
+    files["k.toml"] = files["k.toml"].replace("0.9", "0.5")
+    problem = cpmlc.MultilabelProblem(
+        "dog -> animal", subject_to="recall(dog) >= 0.5", fixed="animal"
+    )
+    for flags, family in ([], "costs"), (["--family", "thresholds"], "thresholds"):
+        command = [
+            "solve",
+            "k.toml",
+            "s.csv",
+            "--truth",
+            "y.csv",
+            "-o",
+            "r.json",
+            "--json",
+            "--time-limit",
+            "600",
+        ]
+        solved = cli(*command, *flags, files=files).facts["objective"]
+        assert solved == pytest.approx(problem.solve(SET_SCORES, reviewed, family=family).objective)
+        rule = cpmlc.MultilabelRule.load("r.json")
+        assert (rule.family, rule.fixed) == (family, ("animal",))
+    evaluated = cli("decide", "r.json", "s.csv", "--truth", "y.csv", "--json").facts["objective"]
+    assert evaluated["value"] == pytest.approx(solved)

@@ -5,6 +5,7 @@ import pytest
 from scipy.optimize import linprog
 
 from cpmlc import InfeasibleError, MultilabelProblem, RuleSet
+from cpmlc.decision.solvers.column_generation import ColumnGeneration
 from cpmlc.multilabel import pricing as oracle
 from cpmlc.multilabel.pricing import SetChooser
 from tests.logic.oracles import NAMES, all_sets, random_formula, truth_table
@@ -135,3 +136,21 @@ def test_settling_rows_gives_the_table_of_repairing_all(steps, monkeypatch):
         counts.append(repaired[-1])
         np.testing.assert_allclose(table, oracle.RepairOracle(chooser, masses)(costs), rtol=1e-12)
     assert min(counts) < 2000
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_boxstep_over_parts_of_rows_reaches_the_optimum_by_itself(seed, monkeypatch):
+    """Two of the labels have no column, and so tie the rules that name them together."""
+    rng = np.random.default_rng(seed)
+    rules, sets = valid_rules(rng)
+    columns = 6 - 2 * (seed % 2)
+    scores, sets = rng.random((150, columns)) ** 2, np.unique(sets[:, :columns], axis=0)
+    lp = WholeLp(scores, sets, np.ones(150))
+    recalls = [lp.given(at, scores[:, at]) for at in range(columns)]
+    floors = [0.95 * own.mean(axis=1).sum() for own in recalls]
+    bounds = [f"recall({name}) >= {floor}" for name, floor in zip(NAMES, floors, strict=False)]
+    problem = MultilabelProblem(rules, subject_to=bounds, labels=NAMES[:columns], derive=True)
+    monkeypatch.delattr(ColumnGeneration, "_by_generation")
+    solution = problem.solve(scores)
+    expected = lp.least(lp.errors, np.negative(recalls), np.negative(floors))
+    assert (solution.status, solution.objective) == ("optimal", pytest.approx(expected, abs=1e-7))

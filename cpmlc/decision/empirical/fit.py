@@ -62,6 +62,8 @@ def empirical_fit(
             )
         best = best._replace(mixture=replace(best.mixture, randomized_objective=reached))
     notes = [f"Measured against the truth on {len(sample):,} rows.", *best.notes]
+    if isinstance(first := searches[0], ThresholdSearch) and best.rule.cuts is not None:
+        notes += first.caution(best.mixture)
     if programme.constraints:
         notes.append("New rows may break a bound; a confidence level guards against that.")
     return best._replace(notes=(" ".join(notes),))

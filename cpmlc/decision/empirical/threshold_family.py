@@ -283,6 +283,13 @@ class CoupledThresholds(ThresholdFamily, ABC):
     def __call__(self, costs: FloatArray) -> FloatArray:
         return self.table_at(self.cheapest(costs).cuts[0])
 
+    def clipped(self, cuts: FloatArray) -> FloatArray:
+        """The nearest thresholds that the bounds allow."""
+        clipped = self.idle_cuts.copy()
+        for axis in self.axes:
+            clipped[axis.group, axis.subjects] = _own(cuts, axis).clip(axis.lowest, axis.highest)
+        return clipped
+
     @abstractmethod
     def table_at(self, cuts: FloatArray) -> FloatArray: ...
 

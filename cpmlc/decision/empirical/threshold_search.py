@@ -14,7 +14,9 @@ from math import prod
 
 import numpy as np
 from scipy.sparse import diags_array
+from scipy.special import expit, logit
 
+from cpmlc.decision import progress
 from cpmlc.decision.empirical.knapsack import Knapsack, NotSeparable
 from cpmlc.decision.empirical.knapsack_solvers import integral_optimum, relaxed_optimum
 from cpmlc.decision.empirical.search import (
@@ -34,7 +36,14 @@ from cpmlc.decision.empirical.threshold_family import (
 )
 from cpmlc.decision.modelling.constraint_results import equivalent_costs, meets_constraints
 from cpmlc.decision.modelling.mixture import Column, Mixture
-from cpmlc.decision.modelling.problem_data import ProblemData, forms_of, stacked, uniform_table
+from cpmlc.decision.modelling.problem_data import (
+    Linear,
+    ProblemData,
+    forms_of,
+    sides,
+    stacked,
+    uniform_table,
+)
 from cpmlc.decision.solvers.column_generation import ColumnGeneration
 from cpmlc.decision.solvers.optimise import optimise
 from cpmlc.errors import InfeasibleError, NoRuleFoundError
@@ -43,6 +52,9 @@ from cpmlc.validation import FloatArray, IntArray
 # Draws among so few distinct scores split ties, or come from few rows, whatever their share.
 _FEW_LEVELS = 30
 _STANDARD_ERRORS = 2
+_MANY_FOR_A_BOUND = 5
+# The most fresh starts of a local search, and the most axes and rows of axes in all of them.
+_RESTARTS, _RESTARTED_AXES, _RESTARTED_ROWS = 8, 40, 200_000
 
 
 @dataclass(eq=False)
@@ -66,8 +78,8 @@ class ThresholdSearch(RuleSearch):
             with suppress(NotSeparable):
                 return self._fit(self._best_sum_of_ratios(), "threshold rules that draw nothing")
         mixture = successively(programme, self._whole, self._uniform)
-        if mixture is not None and self._optimum is not None:
-            mixture = replace(mixture, duals=self._optimum.duals)
+        if mixture is not None and self._relaxation is not None:
+            mixture = replace(mixture, duals=self._relaxation.duals)
         return self._fit(mixture, "threshold rules that draw nothing")
 
     @cached_property
@@ -98,6 +110,23 @@ class ThresholdSearch(RuleSearch):
     def relaxed(self) -> Fit | None:
         return self._fit(self._optimum) or self.randomised
 
+    def caution(self, mixture: Mixture) -> list[str]:
+        """A sentence for the report, where many thresholds were tuned to each bound that binds.
+
+        Each then stops where its own rows happen to be right, and new rows are less so.
+        """
+        duals = mixture.duals[len(self.programme.objective.pieces) :]
+        pairs = zip(sides(self.programme.constraints), duals, strict=True)
+        binding = [side.form * dual for side, dual in pairs if dual > 0]
+        costs = Linear.total([Linear(), *binding]).dense(self.family.shape)
+        tuned = sum(np.ptp(costs[x.block, x.options], axis=0).any() for x in self.family.axes)
+        if not binding or tuned < _MANY_FOR_A_BOUND * len(self.programme.constraints):
+            return []
+        return [
+            f"{tuned:,} thresholds were tuned to the same bounds, which flatters them. On new "
+            "rows the family of costs keeps closer to such bounds; cross-validate to compare."
+        ]
+
     def failure(self) -> InfeasibleError | NoRuleFoundError:
         error = self._by_column_generation(explain=True)[1]
         assert error is not None
@@ -110,11 +139,14 @@ class ThresholdSearch(RuleSearch):
     def _uniform(self) -> FloatArray:
         return uniform_table(self.family.table_of([axis.limits[:, 0] for axis in self.family.axes]))
 
-    @cached_property
+    @property
     def _optimum(self) -> Mixture | None:
         """The best mixture of a separable family."""
-        if not self.family.separable:
-            return None
+        return self._relaxation if self.family.separable else None
+
+    @cached_property
+    def _relaxation(self) -> Mixture | None:
+        """The best mixture, were the axes all that a rule does."""
         return successively(self.programme, partial(_relaxed, self.family), self._uniform)
 
     def _whole(self, linear: ProblemData, best: Mixture | None) -> Mixture | None:
@@ -225,16 +257,32 @@ def _whole(
 def _descended(
     family: CoupledThresholds, linear: ProblemData, units: FloatArray, start: Mixture | None
 ) -> Mixture | None:
-    """A local optimum that meets the constraints, from a start or else from even thresholds."""
+    """A local optimum that meets the constraints, from a start or else from even thresholds.
+
+    While that is quick, the search starts again from random points near the best.
+    """
     matrix, constants = stacked(forms_of(linear), prod(family.shape))
     rows = (diags_array(1 / units) @ matrix).tocsc(), constants / units
     duals = np.eye(1, len(units))[0] if start is None else start.duals
     even = family.cuts_at(family.places_at(np.full(family.idle_cuts.shape, 0.5)))
-    for cuts in [even] if start is None else [start.columns[0].tag.cuts[0].copy(), even]:
+
+    def descended(cuts: FloatArray) -> Mixture | None:
         family.descend(cuts, *rows, len(linear.objective.pieces))
-        if meets_constraints(linear, table := family.table_at(cuts)):
-            return _mixture(ThresholdMixture(cuts[None], np.ones(1)), table, duals, None)
-    return None
+        if not meets_constraints(linear, table := family.table_at(cuts)):
+            return None
+        return _mixture(ThresholdMixture(cuts[None], np.ones(1)), table, duals, None)
+
+    best = (start and descended(start.columns[0].tag.cuts[0].copy())) or descended(even.copy())
+    generator, axes = np.random.default_rng(0), len(family.axes)
+    restarts = min(_RESTARTS, _RESTARTED_AXES // axes, _RESTARTED_ROWS // family.rows // axes)
+    for attempt in range(restarts):
+        if progress.expired() or (best is None and attempt >= _RESTARTS // 4):
+            break
+        centre = even if best is None else best.columns[0].tag.cuts[0]
+        near = expit(logit(centre.clip(0.01, 0.99)) + generator.normal(0, 1.5, centre.shape))
+        found = descended(family.clipped(near))
+        best = found if improves(cost_of(linear, found), cost_of(linear, best)) else best
+    return best
 
 
 def _mixture(
