@@ -2,8 +2,11 @@
 
 import os
 import runpy
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,6 +56,13 @@ def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
         answer = work()
         times.append(time.perf_counter() - start)
     return min(times), answer
+
+
+def process_seconds(*arguments: object, **variables: str) -> float:
+    """The seconds of a whole Python process."""
+    command = [sys.executable, *map(str, arguments)]
+    run = partial(subprocess.run, check=True, capture_output=True, env=os.environ | variables)
+    return timed(partial(run, command), 6)[0]
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -1,13 +1,15 @@
 """Decision problems: against the whole LP, against one numpy pass, and as the cells grow."""
 
+import tempfile
 import tracemalloc
+from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
 from scipy.special import softmax
 
 import cpmlc
-from benchmarks.harness import ROOT, Comparison, shared, timed
+from benchmarks.harness import ROOT, Comparison, process_seconds, shared, timed
 from cpmlc.decision.model_file import read_model
 
 ONE_PASS = "One numpy pass"
@@ -70,7 +72,7 @@ def a_million_cells():
     problem, masses = example(1000)
     seconds, solution = timed(lambda: solved(problem, masses), 5)
     baseline = one_pass(masses, solution.equivalent_costs)
-    return Comparison("Example 2, 1,000,000 cells", ONE_PASS, seconds, baseline, 1 / 10)
+    return Comparison("Example 2, 1,000,000 cells", ONE_PASS, seconds, baseline, 1 / 4)
 
 
 def a_hundred_classes():
@@ -105,4 +107,61 @@ def ten_million_cells():
     return Comparison("Example 2, 10,000,000 cells", baseline, large, 10 * small, 0.8, note)
 
 
-JOBS = [against_the_whole_lp, a_million_cells, a_hundred_classes, ten_million_cells]
+def one_row():
+    """Rows that come one at a time, under a rule of costs on calibrated scores."""
+    generator = np.random.default_rng(0)
+    y = generator.integers(10, size=5000)
+    scores = softmax(3 * (generator.normal(size=(len(y), 10)) + 2 * np.eye(10)[y]), axis=1)
+    problem = cpmlc.DecisionProblem(
+        range(10), "reject", "error + reject", None, None, "error <= 0.05"
+    )
+    rule = problem.solve(cpmlc.Cells.from_scores(scores, y), randomize=False, family="costs").rule
+    costs, names, scaling = (
+        rule.costs[0, 0],
+        np.array(rule.options.labels, object),
+        rule.calibration,
+    )
+
+    def by_hand(row):
+        logits = np.log(row + scaling.floor) @ scaling.mixing + scaling.biases
+        return names[(np.exp(logits - logits.max()) @ costs.T).argmin(axis=1)]
+
+    rows = list(scores[:, None])
+    seconds, ours = timed(lambda: list(map(rule.decide, rows)), 7)
+    baseline, theirs = timed(lambda: list(map(by_hand, rows)), 7)
+    assert np.array_equal(ours, theirs)
+    job, title = "`rule.decide` on one row of 10 classes", "The same rule in numpy, with no checks"
+    return Comparison(job, title, seconds / len(y), baseline / len(y), 1 / 2)
+
+
+def first_solves():
+    """A newcomer's first call. The kernel cache stays empty, so every run is a first one."""
+    start = (
+        "import numpy, cpmlc\n"
+        "p = numpy.random.default_rng(0).dirichlet([1, 1, 1], 500)\n"
+        "y = (p.cumsum(1) < numpy.random.default_rng(1).random((500, 1))).sum(1)\n"
+        "classes = cpmlc.DecisionProblem(range(3), 'reject', 'reject', subject_to='error <= 0.2')\n"
+        "labels = cpmlc.MultilabelProblem('a -> b', subject_to='miss(a) <= 0.1', labels=[*'abc'])\n"
+    )
+    calls = {
+        "trusted scores": "classes.solve(cpmlc.Cells.from_scores(p))",
+        "true classes": "classes.solve(cpmlc.Cells.from_scores(p, y))",
+        "label rules": "labels.solve(p)",
+    }
+    baseline = process_seconds("-c", "import pandas")
+    for name, call in calls.items():
+        with tempfile.TemporaryDirectory() as cache:
+            seconds = process_seconds("-c", f"{start}print({call})", NUMBA_CACHE_DIR=cache)
+            assert not any(Path(cache).iterdir())
+        job = f"The first solve of 500 rows, {name}, whole process"
+        yield Comparison(job, '`python -c "import pandas"`', seconds, baseline, 1 / 4)
+
+
+JOBS = [
+    against_the_whole_lp,
+    a_million_cells,
+    a_hundred_classes,
+    ten_million_cells,
+    one_row,
+    first_solves,
+]

@@ -1,8 +1,5 @@
 """The repair of label sets: against a MaxSAT solver, on hard rows, at scale, and as a command."""
 
-import os
-import subprocess
-import sys
 import tempfile
 import tracemalloc
 from functools import partial
@@ -11,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import cpmlc
-from benchmarks.harness import Comparison, road_scores, shared, timed
+from benchmarks.harness import Comparison, process_seconds, road_scores, shared, timed
 from benchmarks.rule_sets import (
     counting_rules,
     random_clauses,
@@ -138,13 +135,6 @@ def one_row() -> Comparison:
     )
 
 
-def _process(*arguments: object, **variables: str) -> float:
-    """The seconds of a whole Python process."""
-    command = [sys.executable, *map(str, arguments)]
-    run = partial(subprocess.run, check=True, capture_output=True, env=os.environ | variables)
-    return timed(partial(run, command), 6)[0]
-
-
 def first_repair() -> Comparison:
     """A newcomer's first call. The kernel cache stays empty, so every run is a first one."""
     script = (
@@ -153,10 +143,10 @@ def first_repair() -> Comparison:
         "print(cpmlc.repair(scores, ['a -> b', 'b excludes c']))"
     )
     with tempfile.TemporaryDirectory() as cache:
-        seconds = _process("-c", script, NUMBA_CACHE_DIR=cache)
+        seconds = process_seconds("-c", script, NUMBA_CACHE_DIR=cache)
         assert not any(Path(cache).iterdir())
     job = "The first repair of 100 rows with an empty kernel cache, whole process"
-    return Comparison(job, _PANDAS, seconds, _process("-c", "import pandas"), 1 / 4)
+    return Comparison(job, _PANDAS, seconds, process_seconds("-c", "import pandas"), 1 / 4)
 
 
 def whole_command() -> Comparison:
@@ -164,9 +154,9 @@ def whole_command() -> Comparison:
     scores, rules = shared("cases/ecg_test_scores.csv.gz"), shared("cases/ecg.rules")
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "repaired.csv"
-        seconds = _process("-m", "cpmlc", "repair", scores, "--rules", rules, "-o", output)
+        seconds = process_seconds("-m", "cpmlc", "repair", scores, "--rules", rules, "-o", output)
     job = "`cpmlc repair` on the ECG case, whole process"
-    return Comparison(job, _PANDAS, seconds, _process("-c", "import pandas"), 1 / 5)
+    return Comparison(job, _PANDAS, seconds, process_seconds("-c", "import pandas"), 1 / 5)
 
 
 JOBS = [

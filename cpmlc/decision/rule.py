@@ -14,7 +14,7 @@ from cpmlc.decision import serialization
 from cpmlc.decision.base_rule import BaseRule, RowData, checked_cuts
 from cpmlc.decision.calibration import Calibration
 from cpmlc.decision.certificate import PassSums, cell_sums, set_sums
-from cpmlc.decision.choices import Chooser, chunks
+from cpmlc.decision.choices import Chooser, CostTables, choosers, chunks
 from cpmlc.decision.modelling.options import Options, Subsets
 from cpmlc.decision.modelling.problem_data import Axes, ProblemData
 from cpmlc.decision.modelling.set_terms import set_prices
@@ -64,6 +64,7 @@ class DecisionRule(BaseRule):
         no such list, and the rule is a `SetRule`.
     costs
         Components × groups × options × classes. Thresholds on more than two classes have none.
+        Of hundreds of classes they are held in parts, which ``np.asarray`` spells out.
     calibration, calibrated
         What is done to the scores first, and for which components; by default for all.
     densities
@@ -81,7 +82,7 @@ class DecisionRule(BaseRule):
     _subject = "class"
 
     options: Options
-    costs: FloatArray
+    costs: CostTables
     weights: FloatArray
     groups: tuple[Hashable, ...] | None = None
     calibration: Calibration | None = None
@@ -132,7 +133,8 @@ class DecisionRule(BaseRule):
         quantities: Quantities | None = None,
     ) -> Any:
         fresh = random_state is None and keys is None
-        if type(first_row) is int and first_row >= 0 and (fresh or is_plain(random_state, keys)):
+        quick = type(first_row) is int and first_row >= 0 and type(self.costs) is np.ndarray
+        if quick and (fresh or is_plain(random_state, keys)):
             option = self._single_row.option(scores, groups, quantities, fresh)
             if option is not None:
                 return self._labels[option : option + 1].copy()
@@ -307,7 +309,8 @@ class DecisionRule(BaseRule):
         return self.classes
 
     def _costs_differ_by_group(self) -> bool:
-        return bool(self._on_calibrated.any() or (self.costs != self.costs[:, :1]).any())
+        costs = self.costs if isinstance(self.costs, np.ndarray) else self.costs.parts
+        return bool(self._on_calibrated.any() or (costs != costs[:, :1]).any())
 
     def _decide(self, scores: ArrayLike, data: RowData) -> np.ndarray:
         return self._labels[self._chosen(scores, data)]
@@ -373,11 +376,11 @@ class DecisionRule(BaseRule):
         if self.cuts is not None:
             return self._by_thresholds.shares(rows, self.cuts[:, group], self.weights)
         parts = []
-        for calibrated, choosers in self._by_costs.items():
+        for calibrated, by_group in self._by_costs.items():
             seen = rows
             if calibrated and self.calibration is not None:
                 seen = self.calibration.apply(rows, np.full(len(rows), group))
-            parts.append(choosers[group].shares(widened(seen, amounts))[0])
+            parts.append(by_group[group].shares(widened(seen, amounts))[0])
         return sum(parts[1:], parts[0])
 
     @cached_property
@@ -394,7 +397,7 @@ class DecisionRule(BaseRule):
     def _by_costs(self) -> dict[bool, list[Chooser]]:
         """For the components on raw and on calibrated scores, a chooser for each group."""
         return {
-            flag: [Chooser(costs, self.weights[own]) for costs in self.costs[own].swapaxes(0, 1)]
+            flag: choosers(self.costs, self.weights, own)
             for flag in (False, True)
             if (own := self._on_calibrated == flag).any()
         }
@@ -402,7 +405,7 @@ class DecisionRule(BaseRule):
     @cached_property
     def _single_row(self) -> SingleRow:
         if self.cuts is None:
-            choose = by_costs(self.costs, self.calibration, self._on_calibrated)
+            choose = by_costs(np.asarray(self.costs), self.calibration, self._on_calibrated)
         else:
             choose = by_thresholds(self._by_thresholds, self.cuts)
         groups = self.groups if self.needs_groups else None
@@ -473,6 +476,7 @@ class SetRule(DecisionRule):
     """
 
     options: Subsets
+    costs: FloatArray
 
     decide = BaseRule.decide
 

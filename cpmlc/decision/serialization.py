@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cpmlc.decision.choices import CostTables
 from cpmlc.decision.modelling.problem_data import (
     Constraint,
     Linear,
@@ -35,16 +36,19 @@ def unpacked_groups(data: Mapping[str, Any]) -> tuple[Hashable, ...] | None:
 
 
 def packed_components(
-    weights: FloatArray, costs: FloatArray, cuts: FloatArray | None
+    weights: FloatArray, costs: CostTables, cuts: FloatArray | None
 ) -> dict[str, Any]:
     """Thresholds, or cost tables as ``values[entries]``: equal entries share a value."""
     if cuts is not None:
         return {"family": "thresholds", "weights": weights.tolist(), "thresholds": json_ready(cuts)}
-    values, entries = np.unique(costs.reshape(len(costs), -1), axis=1, return_inverse=True)
+    entries, firsts = np.zeros(prod(costs.shape[1:]), np.intp), np.zeros(1, np.intp)
+    for table in (costs[at].ravel() for at in range(len(costs))):
+        if (table != table[firsts][entries]).any():
+            _, firsts, entries, _ = np.unique_all(entries + 1j * table)
     return {
         "family": "costs",
         "weights": weights.tolist(),
-        "values": values.tolist(),
+        "values": [costs[at].ravel()[firsts].tolist() for at in range(len(costs))],
         "entries": entries.reshape(costs.shape[1:]).tolist(),
     }
 

@@ -65,7 +65,7 @@ def solve(
         densities = None if grid is None else grid.densities
         rule = DecisionRule.of(
             options,
-            np.asarray(costs),
+            costs,
             mixture.weights,
             cells.group_names,
             densities=densities,

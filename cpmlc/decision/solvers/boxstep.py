@@ -8,9 +8,9 @@ whole problem::
                 shares >= 0, and those of one cell sum to at most 1
 
 A move gives a cell another option than its cheapest at the centre, and ``effects`` is what that
-does to each row. The trades keep the duals between the box's bottom and top. The box moves until
-nothing is traded. Unlike column generation this needs few passes however many constraints there
-are, and it says which cells are split. Its answer is checked like any other.
+does to each row. The trades keep the duals between the box's bottom and top. The box moves, with a
+line search, until nothing is traded. Unlike column generation this needs few passes however many
+constraints there are, and it says which cells are split. Its answer is checked like any other.
 
 References
 ----------
@@ -18,6 +18,7 @@ R. E. Marsten, W. W. Hogan and J. W. Blankenship (1975). The boxstep method for 
 optimization. Operations Research 23(3).
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -30,7 +31,7 @@ from cpmlc.decision.solvers.linear import FEASIBILITY, LinearProgramme
 from cpmlc.decision.solvers.master import Hint
 from cpmlc.validation import BoolArray, FloatArray, IntArray
 
-_BOXES = 30
+_BOXES, _DOUBLINGS = 30, 9
 _NARROWEST = 3e-5
 _MOVES, _MOVES_PER_ROW = 2_000, 10
 _WHOLE = 1e-9
@@ -68,9 +69,8 @@ def boxstep(
     floors, movable = np.zeros(len(lp)), np.arange(len(lp)) >= (lp.pieces == 1)
     coefficients = (sparse.diags_array(1 / lp.units) @ lp.matrix).T.tocsr()
 
-    def is_optimal(step: _Step) -> bool:
-        bound = step.duals @ lp.values(oracle(lp.costs(step.duals)))
-        return bool(bound >= step.value - 1e-9 * lp.units[0])
+    def bound_at(duals: FloatArray) -> float:
+        return float(duals @ lp.values(oracle(lp.costs(duals))))
 
     for _ in range(_BOXES):
         if progress.expired():
@@ -85,13 +85,14 @@ def boxstep(
         box = _BoxLp(lp, moves, moves.changes @ coefficients, duals, doubt)
         if (step := box.solve()) is None:
             break
-        duals = step.duals
+        centre, duals = duals, step.duals
         # The box is cautious: the same cells often do without it, which one pass can confirm.
         last = box.solve_unconfined() if step.confined.any() else step
-        if last is not None and is_optimal(last):
-            return box.hint(last)
+        if last is not None and bound_at(last.duals) >= last.value - 1e-9 * lp.units[0]:
+            return box.hint(box.polished() or last)
         floors[step.confined] = 0.1 * lp.natural_duals[step.confined]
         if step.confined.any():
+            duals = _line_search(lp, bound_at, centre, step)
             spread = min(spread * np.clip(enough / (2 * len(moves.cells) + 1), 1.5, 10), widest)
     return None
 
@@ -104,6 +105,20 @@ class _Step(NamedTuple):
     shares: FloatArray
     reduced_costs: FloatArray
     confined: BoolArray
+
+
+def _line_search(
+    lp: LinearProgramme, bound_at: Callable[[FloatArray], float], centre: FloatArray, step: _Step
+) -> FloatArray:
+    """Go on in the direction of a step that the box has cut short, for as long as that pays."""
+    best, highest = step.duals, step.value
+    for length in 2.0 ** np.arange(1, _DOUBLINGS):
+        duals = lp.balanced(np.maximum(centre + length * (step.duals - centre), 0))
+        duals /= duals[: lp.pieces].sum()
+        if (bound := bound_at(duals)) <= highest:
+            break
+        best, highest = duals, bound
+    return best
 
 
 class _BoxLp:
@@ -151,6 +166,13 @@ class _BoxLp:
     def solve_unconfined(self) -> _Step | None:
         none = np.zeros(len(self._trades))
         self._model.changeColsBounds(len(none), self._trades, none, none)
+        return self.solve()
+
+    def polished(self) -> _Step | None:
+        """The same optimum from a fresh factorisation, without the rounding of many pivots."""
+        basis = self._model.getBasis()
+        self._model.clearSolver()
+        self._model.setBasis(basis)
         return self.solve()
 
     def hint(self, step: _Step) -> Hint:
