@@ -575,10 +575,13 @@ class SetRule(DecisionRule):
         if self.cuts is not None:
             return []
         prices = self._prices[self.weights.argmax()].round(100)
+        alike = np.allclose(prices[:, :-1], prices[:, :1], rtol=1e-9, atol=0)
         lines = [
             [*name, str(label), number(worth, 4), number(prices[group, -1], 4)]
             for group, name in self._shown_groups()
-            for label, worth in zip(self.classes, prices[group], strict=False)
+            for label, worth in zip(
+                ["each"] if alike else self.classes, prices[group], strict=False
+            )
         ]
         return self._table(["class", "a miss", "a place"], lines, "Costs")
 

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from cpmlc.decision.densities.discretisation import Discretisation
 
 _FEWEST_CLASSES_AGAINST_REST = 20
+# Explaining a conflict takes a solve for each member. This bounds constraints² × cells × classes.
+_MOST_WORK_ON_SETS = 10**10
 _FALLBACK = "The whole LP did not give the optimum, so column generation took over from it."
 
 
@@ -58,7 +60,9 @@ def solve(
         mixture, notes = _by_reference_model(posed, cells, randomize)
     else:
         posed = _against_rest(specification, options, cells, data) or posed
-        mixture, notes = optimise(posed.data, _solver(posed, cells), randomize=randomize), ()
+        work = len(data.constraints) ** 2 * len(cells) * len(options.classes)
+        explain = not isinstance(options, Subsets) or work <= _MOST_WORK_ON_SETS
+        mixture, notes = optimise(posed.data, _solver(posed, cells), explain, randomize), ()
     grid = cells.discretisation
 
     def certified(costs: CostTables) -> Solution[DecisionRule]:

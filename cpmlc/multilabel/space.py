@@ -112,6 +112,7 @@ class LabelPricing:
     """The cheapest valid sets under calibrated scores, measured on ``masses``."""
 
     scope: str | None = None
+    most_mixed = np.inf
 
     def __init__(self, space: LabelSpace, sample: Sample, softness: float) -> None:
         self._space, self._sample = space, sample

@@ -81,7 +81,8 @@ def plot_classes(solution: Solution[SetRule], ax: Axes | None = None) -> Axes:
         ax.annotate(name, (sizes[at], coverage[at]), (4, 4), textcoords="offset points", size=8)
     ax.set(xlabel="mean size of the sets of a class's cases", ylabel="coverage of the class")
     ax.set_ylim(min(ax.get_ylim()[0], overall - 0.02), max(ax.get_ylim()[1], overall + 0.02))
-    return _finish(ax)
+    _finish(ax).legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
+    return ax
 
 
 def _dot(count: int) -> float:

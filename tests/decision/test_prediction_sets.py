@@ -2,6 +2,9 @@
 
 import json
 import pickle
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,9 +12,11 @@ from scipy import sparse
 from scipy.optimize import linprog
 from scipy.special import softmax
 from scipy.stats import binom
+from sklearn.naive_bayes import GaussianNB
 
 from cpmlc import (
     Cells,
+    ConstrainedClassifier,
     DecisionProblem,
     DecisionRule,
     InfeasibleError,
@@ -154,13 +159,32 @@ def test_exact_guarantees_are_order_statistics(classes):
         assert (rule.sets(new, [group] * 2000) == thresholded(new, conformal(held))).all()
 
 
+def test_overlapping_bounds_each_get_their_own_conformal_threshold():
+    scores, y = draw(1000, apart=1.2)
+    groups, true = np.arange(1000) % 2, scores[np.arange(1000), y]
+    problem = smallest("miss(*) <= 0.3", "error[1] <= 0.2")
+    rule = problem.solve(Cells.from_scores(scores, y, groups), confidence="mean").rule
+    each = [np.sort(true[y == c])[int(0.3 * ((y == c).sum() + 1) + 1e-9) - 1] for c in range(16)]
+    second = np.minimum(each, np.sort(true[groups == 1])[99])
+    assert rule.thresholds.to_numpy() == pytest.approx(np.column_stack([each, second]))
+
+
 def test_a_limited_set_has_no_safe_threshold():
     scores, y = draw(100)
     cells = Cells.from_scores(scores, y)
     solution = smallest("miss(*) <= 0.3").solve(cells, confidence=0.99)
     assert solution.rule.sets(scores)[:, np.bincount(y) < 12].all()
     with pytest.raises(NoRuleFoundError):
-        smallest("miss(*) <= 0.3", max_size=15).solve(cells, confidence=0.99, family="thresholds")
+        smallest("miss(15) <= 0.3", max_size=15).solve(cells, confidence=0.99)
+
+
+def test_classes_of_few_rows_share_one_tested_threshold():
+    scores, y = draw(2000)
+    rows = np.concatenate([np.flatnonzero(y == c)[:30] for c in range(16)])
+    cells = Cells.from_scores(scores[rows], y[rows])
+    rule = smallest("miss(*) <= 0.1").solve(cells, confidence=0.9).rule
+    wrong = rows[scores[rows].argmax(axis=1) != y[rows]]
+    assert rule.thresholds.to_numpy() == pytest.approx(scores[wrong, y[wrong]].min())
 
 
 @pytest.mark.slow
@@ -279,3 +303,38 @@ def test_other_terms_are_refused_by_name(arguments, named):
 def test_bad_size_limits(max_size):
     with pytest.raises(InputError, match="max_size"):
         smallest(max_size=max_size)
+
+
+def test_the_classifier_predicts_sets():
+    scores, y = draw(600)
+    model = ConstrainedClassifier(
+        GaussianNB(), options="subsets", max_size=9, minimize="size", subject_to=["error <= 0.2"]
+    )
+    model.set_params(confidence="mean", random_state=0).fit(features := np.log(scores), y)
+    sets, predicted = model.predict_sets(features), model.predict(features)
+    assert [np.flatnonzero(row).tolist() for row in sets] == [
+        np.ravel(x).tolist() for x in predicted
+    ]
+    assert 1 < sets.sum(axis=1).max() <= 9 and sets[np.arange(600), y].mean() > 0.75
+    assert model.score(features, y) == np.mean(
+        [x == true for x, true in zip(predicted, y.tolist(), strict=True)]
+    )
+
+
+def test_a_stored_rule_of_unlisted_sets_still_decides():
+    rule = DecisionRule.load(Path(__file__).parent / "formats" / "sets-rule-2.json")
+    rows = np.pad([[0.9, 0.05, 0.05, 0], [0.5, 0.3, 0.2, 0], [0.25] * 4], ((0, 0), (0, 9)))
+    assert rule.decide(rows).tolist() == [0, (0, 1, 2), (0, 1, 2)]
+
+
+def test_listed_sets_of_limited_size_decide_alike_in_sql():
+    scores, y = draw(300, 4, apart=1.0)
+    problem = smallest("error <= 0.2", classes=4, max_size=3)
+    rule = problem.solve(Cells.from_scores(scores, y), family="thresholds").rule
+    rows = np.vstack([scores, np.full(4, 0.25)])
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE t (a, b, c, d)")
+        database.executemany("INSERT INTO t VALUES (?, ?, ?, ?)", rows.tolist())
+        found = database.execute(f"SELECT {rule.to_sql(list('abcd'))} FROM t").fetchall()
+    names = dict(zip(rule.options.labels, rule.options.names, strict=True))
+    assert [name for (name,) in found] == [names[x] for x in rule.decide(rows)]

@@ -7,6 +7,7 @@ from scipy import stats
 
 from cpmlc import Cells, InputError, MultilabelProblem, RuleSet, classical, plots, read_model
 from cpmlc.plots.decisions import option_colours
+from tests.decision.test_prediction_sets import draw, smallest
 
 RANDOM = np.random.default_rng(0)
 
@@ -116,3 +117,17 @@ def test_a_picture_that_does_not_fit_is_refused(name):
         with pytest.raises(InputError):
             getattr(plots, name)(subject)
     assert not plt.get_fignums()
+
+
+def test_sets_show_their_sizes_and_each_classes_coverage():
+    scores, y = draw(400)
+    solution = smallest("error <= 0.1").solve(Cells.from_scores(scores, y), randomize=False)
+    sets = solution.rule.sets(scores)
+    coverage = np.bincount(y, sets[np.arange(400), y]) / np.bincount(y)
+    sizes, classes = plots.plot_sets(solution, scores, y).figure.axes
+    shares = np.bincount(sets.sum(axis=1))[1:] / 400
+    assert [bar.get_height() for bar in sizes.patches] == pytest.approx(shares)
+    assert classes.lines[0].get_ydata() == pytest.approx(np.sort(coverage))
+    dots = plots.plot_solution(solution).lines[0]
+    assert dots.get_xdata() == pytest.approx(np.bincount(y, sets.sum(axis=1)) / np.bincount(y))
+    assert dots.get_ydata() == pytest.approx(coverage)

@@ -106,6 +106,7 @@ class ClassPricing:
     """
 
     scope: str | None = None
+    most_mixed = np.inf
 
     def __init__(self, options: Options, sample: Sample, softness: float) -> None:
         self._options, self._sample = options, sample

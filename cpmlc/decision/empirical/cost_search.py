@@ -64,7 +64,8 @@ class CostSearch(RuleSearch):
 
     def failure(self) -> InfeasibleError | NoRuleFoundError:
         try:
-            optimise(self.programme, self._solver)
+            if self._mixes:
+                optimise(self.programme, self._solver)
         except NoRuleFoundError as error:
             return error
         return NoRuleFoundError("No rule was found that meets the constraints.", "none found")
@@ -91,10 +92,14 @@ class CostSearch(RuleSearch):
     @cached_property
     def _mixed(self) -> Mixture | None:
         """The best mixture found, where the multipliers alone may not do."""
-        if self._tuned is not None and self._jump <= FEW_DRAWS:
+        if not self._mixes or (self._tuned is not None and self._jump <= FEW_DRAWS):
             return None
         self._solver.columns += self._tuned.columns if self._tuned else []
         return self._generated(randomize=True)
+
+    @property
+    def _mixes(self) -> bool:
+        return len(self.programme.constraints) <= self.pricing.most_mixed
 
     @property
     def _duals(self) -> FloatArray:

@@ -66,6 +66,10 @@ class Pricing(Protocol):
 class CostPricing(Pricing, Protocol):
     """The `Pricing` of the cheapest option under calibrated scores."""
 
+    @property
+    def most_mixed(self) -> float:
+        """The most constraints under which its rules are mixed, and a conflict is explained."""
+
     def out_of_fold(self, costs: FloatArray) -> FloatArray:
         """The table that new rows would give, as far as these rows can tell."""
 

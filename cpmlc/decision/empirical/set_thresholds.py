@@ -41,7 +41,7 @@ from cpmlc.decision.modelling.problem_data import (
     forms_of,
     stacked,
 )
-from cpmlc.decision.modelling.set_terms import IN, OUT, PLACES, SetVocabulary
+from cpmlc.decision.modelling.set_terms import IN, OUT, SetVocabulary
 from cpmlc.decision.rule import DecisionRule
 from cpmlc.decision.set_choices import largest
 from cpmlc.decision.thresholds import ThresholdChooser
@@ -96,6 +96,13 @@ class SetThresholds:
             return np.repeat([[OUT], [IN]], len(self.options.classes), axis=1)
         own = self.options.alone.argmax(axis=0)
         return np.array([np.roll(own, 1), own])
+
+    @cached_property
+    def entries(self) -> IntArray:
+        """Groups × (lacking, holding) × classes: the flat entries of those `sides`."""
+        (_, options, width), sides = self.sample.shape, self.sides
+        blocks = self.sample.layout[:, :1, None]
+        return np.asarray((blocks * options + sides) * width + np.arange(sides.shape[1]))
 
     @cached_property
     def top(self) -> IntArray:
@@ -169,18 +176,14 @@ class SetThresholds:
 
         Only forms that are sums over classes may read that table.
         """
-        (_, options, width), blocks = self.sample.shape, self.sample.layout
-        classes = np.arange(len(self.options.classes))
-        hits = (blocks[:, :1] * options + self.sides[:, None]) * width + classes
+        (_, options, width), last = self.sample.shape, self.sample.layout[:, -1:]
         if isinstance(self.options, Subsets):
-            smaller, larger, growth = OUT, IN, 1 / self.max_size
-        else:
-            smaller, larger, growth = *self._chooser.by_members[[0b1, 0b11]], 1.0
-        sizes = (
-            blocks[:, PLACES if blocks.shape[1] > 1 else 0] * options + [[smaller], [larger]]
-        ) * width
-        entries = np.hstack([hits.reshape(2, -1), sizes]).T
-        amounts = np.outer(np.repeat([1, growth], [hits[0].size, len(blocks)]), [-1.0, 1.0])
+            pair, growth = np.array([OUT, IN]), 1 / self.max_size
+        else:  # From the first class alone to the first two.
+            pair, growth = self._chooser.by_members[[0b1, 0b11]], 1.0
+        hits = self.entries.swapaxes(1, 2).reshape(-1, 2)
+        entries = np.vstack([hits, (last * options + pair) * width])
+        amounts = np.outer(np.repeat([1, growth], [len(hits), len(last)]), [-1.0, 1.0])
         content = amounts.ravel(), entries.ravel(), 2 * np.arange(len(entries) + 1)
         return csr_array(content, (len(entries), prod(self.sample.shape)))
 

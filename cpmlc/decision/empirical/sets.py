@@ -79,6 +79,7 @@ class SetPricing:
     """
 
     scope: str | None = None
+    most_mixed = 40  # Beyond that, the master LP takes minutes and seldom finds a rule.
 
     def __init__(self, options: Subsets, sample: Sample, softness: float) -> None:
         self._options, self._sample, self._softness = options, sample, softness

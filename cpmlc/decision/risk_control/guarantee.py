@@ -33,7 +33,7 @@ from cpmlc.decision.risk_control.hypotheses import (
 from cpmlc.decision.risk_control.planning import PlannedSequence, one_search
 from cpmlc.decision.risk_control.sample_size import SampleSize, by_counts, by_forecast
 from cpmlc.decision.risk_control.sweep import Sweep
-from cpmlc.decision.risk_control.threshold_paths import ThresholdPaths, threshold_paths
+from cpmlc.decision.risk_control.threshold_paths import SetPaths, ThresholdPaths, threshold_paths
 from cpmlc.decision.risk_control.threshold_tests import ThresholdTests
 from cpmlc.errors import InputError, listing, parameter
 from cpmlc.validation import FloatArray
@@ -122,7 +122,13 @@ class GuaranteeSearch:
         """The approximate procedures, none if the rows are too few; None if exact is as cheap."""
         sample, on_average = self.sample, self.promise.delta is None
         hypotheses = [replace(each, asymptotic=True) for each in self.hypotheses]
-        if on_average and (shrunk := ShrunkRates.of(sample, hypotheses, self.family)):
+        # Shrinkage needs masses that the scores predict, which the thresholds of sets lack.
+        counts_only = self.family == "thresholds" and isinstance(self._paths, SetPaths)
+        if (
+            on_average
+            and not counts_only
+            and (shrunk := ShrunkRates.of(sample, hypotheses, self.family))
+        ):
             return [(shrunk, 1.0)]
         plain, complete = self._plain_thresholds(hypotheses)
         counted = all(each.rate and each.rate.is_binomial for each in hypotheses)
@@ -205,6 +211,8 @@ class GuaranteeSearch:
             return [common], False
         # A rule of costs can follow a row's quantities, which no threshold on its score does.
         complete = paths.complete and (self.family == "thresholds" or not self.sample.quantities)
+        if complete and paths.too_few_apart(hypotheses, self.promise.delta):
+            return [common], True
         if complete or (self.family == "thresholds" and len(separate.assigned) == 1):
             return [separate], True
         # A threshold on the top class cannot raise that class's recall.

@@ -3,7 +3,7 @@
 Any `OutputSpace` whose thresholds are a separable `ThresholdFamily` is served by `ThresholdPaths`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -21,8 +21,10 @@ from cpmlc.decision.empirical.threshold_family import (
     threshold_at,
 )
 from cpmlc.decision.empirical.threshold_search import threshold_fit
+from cpmlc.decision.evaluation.rates import Observations
 from cpmlc.decision.modelling.options import Subsets
-from cpmlc.decision.modelling.problem_data import ProblemData
+from cpmlc.decision.modelling.problem_data import ProblemData, Row
+from cpmlc.decision.promise import Delta
 from cpmlc.decision.risk_control.fixed_sequence import uniforms
 from cpmlc.decision.risk_control.hypotheses import ROUNDING, Hypothesis
 from cpmlc.decision.risk_control.paths import Moves, Path
@@ -32,6 +34,8 @@ from cpmlc.validation import FloatArray, IntArray
 Place: TypeAlias = tuple[int, int] | None
 """A threshold's group and its class or label; None for one that all share."""
 
+# The share of the bounds that separate thresholds must be able to prove.
+_LEAST_PROVABLE = 0.9
 _GRID, _REFINEMENTS = 17, 3
 
 
@@ -68,6 +72,10 @@ class ThresholdPaths:
     def admits(self, hypothesis: Hypothesis) -> bool:
         """Whether the paths can test a hypothesis."""
         return hypothesis.rate is not None
+
+    def too_few_apart(self, hypotheses: Sequence[Hypothesis], delta: Delta) -> bool:
+        """Whether the counts of rows show that a common threshold must take the place of many."""
+        return False
 
     def places(self, hypothesis: Hypothesis) -> list[Place]:
         """The thresholds on which a hypothesis depends."""
@@ -187,32 +195,36 @@ class ThresholdPaths:
 class SetPaths(ThresholdPaths):
     """Where all sets of classes are options, for bounds on how often a set lacks the true class.
 
-    The path of a class has only the rows of that class. One option stands for all sets that hold
-    it, and one for all others. A row that reaches no threshold gets its top class, which helps.
-    Where no bound names a class, a group has one threshold, and ``family`` one column of them.
+    Each bound has a threshold on the score of the true class, for the classes and groups that it
+    counts: its *scope*. A class takes the least threshold of the scopes that it is in, and a row
+    that reaches none gets its top class. Both only help. The ``family`` has one line of thresholds,
+    with a column for each of the ``scopes``, which are positions among groups × classes.
     """
 
     sets: SetThresholds
+    scopes: Mapping[tuple[int, ...], int]
 
     @classmethod
     def of(cls, sets: SetThresholds) -> "SetPaths":
-        """The paths of a family's sample."""
-        sample, classes = sets.sample, len(sets.options.classes)
-        forms = (row.quantity.numerator for x in sample.programme.constraints for row in x.rows)
-        named = any(len(np.unique(form.indices % sample.shape[2])) < classes for form in forms)
+        """The paths of a family's sample. The first scope has every class and group."""
+        sample = sets.sample
+        scopes = {tuple(range(sets.entries[:, 0].size)): 0}
+        for row in (row for each in sample.programme.constraints for row in each.rows):
+            scopes.setdefault(_scope(sets, row), len(scopes))
 
         def rule_at(cuts: FloatArray, weights: FloatArray) -> DecisionRule:
-            return sets.rule_at(np.broadcast_to(cuts, (*cuts.shape[:2], classes)), weights)
+            return sets.rule_at(_least(sets, scopes, cuts[:, 0]), weights)
 
-        idle = np.zeros((sample.group_count, classes if named else 1))
-        return cls(
-            sample, ThresholdFamily((), sample.shape, len(sample), idle, rule_at, True), sets
-        )
+        idle = np.zeros((1, len(scopes)))
+        family = ThresholdFamily((), sample.shape, len(sample), idle, rule_at, True)
+        return cls(sample, family, sets, scopes)
 
-    @property
+    @cached_property
     def complete(self) -> bool:
-        """Under one threshold for all classes, calibrated scores can do better."""
-        return self.family.idle_cuts.shape[1] > 1
+        """Whether a bound names a class. Under one threshold for all, calibration can do better."""
+        classes = self.sets.entries.shape[2]
+        counts = (np.bincount(np.array(scope, int) // classes) for scope in self.scopes)
+        return any((own % classes).any() for own in counts)
 
     @property
     def paired(self) -> bool:
@@ -229,15 +241,35 @@ class SetPaths(ThresholdPaths):
         alike = isinstance(options, Subsets) or bool(
             (values[..., : sides.shape[1]] == np.where(options.holds, held, lacking)).all()
         )
-        return bool(alike and (held[1] == lacking[1]).all() and (held[0] <= lacking[0]).all())
+        helps = (held[0] <= lacking[0]).all() and (held[0] < lacking[0]).any()
+        return bool(alike and helps and (held[1] == lacking[1]).all())
+
+    def too_few_apart(self, hypotheses: Sequence[Hypothesis], delta: Delta) -> bool:
+        """A class that cannot pass at its share of δ, even with no miss, would be in every set."""
+        sample = self.sample
+        counted = [at for each in hypotheses for at in _scope(self.sets, each.row)]
+        if delta is None or sample.clusters is not None or len(set(counted)) < len(counted):
+            return False
+        seen = Observations.of(self.sets.entries[sample.codes, 1, sample.truth[:, 0], None])
+        perfect = [(each, each.estimand.sums(seen)[None]) for each in hypotheses]
+        apart, together = (
+            np.mean([each.rejected(sums, level)[0] for each, sums in perfect])
+            for level in (delta / len(hypotheses), delta)
+        )
+        return bool(apart < _LEAST_PROVABLE and together == 1)
+
+    def places(self, hypothesis: Hypothesis) -> list[Place]:
+        return [(0, self.scopes[_scope(self.sets, hypothesis.row)])]
 
     def safe_end(self, place: Place, hypotheses: Sequence[Hypothesis]) -> float | None:
         """A set of limited size can lack a class, however low its threshold is."""
-        limited = self.sets.max_size < len(self.sets.options.classes)
-        return None if limited else super().safe_end(place, hypotheses)
+        held = self.sets.entries[:, 1]
+        if self.sets.max_size < held.shape[1]:
+            return None
+        return -inf if all(each.losses[held].max() <= ROUNDING for each in hypotheses) else None
 
     def table_at(self, cuts: FloatArray) -> FloatArray:
-        return self.sets.table_at(np.broadcast_to(cuts, (len(cuts), self.sets.sides.shape[1])))
+        return self.sets.table_at(_least(self.sets, self.scopes, cuts)[0])
 
     def best_within(
         self, free: ProblemData, lowest: FloatArray, highest: FloatArray
@@ -255,25 +287,34 @@ class SetPaths(ThresholdPaths):
 
     @cached_property
     def _own(self) -> dict[tuple[int, int], Path]:
-        sample, sets, paths = self.sample, self.sets, {}
-        (_, options, width), (draws,) = sample.shape, uniforms(sample)
-        classes = np.arange(sets.sides.shape[1])
-        possible = (sample.layout[:, :1, None] * options + sets.sides) * width + classes
-        before, after = possible[sample.codes, :, sample.truth[:, 0]].T
-        keys = sample.scores[np.arange(len(sample)), sample.truth[:, 0]]
-        # Where all classes have one threshold, the top class is always in the set.
-        settled = (sets.top == sample.truth[:, 0]) & (not self.complete)
-        entries = np.column_stack([np.where(settled, after, before)] * sample.truth.shape[1])
-        for group, subject in np.ndindex(self.family.idle_cuts.shape):
-            own = classes[[subject]] if self.complete else classes
-            rows = np.concatenate([sets.true_rows[at] for at in group * len(classes) + own])
-            moves = Moves(rows, keys[rows], before[rows], after[rows]).take(~settled[rows])
-            paths[group, subject] = Path(sample, entries, draws, moves, possible[group][:, own])
-        return paths
+        paths = self._paths(self.scopes, with_top=not self.complete)
+        return {(0, column): path for column, path in enumerate(paths)}
 
     def _joined(self) -> Path:
-        path = super()._joined()
-        top = (self.sets.top == self.sample.truth[:, 0])[path.moves.rows]
-        entries = path.entries.copy()
-        entries[path.moves.rows[top], 0] = path.moves.after[top]
-        return replace(path, entries=entries, moves=path.moves.take(~top))
+        return next(self._paths(self.scopes, with_top=True))
+
+    def _paths(self, scopes: Iterable[tuple[int, ...]], with_top: bool) -> Iterator[Path]:
+        """Where all classes of a group have one threshold, the top class is always in the set."""
+        sample, sets, truth = self.sample, self.sets, self.sample.truth[:, 0]
+        before, after = sets.entries[sample.codes, :, truth].T
+        keys, (draws,) = sample.scores[np.arange(len(sample)), truth], uniforms(sample)
+        settled, possible = (sets.top == truth) & with_top, np.hstack(list(sets.entries))
+        entries = np.column_stack([np.where(settled, after, before)] * sample.truth.shape[1])
+        for scope in scopes:
+            rows = np.concatenate([np.zeros(0, np.intp), *(sets.true_rows[at] for at in scope)])
+            moves = Moves(rows, keys[rows], before[rows], after[rows]).take(~settled[rows])
+            yield Path(sample, entries, draws, moves, possible[:, list(scope)])
+
+
+def _scope(sets: SetThresholds, row: Row) -> tuple[int, ...]:
+    """The groups × classes whose misses a constraint's row counts."""
+    coefficients = row.quantity.numerator.dense(sets.sample.shape).ravel()[sets.entries]
+    return tuple(np.flatnonzero(coefficients[:, 0] != coefficients[:, 1]).tolist())
+
+
+def _least(sets: SetThresholds, scopes: Iterable[tuple[int, ...]], cuts: FloatArray) -> FloatArray:
+    """Components × groups × classes of thresholds, from components × scopes."""
+    least = np.full((len(cuts), sets.entries[:, 0].size), inf)
+    for scope, own in zip(scopes, cuts.T, strict=True):
+        least[:, scope] = np.minimum(least[:, scope], own[:, None])
+    return least.reshape(len(cuts), len(sets.entries), -1)

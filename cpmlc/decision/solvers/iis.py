@@ -131,6 +131,8 @@ def refusal(proved: bool, attainable: dict[str, float], rises: dict[str, bool]) 
         lines.append(f"  and {len(attainable) - len(shown)} more")
     if len(attainable) > 1:
         lines.append("Moving any one of them to that bound, or dropping it, ends this conflict.")
+    if not attainable:
+        lines.append("To see what a bound can be, minimise its expression, such as max(miss(*)).")
     if proved:
         return InfeasibleError("\n".join(lines), list(attainable), attainable)
     return NoRuleFoundError("\n".join(lines), "none found", attainable=attainable)
