@@ -48,13 +48,15 @@ def road_scores(rows: int, **options: Any) -> tuple[np.ndarray, np.ndarray]:
     return runpy.run_path(str(shared("tools/road_scores.py")))["road_scores"](rows, **options)
 
 
-def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
-    """The least wall time of several calls, in seconds, and the last answer."""
+def timed(
+    work: Callable[[], Any], repeats: int = 3, clock: Callable[[], float] = time.perf_counter
+) -> tuple[float, Any]:
+    """The least time of several calls, in seconds, and the last answer."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         answer = work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times), answer
 
 

@@ -2,6 +2,7 @@
 
 import tracemalloc
 from functools import partial
+from time import process_time
 
 import numpy as np
 from scipy.special import softmax
@@ -38,14 +39,14 @@ def a_bound_for_each_class():
         solved(scores, y, arguments)
         peak = tracemalloc.get_traced_memory()[1] / scores.nbytes
         tracemalloc.stop()
-        seconds, solution = timed(partial(solved, scores, y, arguments), repeats=1)
+        seconds, solution = timed(partial(solved, scores, y, arguments), 1, process_time)
         yield Comparison(
             f"Sets of {CLASSES:,} classes, {ROWS:,} rows, `miss(*) <= 0.1`, {name}",
             "One `numpy.sort` of the scores",
             seconds,
-            timed(partial(np.sort, scores))[0],
+            timed(partial(np.sort, scores), 5, process_time)[0],
             1 / 100,
-            f"mean size {solution.objective:.3g}; peak memory {peak:.2g} times the scores'",
+            f"processor time; mean size {solution.objective:.3g}; peak memory {peak:.2g} times the scores'",
         )
 
 

@@ -22,8 +22,8 @@ from cpmlc.validation import BoolArray, FloatArray
 
 # A guarantee prices one sample several times.
 _CALIBRATIONS: WeakKeyDictionary[Sample, tuple[Calibration, FloatArray]] = WeakKeyDictionary()
-# The pull of each class's bias towards 0, in rows.
-_RIDGE = 25.0
+# The pull of each class's bias towards 0, in rows. With less, new rows are covered less often.
+_RIDGE = 100.0
 
 
 def class_sample(rows: LabelledRows, goals: Specification, options: Options, seed: int) -> Sample:

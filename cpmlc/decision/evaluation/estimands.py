@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from cpmlc.decision.evaluation.confidence_bounds import deviation, pair_corners, upper_bound
-from cpmlc.decision.evaluation.rates import Observations, Rate, Sampling, Sums
+from cpmlc.decision.evaluation.rates import SPARSE, Observations, Rate, Sampling, Sums
 from cpmlc.decision.modelling.problem_data import ONE, Linear, Quantity, Term
 from cpmlc.errors import LimitError
 from cpmlc.validation import BoolArray, FloatArray
@@ -222,10 +222,19 @@ def _largest_quotient(
 
 
 def require_room(quantities: Sequence[Quantity], shape: tuple[int, ...]) -> None:
-    """Refuse to estimate so much that it would not fit in memory."""
-    if len(quantities) * prod(shape) > MAX_RATE_ENTRIES:
+    """Refuse to estimate so much that it would not fit in memory, or take minutes."""
+    size = prod(shape)
+
+    def is_sparse(term: Term) -> bool:
+        forms = (term.numerator, term.denominator or ONE)
+        return all(not form.constant and len(form.indices) * SPARSE < size for form in forms)
+
+    total = sum(
+        size // 10 if x.terms and all(map(is_sparse, x.terms)) else size for x in quantities
+    )
+    if total > MAX_RATE_ENTRIES:
         raise LimitError(
             f"Confidence bounds take at most {MAX_RATE_ENTRIES:,} constraints × groups × options × "
-            f"classes, and this problem has {len(quantities) * prod(shape):,}. State fewer "
-            "constraints, or merge some classes."
+            f"classes, and this problem has {total:,}. State fewer constraints, or merge some "
+            "classes."
         )

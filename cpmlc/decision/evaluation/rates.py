@@ -12,7 +12,7 @@ from cpmlc.validation import BoolArray, FloatArray, IntArray
 
 _DIGITS = 12
 # A rate keeps only its own entries if the table has this many times more.
-_SPARSE = 100
+SPARSE = 100
 
 
 class Sums(NamedTuple):
@@ -142,7 +142,7 @@ class Rate:
         slots = np.flatnonzero(_touched(values)[layout].any(axis=0))
         flat = (values * sampling.weights).reshape(2, -1)
         places = np.flatnonzero(flat.any(axis=0))
-        if len(places) * _SPARSE > flat.shape[1]:
+        if len(places) * SPARSE > flat.shape[1]:
             return cls(flat, sampling, slots)
         return cls(flat[:, places], sampling, slots, places)
 

@@ -216,7 +216,9 @@ class GuaranteeSearch:
         if complete or (self.family == "thresholds" and len(separate.assigned) == 1):
             return [separate], True
         # A threshold on the top class cannot raise that class's recall.
-        useful = separate.has_safe_ends or self.family == "thresholds"
+        useful = (
+            separate.has_safe_ends or self.family == "thresholds" or isinstance(paths, SetPaths)
+        )
         return [separate] * useful + [common] * (len(separate.assigned) > 1), False
 
     @cached_property
