@@ -6,7 +6,13 @@ import pytest
 from cpmlc import DecisionRule
 from tests.decision.test_prediction_sets import draw
 
-MODEL = 'classes = 16\noptions = "subsets"\nmax_size = 9\nminimize = "size"\nsubject_to = "error <= 0.1"'
+MODEL = """
+classes = 16
+options = "subsets"
+max_size = 9
+minimize = "size"
+subject_to = "error <= 0.1"
+"""
 
 
 def test_solve_decide_and_verify(cli, small_chunks):
