@@ -46,7 +46,7 @@ def a_bound_for_each_class():
             seconds,
             timed(partial(np.sort, scores), 5, process_time)[0],
             1 / 100,
-            f"processor time; mean size {solution.objective:.3g}; peak memory {peak:.2g} times the scores'",
+            f"processor time; size {solution.objective:.3g}; peak memory {peak:.2g} × the scores'",
         )
 
 

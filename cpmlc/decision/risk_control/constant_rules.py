@@ -63,7 +63,7 @@ def _option_costs(sample: Sample, hypotheses: Sequence[Hypothesis]) -> Iterator[
     for option in reversed(range(max(options - _MOST_OPTIONS, 0), options)):
         yield scales * (np.arange(options) != option)
     if blocks > 1:
-        losses = [each.losses.reshape(sample.shape) for each in hypotheses if each.rate]
+        losses = (each.losses.reshape(sample.shape) for each in hypotheses if each.rate)
         risky = np.any([own.max(axis=2) > ROUNDING for own in losses], axis=0)
         yield scales * (risky + np.arange(options) / options / blocks**2)
 
