@@ -33,16 +33,18 @@ class Targets:
         """Label sets in the form that ``y`` had."""
         return self.classes[sets.argmax(axis=1)] if self.single else sets.astype(self.dtype)
 
-    def sets_of(self, y: Matrix) -> BoolArray:
+    def sets_of(self, y: Matrix, gaps: bool = False) -> BoolArray:
         """The label sets of other rows. Columns go by name where these and the fit's have names."""
         if self.single:
             return column_or_1d(y)[:, None] == self.classes
         named = self.classes.dtype == object
-        return label_sets(y, self.names if named else None)[0]
+        return label_sets(y, self.names if named else None, gaps=gaps)[0]
 
 
-def read_targets(y: Matrix, labels: Iterable[Hashable] | None = None) -> tuple[Targets, BoolArray]:
-    """The form of ``y``, and its label sets."""
+def read_targets(
+    y: Matrix, labels: Iterable[Hashable] | None = None, gaps: bool = False
+) -> tuple[Targets, BoolArray]:
+    """The form of ``y``, and its label sets. With ``gaps``, a blank cell is NaN."""
     cells: np.ndarray | sparse.sparray = y if sparse.issparse(y) else np.asarray(y)
     if not cells.ndim or not cells.shape[0]:
         raise InputError(
@@ -56,7 +58,7 @@ def read_targets(y: Matrix, labels: Iterable[Hashable] | None = None) -> tuple[T
         classes, codes = np.unique(vector, return_inverse=True)
         targets = Targets(classes, tuple(map(str, classes)), True, classes.dtype)
         return targets, codes[:, None] == np.arange(len(classes))
-    sets, names = label_sets(y, labels)
+    sets, names = label_sets(y, labels, gaps=gaps)
     classes = np.array(names, dtype=object) if named else np.arange(len(names))
     dtype = cells.dtype if cells.dtype.kind in "biuf" else np.dtype(int)
     return Targets(classes, names, False, dtype), sets

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
@@ -190,7 +191,8 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         Parameters
         ----------
         y
-            Rows × labels of zeros and ones, or a vector of classes.
+            Rows × labels of zeros and ones, or a vector of classes. Under targets, with a frozen
+            estimator, a cell that nobody has reviewed may be blank.
         groups
             Each row's group, for targets such as ``recall(a)[g]``, or for a ``cv`` such as
             ``GroupKFold``.
@@ -202,7 +204,11 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         self._check_combination()
         validate_data(self, X, y, skip_check_array=True)
         hard, soft = (None if _mined(r) else _given(r) for r in (self.rules, self.soft_rules))
-        self._targets, sets = read_targets(y, self._labels(y, hard or soft))
+        # Targets can do without some cells of y, but fitting an estimator and mining cannot.
+        gaps = (
+            self._has_targets() and isinstance(self.estimator, FrozenEstimator) and hard is not None
+        )
+        self._targets, sets = read_targets(y, self._labels(y, hard or soft), gaps)
         X, sets, groups, clusters = indexable(X, sets, groups, clusters)
         self.classes_, names = self._targets.classes, self._targets.names
         for rules in filter(None, (hard, soft)):
@@ -211,7 +217,7 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         # Made before the slow fit, the problem reports faulty targets at once.
         goals = self._problem(hard).goals if self._has_targets() else None
         groups, clusters = self._assign_groups(goals, groups, clusters)
-        params, truth = self._fit_params(params), sets.astype(int)
+        params, truth = self._fit_params(params), (sets == 1).astype(int)
         self.soft_rules_: SoftRules | None = None
         self.solution_: Solution[MultilabelRule] | None = None
         self.label_model_ = None
@@ -282,7 +288,7 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
         self._check_features(X)
         if self.solution_ is None or not self._scores_by_objective():
             return self._accuracy(self.predict(X, groups), y, sample_weight)
-        scores, sets = self._probabilities(self._scores(X)), self._targets.sets_of(y)
+        scores, sets = self._probabilities(self._scores(X)), self._targets.sets_of(y, gaps=True)
         return self._objective_score(
             self.solution_.rule.evaluate(scores, sets, groups, sample_weight)
         )
@@ -384,7 +390,9 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
             others = {"heads": self.heads, "label_model": self.label_model or None}
             _refuse(unused | others, "under targets")
             return
-        _refuse({"confidence": self.confidence, "score_by": by_objective}, "without subject_to")
+        for_targets = {"confidence": self.confidence, "score_by": by_objective}
+        for_targets["family"] = None if self.family == "auto" else self.family
+        _refuse(for_targets, "without subject_to")
         if self.label_model:
             _refuse(unused | {"time_limit": self.time_limit}, "with label_model")
         elif self.soft_rules is not None:

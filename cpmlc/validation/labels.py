@@ -192,15 +192,16 @@ def label_columns(given: Any, name: str, labels: Sequence[str] | None) -> Any:
 
 
 def label_sets(
-    y: object, labels: Iterable[Hashable] | None = None, name: str = "y"
-) -> tuple[BoolArray, tuple[str, ...]]:
+    y: object, labels: Iterable[Hashable] | None = None, name: str = "y", gaps: bool = False
+) -> tuple[np.ndarray, tuple[str, ...]]:
     """Rows × labels of zeros and ones as booleans, and the labels' names.
 
     ``labels`` names the columns of an array, which are otherwise "0", "1" and so on, or picks
-    some columns of a DataFrame, in its order.
+    some columns of a DataFrame, in its order. With ``gaps``, a table that has blank cells gives
+    numbers, with NaN for those.
     """
     names = None if labels is None else distinct_names(labels)
-    table = read_sets(label_columns(y, name, names), name)
+    table = read_sets(label_columns(y, name, names), name, gaps=gaps)
     if 0 in (shape := table.values.shape):
         raise InputError(f"{name} must have at least one row and one label; got the shape {shape}.")
     names = names or distinct_names(table.names or range(shape[1]))

@@ -4,8 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 
-from cpmlc import InfeasibleError, InputError, MultilabelProblem, MultilabelRule
+from cpmlc import InfeasibleError, InputError, MultilabelProblem, MultilabelRule, RepairedClassifier
 
 RULE, FAMILIES = "male excludes pregnant", ["thresholds", "costs"]
 
@@ -106,3 +109,15 @@ def test_cross_validation_takes_blank_truth_and_fixed_labels():
     problem = MultilabelProblem(RULE, subject_to={"found": "recall(ill) >= 0.9"}, fixed=["male"])
     found = problem.cross_validate(scores, reviewed, cv=2).constraints["found"]
     assert found.low < 0.9 < found.high < found.low + 0.15
+
+
+def test_the_estimator_takes_blank_truth_fixed_labels_and_a_family():
+    scores, truth, reviewed = patients()
+    frozen = FrozenEstimator(OneVsRestClassifier(LogisticRegression()).fit(scores, truth))
+    settings = {"fixed": ["male"], "family": "costs", "score_by": "objective", "time_limit": 600}
+    model = RepairedClassifier(frozen, RULE, subject_to="recall(pregnant) >= 0.95", **settings)
+    decided = model.fit(scores, reviewed).predict(scores)
+    assert model.solution_.rule.family == "costs"
+    assert (decided[:, 0] == truth.male).all()
+    assert decided[reviewed.pregnant == 1, 1].mean() >= 0.94
+    assert model.score(scores, reviewed) == pytest.approx(-model.solution_.objective)
