@@ -27,7 +27,6 @@ MAX_RANKED_ENTRIES = 50_000_000
 
 # No node's value exceeds 1, so above this total, what underflowed on the way is negligible.
 _LEAST_TOTAL = 1e-250
-_TINY = 1e-300
 # Rows go through the nodes side by side, as many as keep the values in the processor's cache.
 _FEWEST_LANES, _MOST_LANES, _CACHED_VALUES = 8, 64, 60_000
 _NODES_PER_SLICE = 20_000_000  # Python gets to see Ctrl-C between slices.
@@ -80,20 +79,27 @@ class Circuit:
 
         A row that no model fits gets NaN and minus infinity.
         """
-        marginals, totals = np.empty(logits.shape), np.empty(len(logits))
-        values, flows = np.empty((2, len(self), self.lanes(len(logits))))
-        for rows in self.slices(len(logits)):
-            part = np.ascontiguousarray(logits[rows])
-            odds = np.exp(-np.abs(part))
-            _marginals(self.nodes, part, odds, values, flows, marginals[rows], totals[rows])
-        small = np.flatnonzero(totals < _LEAST_TOTAL)
-        totals = np.log(totals.clip(_LEAST_TOTAL))
+        with np.errstate(over="ignore"):
+            marginals, totals = self.marginals_by_odds(np.exp(logits))
+        small = np.flatnonzero(np.isnan(totals))
         for piece in self.slices(len(small)):
-            weights = log_weights(logits[small[piece]])
+            weights, (values, flows) = (
+                log_weights(logits[small[piece]]),
+                np.empty((2, len(self), 1)),
+            )
             redone, logs = np.empty((len(weights), self.variables)), np.empty(len(weights))
             _marginals_in_logs(self.nodes, weights, values, flows, redone, logs)
             marginals[small[piece]], totals[small[piece]] = redone, logs
         return marginals, totals
+
+    def marginals_by_odds(self, odds: Floats) -> tuple[Floats, Floats]:
+        """`marginals` from the variables' odds. A row that may have underflowed has a NaN total."""
+        odds = np.ascontiguousarray(odds)
+        marginals, totals = np.empty(odds.shape), np.empty(len(odds))
+        values, slopes = np.empty((2, len(self), self.lanes(len(odds))))
+        for rows in self.slices(len(odds)):
+            _marginals(self.nodes, odds[rows], values, slopes, marginals[rows], totals[rows])
+        return marginals, np.log(np.where(totals < _LEAST_TOTAL, np.nan, totals))
 
     def top_k(self, logits: Floats, k: int) -> tuple[Booleans, Floats]:
         """The k most probable models of each row, best first, and the logs of their probabilities.
@@ -156,30 +162,31 @@ def log_weights(logits: Floats) -> Floats:
 
 @lean_kernel
 def _marginals(
-    nodes: Integers,
-    logits: Floats,
-    odds: Floats,
-    values: Floats,
-    flows: Floats,
-    marginals: Floats,
-    totals: Floats,
+    nodes: Integers, odds: Floats, values: Floats, slopes: Floats, marginals: Floats, totals: Floats
 ) -> None:
-    """``odds`` are those of each variable's less probable value."""
-    for first in range(0, len(logits), values.shape[1]):
-        lanes = min(values.shape[1], len(logits) - first)
-        for lane in range(lanes):
-            row = first + lane
-            values[FALSE, lane], values[TRUE, lane] = 0.0, 1.0
-            for variable in range(logits.shape[1]):
-                likelier = 1 / (1 + odds[row, variable])
-                on = int(logits[row, variable] > 0)
-                values[2 + 2 * variable + on, lane] = likelier
-                values[3 + 2 * variable - on, lane] = likelier * odds[row, variable]
+    values[FALSE, :], values[TRUE, :] = 0.0, 1.0
+    for first in range(0, len(odds), values.shape[1]):
+        lanes = min(values.shape[1], len(odds) - first)
+        given, found = odds[first : first + lanes], marginals[first : first + lanes]
+        for variable in range(odds.shape[1]):
+            off, on = values[2 + 2 * variable], values[3 + 2 * variable]
+            for lane in range(lanes):
+                on[lane] = given[lane, variable]
+            for lane in range(lanes):
+                off[lane] = np.divide(1.0, 1 + on[lane])
+                on[lane] = 1.0 if on[lane] == np.inf else on[lane] * off[lane]
         _sum_upwards(nodes, values, lanes)
-        _share_downwards(nodes, values, flows, lanes)
+        _differentiate_downwards(nodes, values, slopes, lanes)
+        for variable in range(odds.shape[1]):
+            off, on = values[2 + 2 * variable], values[3 + 2 * variable]
+            by_off, by_on = slopes[2 + 2 * variable], slopes[3 + 2 * variable]
+            for lane in range(lanes):
+                share = on[lane] * by_on[lane]
+                on[lane] = np.divide(share, share + off[lane] * by_off[lane])
+            for lane in range(lanes):
+                found[lane, variable] = on[lane]
         for lane in range(lanes):
             totals[first + lane] = values[-1, lane]
-            _read_marginals(flows, lane, marginals, first + lane)
 
 
 @lean_kernel
@@ -193,27 +200,19 @@ def _sum_upwards(nodes: Integers, values: Floats, lanes: int) -> None:
 
 
 @lean_kernel
-def _share_downwards(nodes: Integers, values: Floats, flows: Floats, lanes: int) -> None:
-    """A node's flow is the probability that a random model passes through it."""
-    flows[:] = 0.0
-    flows[-1, :] = 1.0
+def _differentiate_downwards(nodes: Integers, values: Floats, slopes: Floats, lanes: int) -> None:
+    """The root's derivative by each node. Times the node's value, it is its models' probability."""
+    for node in range(len(slopes)):
+        for lane in range(lanes):
+            slopes[node, lane] = 0.0
+    slopes[-1, :] = 1.0
     for at in range(len(nodes) - 1, -1, -1):
-        node = len(values) - len(nodes) + at
-        flow, own = flows[node], values[node]
-        for side in range(2 if nodes[at, 2] != FALSE else 1):
-            left, right = nodes[at, 2 * side], nodes[at, 2 * side + 1]
-            a, b, flow_a, flow_b = values[left], values[right], flows[left], flows[right]
-            for lane in range(lanes):
-                share = flow[lane] * (a[lane] * b[lane] / (own[lane] + _TINY))
-                flow_a[lane] += share
-                flow_b[lane] += share
-
-
-@lean_kernel
-def _read_marginals(flows: Floats, lane: int, marginals: Floats, row: int) -> None:
-    for variable in range(marginals.shape[1]):
-        off, on = flows[2 + 2 * variable, lane], flows[3 + 2 * variable, lane]
-        marginals[row, variable] = on / (off + on) if off + on > 0 else np.nan
+        own = slopes[len(values) - len(nodes) + at]
+        for operand in range(4):
+            if nodes[at, operand] > TRUE:
+                slope, partner = slopes[nodes[at, operand]], values[nodes[at, operand ^ 1]]
+                for lane in range(lanes):
+                    slope[lane] += own[lane] * partner[lane]
 
 
 @lean_kernel
@@ -225,7 +224,7 @@ def _marginals_in_logs(
     marginals: Floats,
     totals: Floats,
 ) -> None:
-    """The same a row at a time, several times slower, and safe from underflow."""
+    """A row at a time, and safe from underflow. A flow is the probability of passing a node."""
     for row in range(len(weights)):
         totals[row] = _sum_logs_upwards(nodes, weights[row], values)
         flows[:, 0] = 0.0
@@ -237,7 +236,9 @@ def _marginals_in_logs(
                 share = flows[node, 0] * np.exp(values[a, 0] + values[b, 0] - values[node, 0])
                 flows[a, 0] += share
                 flows[b, 0] += share
-        _read_marginals(flows, 0, marginals, row)
+        for variable in range(marginals.shape[1]):
+            off, on = flows[2 + 2 * variable, 0], flows[3 + 2 * variable, 0]
+            marginals[row, variable] = on / (off + on) if off + on > 0 else np.nan
 
 
 @lean_kernel

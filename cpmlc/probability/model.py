@@ -180,7 +180,7 @@ class LabelModel(Reported):
         marginals = np.empty((len(query), len(query.labels)))
 
         def fill(rows: slice) -> None:
-            marginals[rows] = query.as_given(query.circuit.marginals(query.logits(rows))[0])
+            marginals[rows] = query.as_given(query.marginals(rows))
 
         query.each_chunk(fill)
         query.warn_of(np.isnan(marginals[:, 0]))

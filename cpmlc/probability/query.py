@@ -111,6 +111,20 @@ class Query:
             logits[:, : on.shape[1]][fixed] = np.where(on[fixed], np.inf, -np.inf)
         return logits
 
+    def marginals(self, rows: slice) -> FloatArray:
+        """Rows × the circuit's variables. Plain probabilities need not go through their logits."""
+        if self.are_logits or self.heads or self.potentials or self.fixed is not None:
+            return self.circuit.marginals(self.logits(rows))[0]
+        chances = self._in_order(self._given(rows))
+        if self.table.has_nan:
+            chances[np.isnan(chances)] = 0.5
+        with np.errstate(divide="ignore"):
+            odds = np.divide(chances.clip(0, 1, out=chances), 1 - chances, out=chances)
+        marginals, totals = self.circuit.marginals_by_odds(odds)
+        if (small := np.isnan(totals)).any():
+            marginals[small] = self.circuit.marginals(self.logits(rows)[small])[0]
+        return marginals
+
     def label_sets(self, given: Matrix, name: str) -> BoolArray:
         """A set for each row, from columns that go by name or else as the scores' do."""
         table = read_sets(label_columns(given, name, self._columns), name)

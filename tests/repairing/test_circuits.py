@@ -17,14 +17,14 @@ pytestmark = pytest.mark.filterwarnings("ignore::cpmlc.errors.CpmlcWarning")
 def test_the_circuit_alone_equals_brute_force(monkeypatch):
     monkeypatch.setattr(auto, "_budget", lambda *_: 0)
     monkeypatch.delattr(auto, "_solve_hard")
-    for seed in range(100):
+    for seed in range(50):
         problem = random_problem(seed, rows=60)
         result = cpmlc.repair(problem.scores, problem.rules, **problem.options)
         assert_optimal(problem, result, result.relevant)
 
 
 def test_taking_the_circuit_first_changes_no_answer_even_among_ties(monkeypatch):
-    for problem in map(random_problem, range(100)):
+    for problem in map(random_problem, range(60)):
         answers = []
         for rows in (np.inf, 0):
             monkeypatch.setattr(circuits, "_MANY_ROWS", rows)

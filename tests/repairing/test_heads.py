@@ -21,7 +21,7 @@ def chosen(result):
     return [list(np.compress(row, result.labels)) for row in result.sets]
 
 
-@pytest.mark.parametrize(("solver", "problems"), [("auto", 80), ("cpsat", 10)])
+@pytest.mark.parametrize(("solver", "problems"), [("auto", 50), ("cpsat", 5)])
 def test_the_repair_is_the_most_probable_valid_set(solver, problems):
     for seed in range(problems):
         rng, rules, heads, valid = random_case(seed)

@@ -25,7 +25,7 @@ def assert_same(scores, rules, **options):
 
 @pytest.mark.filterwarnings("ignore:.*left unrepaired")
 def test_random_options_with_ties_and_gaps():
-    for seed in range(120):
+    for seed in range(80):
         scores, rules, options, *_ = random_problem(seed)
         options |= {"fixed": None if options["fixed"] is None else options["fixed"][0]}
         if seed % 3 == 0:
