@@ -17,8 +17,8 @@ from cpmlc.parallel import time_left
 from cpmlc.reporting import ConstraintResult
 from cpmlc.validation import FloatArray
 
-# Shares of the size of an expression's terms.
-_HOLDS_WITHIN = _OPTIMAL_WITHIN = 1e-9
+# Shares of a constraint's terms, and of the objective.
+_HOLDS_WITHIN, _OPTIMAL_WITHIN = 1e-9, 1e-8
 # CP-SAT's deterministic time, roughly seconds, for the variables that the objective leaves open.
 _TIE_EFFORT = 5.0
 # Rows tied by few constraints have a tight linear relaxation, so it is solved whole at once.
@@ -29,6 +29,8 @@ _PARAMETERS: dict[str, float] = {
     "cp_model_probing_level": 0,
     "symmetry_level": 0,
     "absolute_gap_limit": 0,
+    # With large coefficients, this part of the presolve cuts off optima (OR-Tools 9.15).
+    "presolve_inclusion_work_limit": 0,
 }
 _ANY_ANSWER = {
     "linearization_level": 0,
@@ -135,9 +137,9 @@ def _closes(formulation: Formulation, outcome: Outcome) -> bool:
     """Whether the bound proves the answer optimal."""
     assert outcome.values is not None
     cost = formulation.objective.cost
-    size = abs(cost.terms(outcome.values)[:-1]).sum()
+    value = cost.value(outcome.values)
     rounding = 4 * _steps(formulation) + 4e-15 * len(cost.factors) * abs(cost.in_units().least)
-    return bool(cost.value(outcome.values) - outcome.bound <= _OPTIMAL_WITHIN * size + rounding)
+    return value - outcome.bound <= _OPTIMAL_WITHIN * abs(value) + rounding
 
 
 def _settled(

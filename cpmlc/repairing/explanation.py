@@ -1,7 +1,8 @@
 """Why the labels of a repaired row changed."""
 
+from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from time import monotonic
 
@@ -89,6 +90,8 @@ class Explanation:
     complete
         False if the repair's time limit ended the search for reasons. Some may then be missing,
         or have a rule to spare.
+    row, name
+        The row's position, and the label of the index by which it was asked for, if any.
     """
 
     row: int
@@ -98,9 +101,11 @@ class Explanation:
     changes: tuple[Change, ...]
     conflict: tuple[Rule, ...]
     complete: bool = True
+    name: Hashable = field(default=None, compare=False)
 
     def __str__(self) -> str:
-        lines = [f"Row {self.row} {_HEADLINES[self.status].format(cost=self.cost)}."]
+        row = self.row if self.name is None else f"{self.name} (at position {self.row})"
+        lines = [f"Row {row} {_HEADLINES[self.status].format(cost=self.cost)}."]
         if self.broken:
             lines.append(_with_rules("As it came, it broke:", self.broken))
         if self.conflict:

@@ -1,7 +1,7 @@
 """What `repair` returns."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -177,7 +177,8 @@ class RepairResult(Reported):
         """What changed in one row, and the chains of rules that forced it."""
         from cpmlc.repairing.explanation import explain
 
-        return explain(self._task, self._outcome, self._position(row))
+        explanation = explain(self._task, self._outcome, at := self._position(row))
+        return explanation if row in (at, at - len(self)) else replace(explanation, name=row)
 
     def optima(self, row: Hashable, limit: int = 100) -> Rankings | NDArray[np.bool_]:
         """The repairs of one row that cost the least, at most ``limit`` of them.

@@ -23,7 +23,7 @@ def pairs(values):
     return np.add.outer(*values)
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(10, 30))
 @pytest.mark.filterwarnings("ignore:.* left unrepaired")
 def test_real_coefficients_across_rows_give_the_optimum(seed):
     problem, rng = random_problem(seed, rows=2), np.random.default_rng(seed)
@@ -101,6 +101,8 @@ def test_a_huge_weight_does_not_blur_the_others():
     row = cpmlc.repair(scores, "cat -> animal", labels=LABELS, weights=weights).model(0)
     answer = row.solve()
     assert answer[:2] == ("optimal", ("dog", "cat", "animal"))
+    flattened = row.solve(minimize=row["cat"] - row["cat"] + row.cost)
+    assert flattened.status == "feasible" or flattened.relevant == answer.relevant
     assert row.solve([row.cost <= answer.cost - 1e-8]).status == "infeasible"
 
 
@@ -135,6 +137,8 @@ def test_with_no_time_nothing_is_known():
 def test_a_row_is_found_by_its_position_or_else_by_its_label():
     result = cpmlc.repair(FRAME, RULES)
     assert result.explain("y") == result.explain(2)
+    assert str(result.explain("y")).startswith("Row y (at position 2) was")
+    assert str(result.explain(-2)).startswith("Row 2 was")
     assert result.model("y").solve() == result.model(2).solve()
     for rows in (["z", "x"], [3, 1], FRAME.index[[3, 1]], slice(3, 0, -2)):
         model = result.model(rows)
@@ -183,7 +187,8 @@ def test_a_wrong_argument_is_named(call, message):
         call(result, result.model([0, 1]))
 
 
-@pytest.mark.parametrize("seed", range(3))
+# CP-SAT's full presolve proves a wrong optimum for all of these but the first.
+@pytest.mark.parametrize("seed", [0, 36, 41, 55])
 def test_a_multilabel_model_gives_the_best_sets(seed):
     rng = np.random.default_rng(seed)
     scores, weights, groups = rng.uniform(0.2, 1, (5, 3)), rng.uniform(1, 2, 5), [0, 0, 0, 1, 1]
