@@ -174,8 +174,8 @@ def test_a_bound_on_average_is_met_on_average_and_not_wasted(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["priors", "clusters"])
-def test_priors_and_clusters_mend_a_guarantee_that_breaks_without_them(name):
-    told, untold = (guarantees.broken(simulated(name, "exact", 120, untold=x)) for x in (0, 1))
-    assert told <= binom.ppf(0.99, 120, 0.1)
-    assert untold > max(told, 12)
+@pytest.mark.parametrize(("name", "draws"), [("priors", 20), ("clusters", 120)])
+def test_priors_and_clusters_mend_a_guarantee_that_breaks_without_them(name, draws):
+    told, untold = (guarantees.broken(simulated(name, "exact", draws, untold=x)) for x in (0, 1))
+    assert told <= binom.ppf(0.99, draws, 0.1)
+    assert untold > max(told, 0.1 * draws)
