@@ -9,6 +9,13 @@ from cpmlc.errors import SolverError
 from cpmlc.logic.encoding import Encoding, PseudoBoolean
 from cpmlc.parallel import run_interruptibly
 
+_SETTINGS: dict[str, float] = {
+    "num_workers": 1,
+    "catch_sigint_signal": False,
+    # With coefficients beyond 32 bits, this part of the presolve cuts off optima (OR-Tools 9.15).
+    "presolve_inclusion_work_limit": 0,
+}
+
 
 def add_rules(model: cp_model.CpModel, encoding: Encoding) -> list[cp_model.IntVar]:
     """Add a boolean per label to a model, constrained by the rules, and return those booleans."""
@@ -69,7 +76,7 @@ def solve(
     CP-SAT may stop a little short of a time limit, but never short of a deadline.
     """
     solver = cp_model.CpSolver()
-    settings = {"num_workers": 1, "catch_sigint_signal": False} | parameters
+    settings = _SETTINGS | parameters
     if time_limit is not None:
         settings["max_time_in_seconds"] = time_limit
     for name, value in settings.items():

@@ -29,8 +29,6 @@ _PARAMETERS: dict[str, float] = {
     "cp_model_probing_level": 0,
     "symmetry_level": 0,
     "absolute_gap_limit": 0,
-    # With large coefficients, this part of the presolve cuts off optima (OR-Tools 9.15).
-    "presolve_inclusion_work_limit": 0,
 }
 _ANY_ANSWER = {
     "linearization_level": 0,
