@@ -80,7 +80,7 @@ def measure(
 ) -> list[list[float]]:
     """A line per error: the mean of each loss by each method, and the share of broken rows.
 
-    That share comes twice: the second time, a label that ties with the split is relevant by lot.
+    That share comes twice: the second time, a label that ties with the split is relevant at random.
     """
     lines = []
     for error in ERRORS:
@@ -114,7 +114,7 @@ def _table(
         [f"{error:.2f}", *map(_beside, ours, theirs.split()), f"{ours[-1]:.2f}"]
         for error, ours, theirs in zip(ERRORS, figures, published.splitlines(), strict=True)
     ]
-    return f"## {title}\n\n{markdown([*header, 'Violated, ties by lot'], rows)}"
+    return f"## {title}\n\n{markdown([*header, 'Violated, ties at random'], rows)}"
 
 
 def _beside(ours: float, theirs: str) -> str:

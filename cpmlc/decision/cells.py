@@ -268,7 +268,11 @@ class Cells:
 
     @classmethod
     def from_densities(
-        cls, densities: Any, priors: Any = None, resolution: Any = None, bounds: Any = None
+        cls,
+        densities: Sequence[object] | Mapping[Hashable, object],
+        priors: Priors | None = None,
+        resolution: int | None = None,
+        bounds: ArrayLike | None = None,
     ) -> "Cells":
         """Cells from the density of each class, with no tail mass lost.
 

@@ -1,6 +1,6 @@
 """A decision problem: classes, options, an objective and performance constraints."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from cpmlc.decision import progress
 from cpmlc.decision.cells import Cells, require_cells
 from cpmlc.decision.empirical.sample import Family, check_family
 from cpmlc.decision.modelling.options import Options, Subsets
-from cpmlc.decision.modelling.specification import MatrixConstraint, Specification
+from cpmlc.decision.modelling.specification import Bounds, Goal, MatrixConstraint, Specification
 from cpmlc.decision.modelling.terms import cost_matrix
 from cpmlc.decision.modelling.weighted import before_data
 from cpmlc.decision.promise import Confidence, Guarantee, Promise
@@ -20,7 +20,7 @@ from cpmlc.decision.solution import Solution, Verdict
 from cpmlc.decision.verify import audit
 from cpmlc.errors import InputError, listing, parameter, suggestion
 from cpmlc.reporting import Page, Reported, Table
-from cpmlc.validation import IntArray, Seed, numbers, seed
+from cpmlc.validation import IntArray, Matrix, Seed, numbers, seed
 
 if TYPE_CHECKING:
     from cpmlc.decision.cross_validation import Folds
@@ -40,7 +40,8 @@ class DecisionProblem(Reported):
         The class labels, in the order of the columns of scores.
     options
         ``"classes"``, ``"reject"`` (those, and rejection), ``"subsets"`` (every non-empty set
-        of classes), or a list of classes, tuples of classes and named actions.
+        of classes), a list of classes, tuples of classes and named actions, a dict of named sets,
+        or a `RuleSet` whose nodes each hold the classes under them.
     minimize, maximize
         The objective, in the metric language. With no objective, ``error`` is minimised.
     cost
@@ -64,11 +65,11 @@ class DecisionProblem(Reported):
     def __init__(
         self,
         classes: Iterable[Hashable],
-        options: Any = "classes",
-        minimize: Any = None,
-        maximize: Any = None,
-        cost: Any = None,
-        subject_to: Any = (),
+        options: str | Iterable[object] = "classes",
+        minimize: Goal | None = None,
+        maximize: Goal | None = None,
+        cost: Matrix | Mapping[object, object] | None = None,
+        subject_to: Bounds = (),
         *,
         max_size: int | None = None,
     ) -> None:
@@ -210,7 +211,13 @@ class DecisionProblem(Reported):
         state = seed(solve_arguments.get("random_state", 0))
         return cross_validated(rows, cv, state, fit, lambda rule, at: rule.outcomes(**known(at)))
 
-    def verify(self, cells: Cells, decisions: Any = None, *, multipliers: Any = None) -> Verdict:
+    def verify(
+        self,
+        cells: Cells,
+        decisions: ArrayLike | DecisionRule | None = None,
+        *,
+        multipliers: ArrayLike | Mapping[str, float] | None = None,
+    ) -> Verdict:
         """Judge anyone's decisions, or multipliers, against the optimum on the same cells.
 
         Parameters
@@ -227,7 +234,11 @@ class DecisionProblem(Reported):
         )
 
     def tradeoff(
-        self, cells: Cells, constraint: str | None = None, bounds: Any = None, **options: Any
+        self,
+        cells: Cells,
+        constraint: str | None = None,
+        bounds: ArrayLike | None = None,
+        **options: Any,
     ) -> "TradeOff":
         """The optimum as a function of one constraint's bound.
 
@@ -275,7 +286,7 @@ class DecisionProblem(Reported):
         guarantee: Guarantee = "exact",
         time_limit: float | None = None,
     ) -> Solution[DecisionRule]:
-        from cpmlc.decision import solve as trusted
+        from cpmlc.decision import solve as plug_in
 
         if solver not in SOLVERS:
             raise InputError(f"Unknown solver {solver!r}.{suggestion(solver, SOLVERS)}")
@@ -293,8 +304,8 @@ class DecisionProblem(Reported):
                 settings = (promise, randomize, seed(random_state), family)
                 return fitting.solve(goals, self.options, cells, solver, *settings)
             if tolerance is not None:
-                cells = trusted.refine(goals, self.options, cells, tolerance)
-            return trusted.solve(goals, self.options, cells, solver, randomize)
+                cells = plug_in.refine(goals, self.options, cells, tolerance)
+            return plug_in.solve(goals, self.options, cells, solver, randomize)
 
     def _arranged(self, cells: Cells) -> Cells:
         return require_cells(cells).arranged(self.classes).weighted(self.goals.quantities)
@@ -304,7 +315,7 @@ class DecisionProblem(Reported):
         return [Table(["classes", listing(self.classes, 20)], lines, "DecisionProblem", left=2)]
 
 
-def _checked_arrays(cost: Any, alpha: Any, gamma: Any) -> tuple[np.ndarray, ...]:
+def _checked_arrays(cost: ArrayLike, alpha: ArrayLike, gamma: ArrayLike) -> tuple[np.ndarray, ...]:
     arrays = {"cost": numbers(cost, "cost"), "alpha": numbers(alpha, "alpha")}
     arrays["gamma"] = numbers(gamma, "gamma")
     costs, alphas, gammas = arrays.values()

@@ -84,7 +84,7 @@ class Solution(Reported, Generic[RuleType]):
     randomized_share: float | None = None
     randomized_objective: float | None = None
     confidence: float | Literal["mean"] | None = None
-    confidence_bounds: Mapping[str, Any] = field(default_factory=dict)
+    confidence_bounds: Mapping[str, float | tuple[float, float]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     estimate_error: Callable[[], float] | None = None
     guarantee: str | None = field(default=None, kw_only=True)
@@ -100,7 +100,7 @@ class Solution(Reported, Generic[RuleType]):
         notes: Sequence[str] = (),
         randomized_share: float | None = None,
         confidence: float | Literal["mean"] | None = None,
-        confidence_bounds: Mapping[str, Any] | None = None,
+        confidence_bounds: Mapping[str, float | tuple[float, float]] | None = None,
         guarantee: str | None = None,
     ) -> Self:
         """The solution that a solver's mixture stands for. It must meet the constraints."""

@@ -21,7 +21,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cpmlc import expressions, validation
+from cpmlc import validation
 from cpmlc.decision.promise import Confidence
 from cpmlc.errors import InputError
 from cpmlc.validation import IntArray, Matrix, Seed
@@ -36,9 +36,6 @@ Result = TypeVar("Result")
 Folds: TypeAlias = (
     int | str | model_selection.BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]]
 )
-Goal: TypeAlias = str | expressions.Expression
-Bound: TypeAlias = str | expressions.Constraint
-Bounds: TypeAlias = Bound | Iterable[Bound] | Mapping[str, Bound]
 ScoreBy: TypeAlias = Literal["accuracy", "objective"]
 Scoring: TypeAlias = Callable[[BaseEstimator, Matrix], np.ndarray]
 

@@ -20,15 +20,14 @@ from cpmlc.decision.empirical.sample import Family
 from cpmlc.decision.empirical.sets import class_sample
 from cpmlc.decision.evaluation.held_out import Evaluation
 from cpmlc.decision.modelling.options import Options, Subsets
+from cpmlc.decision.modelling.specification import Bounds, Goal
 from cpmlc.decision.problem import DecisionProblem
 from cpmlc.decision.promise import Confidence, Guarantee, Promise
 from cpmlc.decision.quantities import Quantities, columns_of
 from cpmlc.decision.risk_control.hypotheses import hypotheses_of
 from cpmlc.errors import CpmlcWarning, InputError, listing, within
 from cpmlc.estimators.base import (
-    Bounds,
     Folds,
-    Goal,
     RuleWrapper,
     ScoreBy,
     gives_margins,

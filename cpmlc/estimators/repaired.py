@@ -14,9 +14,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from cpmlc.decision.empirical.sample import Family
+from cpmlc.decision.modelling.specification import Bounds, Goal
 from cpmlc.decision.promise import Confidence, Guarantee, Promise
 from cpmlc.errors import InputError
-from cpmlc.estimators.base import Bounds, Folds, Goal, HeldOut, RuleWrapper, ScoreBy, gives_margins
+from cpmlc.estimators.base import Folds, HeldOut, RuleWrapper, ScoreBy, gives_margins
 from cpmlc.estimators.multilabel import (
     MultilabelWrapper,
     check_frozen_order,
@@ -390,7 +391,7 @@ class RepairedClassifier(RuleWrapper, MultilabelWrapper):
             others = {"heads": self.heads, "label_model": self.label_model or None}
             _refuse(unused | others, "under targets")
             return
-        for_targets = {"confidence": self.confidence, "score_by": by_objective}
+        for_targets: dict[str, object] = {"confidence": self.confidence, "score_by": by_objective}
         for_targets["family"] = None if self.family == "auto" else self.family
         _refuse(for_targets, "without subject_to")
         if self.label_model:

@@ -1,6 +1,6 @@
 """A multi-label problem: label rules, an objective and performance constraints."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from cpmlc.decision import progress
 from cpmlc.decision.cells import LabelledRows
 from cpmlc.decision.certificate import PassSums, certify
 from cpmlc.decision.empirical.sample import Family, Sample, check_family
-from cpmlc.decision.modelling.specification import Specification
+from cpmlc.decision.modelling.specification import Bounds, Goal, Specification
 from cpmlc.decision.promise import Confidence, Guarantee, Promise
 from cpmlc.decision.solution import Solution
 from cpmlc.decision.solvers.boxstep import boxstep
@@ -20,7 +20,7 @@ from cpmlc.decision.solvers.column_generation import ColumnGeneration
 from cpmlc.decision.solvers.optimise import optimise
 from cpmlc.errors import InputError, listing
 from cpmlc.logic.conflicts import require_satisfiable
-from cpmlc.logic.rules import RuleSet, as_rule_set
+from cpmlc.logic.rules import RulesLike, as_rule_set
 from cpmlc.multilabel.pricing import RepairOracle, worth_of
 from cpmlc.multilabel.rows import (
     absent_and_present,
@@ -87,11 +87,11 @@ class MultilabelProblem(Reported):
 
     def __init__(
         self,
-        rules: RuleSet | str | Iterable[Any] = (),
-        minimize: Any = None,
-        maximize: Any = None,
-        cost: Any = None,
-        subject_to: Any = (),
+        rules: RulesLike = (),
+        minimize: Goal | None = None,
+        maximize: Goal | None = None,
+        cost: ArrayLike | Mapping[object, object] | None = None,
+        subject_to: Bounds = (),
         labels: Iterable[Hashable] | None = None,
         derive: bool = False,
         *,
@@ -205,7 +205,7 @@ class MultilabelProblem(Reported):
         self,
         scores: ArrayLike,
         constraint: str | None = None,
-        bounds: Any = None,
+        bounds: ArrayLike | None = None,
         *,
         y: ArrayLike | None = None,
         groups: ArrayLike | None = None,

@@ -107,7 +107,11 @@ class SoftRules:
     [[True, True], [True, False]]
     """
 
-    def __init__(self, costs: Mapping[Any, float], hard: RulesLike = ()) -> None:
+    def __init__(
+        self,
+        costs: Mapping[str, float] | Mapping[Formula, float],
+        hard: RulesLike = (),
+    ) -> None:
         if not isinstance(costs, Mapping):
             raise InputError(
                 "SoftRules takes a dict from rule to cost, such as {'a -> b': 1.5}; got "

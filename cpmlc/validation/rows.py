@@ -190,16 +190,16 @@ def prior_weights(
     return np.array(priors) / shares
 
 
-def warn_if_reordered(scores: object, /, **companions: object) -> None:
-    """Warn of each companion whose rows go by position, though its pandas index says otherwise.
+def warn_if_reordered(scores: object, /, **columns: object) -> None:
+    """Warn of each column whose rows go by position, though its pandas index says otherwise.
 
     The default index 0, 1, ... disagrees only with one that holds the same numbers in another
     order: scores made from the rows of a split have it, and their true classes do not.
     """
     if (wanted := _index(scores)) is None:
         return
-    for name, companion in companions.items():
-        own = _index(companion)
+    for name, column in columns.items():
+        own = _index(column)
         if own is None or len(own) != len(wanted) or own.equals(wanted):
             continue
         if (only_counts(own) or only_counts(wanted)) and not wanted.symmetric_difference(own).empty:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,10 @@ from cpmlc.decision.modelling.problem_data import (
 from cpmlc.decision.modelling.terms import Vocabulary
 from cpmlc.decision.modelling.weighted import mentions, nodes_of, quantity_names
 from cpmlc.errors import InputError, LimitError, within
+
+Goal: TypeAlias = str | tree.Expression
+Bound: TypeAlias = str | tree.Constraint
+Bounds: TypeAlias = Bound | Iterable[Bound] | Mapping[str, Bound]
 
 MAX_CONSTRAINTS = 10_000
 

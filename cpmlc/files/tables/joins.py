@@ -162,12 +162,12 @@ class JoinedSets(JoinedTable):
 
 
 def blocks_with(
-    main: LabelTable, companions: Sequence[JoinedTable | None]
+    main: LabelTable, joined: Sequence[JoinedTable | None]
 ) -> Iterator[tuple[Any, ...]]:
-    """Each block, and then each companion's values for it, or None for an absent companion."""
+    """Each block, and then each joined table's values for it, or None for an absent one."""
     for block in main.blocks():
-        yield block, *(other and other.values_for(block) for other in companions)
-    for other in filter(None, companions):
+        yield block, *(other and other.values_for(block) for other in joined)
+    for other in filter(None, joined):
         other.finish()
 
 
