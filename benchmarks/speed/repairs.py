@@ -114,25 +114,27 @@ def tree_with_a_count() -> Comparison:
     return Comparison(job, '`solver="cpsat"`', seconds / rows, baseline / sample, 100, note)
 
 
-def one_row() -> Comparison:
+def one_row() -> list[Comparison]:
     """Rows that come one at a time, beside the decision on one row of three classes."""
-    scores, rules = road_scores(5000)[0], road_rules()
-    repairer = cpmlc.Repairer(rules)
-    seconds, sets = timed(lambda: [repairer(row) for row in scores], 7)
-    np.testing.assert_array_equal(sets, cpmlc.repair(scores, rules).relevant)
-    alone = timed(lambda: [cpmlc.repair(row[None], rules) for row in scores[:100]])[0] / 100
-    cases = np.random.default_rng(0).dirichlet([1, 1, 1], (len(scores), 1))
+    rng, rows = np.random.default_rng(0), 5000
+    cases = rng.dirichlet([1, 1, 1], (rows, 1))
     problem = cpmlc.DecisionProblem(range(3), "reject", subject_to=["miss(0) <= 0.1"])
     rule = problem.solve(cpmlc.Cells.from_scores(cases[:, 0])).rule
-    baseline = timed(lambda: [rule.decide(case) for case in cases], 7)[0]
-    return Comparison(
-        "One row through a `Repairer`, ROAD-R rules",
-        "`rule.decide` on one row",
-        seconds / len(scores),
-        baseline / len(scores),
-        1,
-        f"`repair` takes {1e6 * alone:.0f} µs on one row",
-    )
+
+    def compared(name: str, scores: np.ndarray, rules: cpmlc.RuleSet) -> Comparison:
+        repairer = cpmlc.Repairer(rules)
+        seconds, sets = timed(lambda: [repairer(row) for row in scores], 7)
+        baseline = timed(lambda: [rule.decide(case) for case in cases], 7)[0]
+        np.testing.assert_array_equal(sets, cpmlc.repair(scores, rules).relevant)
+        alone = timed(lambda: [cpmlc.repair(row[None], rules) for row in scores[:100]])[0] / 100
+        job, note = f"One row through a `Repairer`, {name}", f"`repair` takes {1e6 * alone:.0f} µs"
+        return Comparison(job, "`rule.decide` on one row", seconds / rows, baseline / rows, 1, note)
+
+    few = cpmlc.RuleSet(["a -> b", "b excludes c"], labels=["a", "b", "c"])
+    return [
+        compared("three labels", rng.random((rows, 3)), few),
+        compared("ROAD-R rules", road_scores(rows)[0], road_rules()),
+    ]
 
 
 def first_repair() -> Comparison:
