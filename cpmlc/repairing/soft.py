@@ -18,7 +18,7 @@ import heapq
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,6 +53,8 @@ LOSSES: dict[str, RankingLoss] = {
     "margin": losses.margin_loss,
     "average_precision": losses.average_precision_loss,
 }
+
+SoftRule = TypeVar("SoftRule", bound=str | Formula | Rule)
 
 _ALL = slice(None)
 
@@ -109,7 +111,7 @@ class SoftRules:
 
     def __init__(
         self,
-        costs: Mapping[str, float] | Mapping[Formula, float],
+        costs: Mapping[SoftRule, float],
         hard: RulesLike = (),
     ) -> None:
         if not isinstance(costs, Mapping):
@@ -117,7 +119,7 @@ class SoftRules:
                 "SoftRules takes a dict from rule to cost, such as {'a -> b': 1.5}; got "
                 f"{type(costs).__name__}. SoftRules.learn finds the costs of a RuleSet."
             )
-        priced = [(rule, cost) for rules, cost in costs.items() for rule in RuleSet(rules)]
+        priced = [(rule, cost) for rules, cost in costs.items() for rule in RuleSet([rules])]
         for rule, cost in priced:
             if not (isinstance(cost, Real) and 0 <= float(cost) <= MAX_WEIGHT):
                 raise InputError(
