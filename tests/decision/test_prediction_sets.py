@@ -169,6 +169,17 @@ def test_overlapping_bounds_each_get_their_own_conformal_threshold():
     assert rule.thresholds.to_numpy() == pytest.approx(np.column_stack([each, second]))
 
 
+@pytest.mark.parametrize(("classes", "max_size"), [(5, None), (16, None), (16, 6)])
+def test_a_budget_on_the_size_is_spent(classes, max_size):
+    scores, y = draw(2000, classes, apart=1.0)
+    problem = DecisionProblem(range(classes), "subsets", subject_to="size <= 2", max_size=max_size)
+    on_average = problem.solve(cells := Cells.from_scores(scores, y), confidence="mean")
+    # Conformal risk control: the budget must survive one more set of the greatest size.
+    assert on_average.rule.sets(scores).sum() == 2 * 2001 - (max_size or classes)
+    sure = problem.solve(cells, confidence=0.9).constraints["size <= 2"]
+    assert 1.88 < sure.value < sure.confidence_bound <= 2
+
+
 def test_a_limited_set_has_no_safe_threshold():
     scores, y = draw(100)
     cells = Cells.from_scores(scores, y)
@@ -191,10 +202,11 @@ def test_classes_of_few_rows_share_one_tested_threshold():
 @pytest.mark.parametrize(
     ("problem", "arguments"),
     [
-        (smallest("miss(*) <= 0.25", max_size=8), {"confidence": 0.8}),
+        (smallest("miss(*) <= 0.25", max_size=12), {"confidence": 0.8}),
         (smallest("error <= 0.1"), {"confidence": "mean"}),
         (smallest("miss(*) <= 0.2"), {"confidence": "mean", "guarantee": "approximate"}),
         (DecisionProblem(range(16), "subsets", subject_to=["size <= 3"]), {"confidence": 0.8}),
+        (DecisionProblem(range(16), "subsets", subject_to=["size <= 3"]), {"confidence": "mean"}),
     ],
 )
 def test_promises_hold_over_draws(problem, arguments):

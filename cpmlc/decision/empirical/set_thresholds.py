@@ -105,6 +105,21 @@ class SetThresholds:
         return np.asarray((blocks * options + sides) * width + np.arange(sides.shape[1]))
 
     @cached_property
+    def size_entries(self) -> IntArray:
+        """Groups × (smaller, larger) × classes: entries between which only the size differs."""
+        if isinstance(self.options, Subsets):
+            return self.entries + prod(self.sample.shape[1:])
+        (_, options, width), classes = self.sample.shape, np.arange(self.sides.shape[1])
+        alone = 1 << classes
+        sides = self._chooser.by_members[[alone, alone | np.roll(alone, 1)]]
+        return np.asarray((self.sample.layout[:, :1, None] * options + sides) * width + classes)
+
+    @property
+    def growth(self) -> float:
+        """The share of a row that moves between those entries when a class joins its set."""
+        return 1 / self.max_size if isinstance(self.options, Subsets) else 1.0
+
+    @cached_property
     def top(self) -> IntArray:
         """Each row's top class."""
         return self.sample.scores.argmax(axis=1)
@@ -176,14 +191,9 @@ class SetThresholds:
 
         Only forms that are sums over classes may read that table.
         """
-        (_, options, width), last = self.sample.shape, self.sample.layout[:, -1:]
-        if isinstance(self.options, Subsets):
-            pair, growth = np.array([OUT, IN]), 1 / self.max_size
-        else:  # From the first class alone to the first two.
-            pair, growth = self._chooser.by_members[[0b1, 0b11]], 1.0
-        hits = self.entries.swapaxes(1, 2).reshape(-1, 2)
-        entries = np.vstack([hits, (last * options + pair) * width])
-        amounts = np.outer(np.repeat([1, growth], [len(hits), len(last)]), [-1.0, 1.0])
+        hits, sizes = self.entries.swapaxes(1, 2).reshape(-1, 2), self.size_entries[:, :, 0]
+        entries = np.vstack([hits, sizes])
+        amounts = np.outer(np.repeat([1, self.growth], [len(hits), len(sizes)]), [-1.0, 1.0])
         content = amounts.ravel(), entries.ravel(), 2 * np.arange(len(entries) + 1)
         return csr_array(content, (len(entries), prod(self.sample.shape)))
 

@@ -97,7 +97,9 @@ class TightenedBounds:
     def _sums(self, rule: BaseRule, table: FloatArray) -> list[FloatArray]:
         """A table tells all of rows that were drawn one by one and have one slot."""
         sample, estimands = self.sample, [each.estimand for each in self.hypotheses]
-        if sample.clusters is None and all(len(r.slots) == 1 for x in estimands for r in x.rates):
+        slots = [rate.slots.tolist() for each in estimands for rate in each.rates]
+        whole = all(len(own) == 1 and own[0] not in sample.axes.fractional for own in slots)
+        if sample.clusters is None and whole:
             return [each.expected_sums(table, len(sample)) for each in estimands]
         seen = observe(sample, rule, uniforms(sample)[0])
         return [each.sums(seen) for each in estimands]

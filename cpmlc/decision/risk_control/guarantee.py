@@ -32,9 +32,10 @@ from cpmlc.decision.risk_control.hypotheses import (
 )
 from cpmlc.decision.risk_control.planning import PlannedSequence, one_search
 from cpmlc.decision.risk_control.sample_size import SampleSize, by_counts, by_forecast
+from cpmlc.decision.risk_control.set_paths import SetPaths
 from cpmlc.decision.risk_control.sweep import Sweep
-from cpmlc.decision.risk_control.threshold_paths import SetPaths, ThresholdPaths, threshold_paths
-from cpmlc.decision.risk_control.threshold_tests import ThresholdTests
+from cpmlc.decision.risk_control.threshold_paths import ThresholdPaths
+from cpmlc.decision.risk_control.threshold_tests import ThresholdTests, threshold_paths
 from cpmlc.errors import InputError, listing, parameter
 from cpmlc.validation import FloatArray
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
-from math import inf
+from math import inf, prod
 
 import numpy as np
 
@@ -178,7 +178,17 @@ def hypotheses_of(
 
 def observe(sample: Sample, rule: BaseRule, uniforms: FloatArray) -> Observations:
     """One draw of a rule for each row. The tests count whole rows, never their chances."""
-    return Observations.of(sample.entries(rule, uniforms), clusters=sample.clusters)
+    entries, parts = drawn(sample, rule, uniforms)
+    return Observations.of(entries, clusters=sample.clusters)._replace(parts=parts)
+
+
+def drawn(sample: Sample, rule: BaseRule, uniforms: FloatArray) -> tuple[IntArray, FloatArray]:
+    """The entries and the parts of `Observations`. A fractional slot needs no draw."""
+    entries = sample.entries(rule, uniforms)
+    if not (slots := sample.axes.fractional):
+        return entries, np.zeros((len(sample), 0))
+    entries[:, slots] = (sample.blocks * prod(sample.shape[1:]) + sample.truth)[:, slots]
+    return entries, sample.chances(rule)[:, :, -1]
 
 
 def with_bounds(
@@ -220,4 +230,5 @@ def _sampling(sample: Sample, clusters: IntArray | None) -> Sampling:
             "the classes, pass " + parameter("priors") + " instead."
         )
     sizes = None if clusters is None else np.bincount(clusters).astype(float)
-    return Sampling(sample.shape, sample.layout, class_weights, sizes, len(sample.quantities or ()))
+    columns = (len(sample.quantities or ()), sample.axes.fractional)
+    return Sampling(sample.shape, sample.layout, class_weights, sizes, *columns)

@@ -88,6 +88,8 @@ class Path:
         A uniform number for each row.
     possible
         (before, after) × all the moves that any population could show.
+    scales
+        For each flat entry, the share of a row that a move takes from it, if not all.
     """
 
     sample: Sample
@@ -95,6 +97,7 @@ class Path:
     draws: FloatArray
     moves: Moves
     possible: IntArray
+    scales: FloatArray | None = None
 
     def steps(self, hypothesis: Hypothesis) -> FloatArray:
         """What each possible move adds to a hypothesis's loss."""
@@ -179,6 +182,8 @@ class Path:
         moves, units = self._ordered, self.sample.units
         totals = np.array([np.bincount(units, each) for each in rate.by_row(self.entries)], float)
         steps = rate.at(moves.after) - rate.at(moves.before)
+        if self.scales is not None:
+            steps *= self.scales[moves.before]
         counted = np.flatnonzero(steps.any(axis=0))
         steps, movers = steps[:, counted], units[moves.rows[counted]]
         after = totals[:, movers] + _running_totals(steps, movers)

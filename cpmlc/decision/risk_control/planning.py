@@ -39,9 +39,9 @@ from cpmlc.decision.risk_control.fixed_sequence import (
     split_note,
     uniforms,
 )
-from cpmlc.decision.risk_control.hypotheses import Hypothesis, hypotheses_of, with_bounds
+from cpmlc.decision.risk_control.hypotheses import Hypothesis, drawn, hypotheses_of, with_bounds
 from cpmlc.errors import InputError
-from cpmlc.validation import FloatArray, IntArray
+from cpmlc.validation import FloatArray
 
 # A plan takes this share of the units, and up to half where that would be only a few.
 _SHARE, _FEW_UNITS, _LARGEST_SHARE = 0.35, 300, 0.5
@@ -322,16 +322,20 @@ def _sequence(
     """Each row keeps its random numbers throughout, so that neighbouring rules fare alike."""
     draws, turns = uniforms(test, 2)
 
-    def stretch(blend: Blend, before: IntArray, after: IntArray) -> Stretch:
-        blended = np.where(turns[:, None] < blend.share, after, before)
-        seen = [Observations.of(each, clusters=test.clusters) for each in (blended, after)]
+    def stretch(blend: Blend, before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> Stretch:
+        later = turns[:, None] < blend.share
+        blended = [np.where(later, *pair) for pair in zip(after, before, strict=True)]
+        seen = [
+            Observations.of(entries, clusters=test.clusters)._replace(parts=parts)
+            for entries, parts in (blended, after)
+        ]
         tests = (blend.evidence(*each, *seen) for each in enumerate(hypotheses))
         evidence, shares = zip(*tests, strict=True)
         return Stretch([(blend, shares)], evidence)
 
     earlier = before = None
     for later in plan:
-        after = test.entries(plan.pricing.rule(later.mixture), draws)
+        after = drawn(test, plan.pricing.rule(later.mixture), draws)
         if earlier is not None and before is not None:
             for share in np.arange(1, later.steps) / later.steps:
                 yield stretch(Blend(earlier, later, share), before, after)

@@ -17,7 +17,9 @@ from typing import Self
 
 import numpy as np
 
+from cpmlc.decision.empirical.intervals import IntervalFamily
 from cpmlc.decision.empirical.sample import Sample
+from cpmlc.decision.empirical.set_thresholds import SetThresholds
 from cpmlc.decision.empirical.threshold_family import ThresholdMixture
 from cpmlc.decision.promise import Delta
 from cpmlc.decision.risk_control.fixed_sequence import (
@@ -35,12 +37,23 @@ from cpmlc.decision.risk_control.hypotheses import (
 )
 from cpmlc.decision.risk_control.paths import Interval, Threshold
 from cpmlc.decision.risk_control.planning import softness_for
-from cpmlc.decision.risk_control.threshold_paths import Place, ThresholdPaths, threshold_paths
+from cpmlc.decision.risk_control.set_paths import SetPaths
+from cpmlc.decision.risk_control.threshold_paths import Place, ThresholdPaths
 from cpmlc.validation import FloatArray
 
 # A start is picked by this share of the rows, and by more where that would be only a few.
 _START_SHARE, _FEW_START_UNITS, _MOST_START_SHARE = 0.1, 100, 0.2
 _STARTS = 32
+
+
+def threshold_paths(sample: Sample, softness: float = 0.0) -> ThresholdPaths | None:
+    """The paths of a sample, if what each threshold moves is known before any row is seen."""
+    if (sets := SetThresholds.of(sample)) is not None:
+        return SetPaths.of(sets)
+    family = sample.thresholds(softness)
+    # The rows choose the order of the options in an `IntervalFamily`.
+    known = family is not None and family.separable and not isinstance(family, IntervalFamily)
+    return ThresholdPaths(sample, family) if family and known else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from cpmlc.decision.risk_control.guarantee import GuaranteeSearch
 from cpmlc.decision.risk_control.hypotheses import hypotheses_of, observe
 from cpmlc.decision.risk_control.planning import PlannedSequence
 from cpmlc.decision.risk_control.sweep import Sweep
-from cpmlc.decision.risk_control.threshold_paths import threshold_paths
+from cpmlc.decision.risk_control.threshold_tests import threshold_paths
 
 
 def sample_of(constraints, scores, y, groups=None, options="reject", **known):
