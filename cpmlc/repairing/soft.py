@@ -154,7 +154,8 @@ class SoftRules:
         for rule, weight in zip(data.rules, weights, strict=True):
             costs[rule] = costs.get(rule, 0.0) + weight
         soft = {rule: cost for rule, cost in costs.items() if cost < np.inf}
-        return cls(soft, RuleSet([x for x in costs if x not in soft], data.labels, data.derived))
+        hard = RuleSet([rule for rule in costs if rule not in soft], data.labels, data.derived)
+        return SoftRules(soft, hard)
 
     @classmethod
     def learn(
