@@ -25,7 +25,8 @@ from cpmlc.probability.potentials import Forest, Potentials, score_features
 from cpmlc.validation import BoolArray, FloatArray, IntArray
 
 ALONE, CONDITIONED = "each label alone", "conditioned on the rules"
-REFITTED, OTHERS, SIZES = "fitted under the rules", "other labels' scores", "set sizes"
+SCALED, REFITTED = "one scale under the rules", "fitted under the rules"
+OTHERS, SIZES = "other labels' scores", "set sizes"
 PAIRS, SEEN = "pairs of labels", "frequent sets"
 
 _FOLDS, _FEWEST_ROWS = 3, 30
@@ -155,7 +156,8 @@ def _select(
     parts, has_rules = frozenset[str](), bool(structure.bound.rules)
     alone, best = losses(None), losses(parts)
     trials = [trial(ALONE, alone, True)] + [trial(CONDITIONED, best, True)] * has_rules
-    for part in [REFITTED] * has_rules + [OTHERS, SIZES, PAIRS, SEEN] * (rows.truth.shape[1] > 1):
+    links = [OTHERS, SIZES, PAIRS, SEEN] * (rows.truth.shape[1] > 1)
+    for part in [SCALED, REFITTED] * has_rules + links:
         if not all(learner.can_add(part, parts) for learner in learners):
             continue
         found = losses(parts | {part})
@@ -181,7 +183,7 @@ class _Learner:
 
     def can_add(self, part: str, parts: frozenset[str]) -> bool:
         """Whether a part that consists of terms brings any, in a circuit of modest size."""
-        if part in (REFITTED, OTHERS):
+        if part in (SCALED, REFITTED, OTHERS):
             return True
         return not set(self._compiled(parts | {part})[0]) <= set(self._compiled(parts)[0])
 
@@ -191,11 +193,16 @@ class _Learner:
             return self._known[parts]
         terms, circuit = self._compiled(parts)
         axes = self._axes if OTHERS in parts else self._simplest.axes
-        values, (calibrated, undone) = _values(self._rows.valid, terms), self._features
+        values, calibrated = _values(self._rows.valid, terms), self._features[0]
         own = self._features if self._simplest.forest.levels else self._features[:1]
-        layer = most_likely(circuit, values, self._rows.counts, undone, own, calibrated @ axes)
-        own_weights = self._simplest.own_weights + np.pad(layer.own, ((0, 2 - len(own)), (0, 0)))
-        potentials = replace(self._simplest, own_weights=own_weights, terms=terms, bias=layer.bias)
+        # Weights for each label start from those that all share, and are shrunk towards them.
+        tied = parts == {SCALED}
+        base = self._simplest if tied else self.fit(parts & {SCALED})[0]
+        start, counts = base.logits(self._rows.scores), self._rows.counts
+        layer = most_likely(circuit, values, counts, start, own, calibrated @ axes, tied)
+        own_weights = base.own_weights + np.pad(layer.own, ((0, 2 - len(own)), (0, 0)))
+        bias = layer.bias + np.pad(base.bias, (0, len(terms)))
+        potentials = replace(base, own_weights=own_weights, terms=terms, bias=bias)
         self._known[parts] = replace(potentials, axes=axes, mixing=layer.shared), circuit
         return self._known[parts]
 
@@ -280,7 +287,9 @@ class _Learner:
     @cached_property
     def _pairs(self) -> list[Term]:
         """Both labels are on, for those whose errors go together more than the rules explain."""
-        potentials, circuit = self.fit(frozenset([REFITTED] if self._structure.bound.rules else []))
+        potentials, circuit = self.fit(
+            frozenset([SCALED, REFITTED] if self._structure.bound.rules else [])
+        )
         logits, truth = potentials.logits(self._rows.scores), self._rows.valid
         labels = np.sort(np.argsort(-truth.var(axis=0), kind="stable")[:_MOST_PAIRED_LABELS])
         marginals = circuit.marginals(logits)[0][:, labels]

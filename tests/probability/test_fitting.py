@@ -9,6 +9,7 @@ from scipy.special import expit, softmax
 
 import cpmlc
 from benchmarks.probabilities import baselines, by_model, figures, load
+from benchmarks.rule_sets import one_path
 from cpmlc import LabelModel
 from tests.logic.oracles import all_sets
 
@@ -39,6 +40,24 @@ def test_a_fit_comes_close_to_the_true_posterior(seed):
     unfitted = LabelModel(RULES, NAMES).marginals(logits, logits=True)
     assert np.abs(model.marginals(logits, logits=True) - posterior).mean() < 0.03
     assert np.abs(unfitted - posterior).mean() > 0.1
+
+
+def test_a_hundred_rows_mend_the_double_counting_of_a_path():
+    """Each node's score is its true probability, so the right marginals are the scores."""
+    edges = [(f"n{child}", f"n{child // 3 - 1}") for child in range(3, 39)]
+    model = LabelModel(one_path(np.array(edges)), [f"n{node}" for node in range(39)])
+    errors = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        leaves = softmax(2.5 * rng.normal(size=(600, 27)), axis=1)
+        drawn = np.eye(27)[(leaves.cumsum(axis=1) > rng.random((600, 1))).argmax(axis=1)]
+        scores, truth = (
+            np.hstack([each.reshape(600, nodes, -1).sum(axis=2) for nodes in (3, 9, 27)])
+            for each in (leaves, drawn)
+        )
+        stated = model.fit(scores[:100], truth[:100]).top_k(scores[100:]).probabilities
+        errors.append(stated.mean() - leaves[100:].max(axis=1).mean())
+    assert abs(np.mean(errors)) < 0.06
 
 
 def test_a_fitted_models_answers_agree_with_each_other():
