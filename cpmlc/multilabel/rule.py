@@ -87,10 +87,10 @@ class MultilabelRule(BaseRule):
         cuts = None if self.cuts is None else self.cuts[one]
         return replace(self, costs=self.costs[one], cuts=cuts, weights=np.ones(1))
 
-    def sets(self, scores: FloatArray, codes: IntArray | None, uniforms: FloatArray) -> BoolArray:
+    def sets(self, scores: FloatArray, codes: IntArray | None, lots: FloatArray) -> BoolArray:
         """`decide` for a checked matrix, with groups as positions and a uniform number a row."""
         chooser = self._chooser(scores, codes)
-        components = np.searchsorted(np.cumsum(self.weights)[:-1], uniforms, side="right")
+        components = np.searchsorted(np.cumsum(self.weights)[:-1], lots, side="right")
         sets = np.empty(scores.shape, bool)
         for component in np.unique(components):
             rows = np.flatnonzero(components == component)
