@@ -160,7 +160,7 @@ class SetPaths(ThresholdPaths):
         rows, keys = self._members()
         before, after = sets.size_entries[sample.codes[rows], :, sample.truth[rows, 0]].T
         both = path.moves, Moves(rows, keys, before, after)
-        moves = Moves(*map(np.concatenate, zip(*both, strict=True)))
+        moves = Moves._make(map(np.concatenate, zip(*both, strict=True)))
         possible, scales = np.hstack([path.possible, *sets.size_entries]), np.ones(sample.shape)
         scales[sample.layout[:, -1]] = sets.growth
         # Each set starts with no place filled, or as a listed one of one class.
