@@ -1,7 +1,8 @@
-"""Each label's probability, from its own score and those of the labels that it shares a rule with.
+"""Each label's probability, from its own score and those of related labels.
 
-Rules tie labels together, so a high score for "animal" is evidence for "dog". A rule that saw only
-each label's own calibrated score would lose that evidence, which even a plain repair uses.
+A high score for "animal" is evidence for "dog". A rule that saw only each label's own calibrated
+score would lose that evidence, which even a plain repair uses. Unlike a `LabelModel`, this needs
+no circuit, and takes groups and blank cells.
 """
 
 from collections import defaultdict
@@ -107,8 +108,10 @@ def _logits(
 
 
 def _neighbours(bound: BoundRules) -> list[list[int]]:
-    """For each column, the other columns that a rule names beside it."""
+    """For each column, the other columns that a rule names beside it; of few, all others."""
     columns = {label: at for at, label in enumerate(bound.labels[: bound.columns])}
+    if len(columns) <= _MOST_NEIGHBOURS + 1:
+        return [[other for other in columns.values() if other != at] for at in columns.values()]
     together = defaultdict(list)
     for rule in bound.rules:
         named = {columns[name] for name in labels_in(rule.formula) if name in columns}
