@@ -211,7 +211,6 @@ def recalls_under_rules():
     bounds = [f"recall({label}) >= 0.9" for label in SIX]
     problem = MultilabelProblem(rules, subject_to=bounds, labels=labels)
     methods = {"thresholds, then a repair": repaired, "cpmlc": ours(problem)}
-    methods['`family="costs"`'] = ours(problem, family="costs")
     return Job("PTB-XL", "`errors`; six recalls of 0.9, five rules", scores, y, methods, measure)
 
 
