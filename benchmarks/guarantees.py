@@ -309,7 +309,7 @@ def lines(name, draws):
         methods["MAPIE"] = Mapie
     for title, method in methods.items():
         values, losses = simulate(job, method, draws)
-        figures = [len(values), "" if title.startswith("mean") else broken(losses)]
+        figures = [len(values), "" if title.startswith("mean") else f"{broken(losses) / draws:.1%}"]
         means = (f"{losses.mean(axis=0).max():.3f}", f"{values.mean():.3f}")
         yield [name, f"{job.rows:,}", title, *figures, *means]
 
