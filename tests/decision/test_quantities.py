@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import linprog
+from sklearn.naive_bayes import GaussianNB
 
-from cpmlc import Cells, DecisionProblem, InputError, Solution
+from cpmlc import Cells, ConstrainedClassifier, DecisionProblem, InputError, Solution
 from cpmlc.metrics import P, quantity
 
 LOSS = "amount * P(decide=fine, true=fraud) + 5 * rate(fraud)"
@@ -246,3 +247,13 @@ def test_a_guarantee_covers_rates_beside_amounts_but_no_amount(confidence, guara
     if (confidence, guarantee) != ("mean", "exact"):
         by_score = realised_loss(new_p > np.quantile(new_p, 0.9), new_y, new)
         assert found.objective.value < 0.9 * by_score
+
+
+@pytest.mark.parametrize("family", ["costs", "thresholds"])
+def test_the_estimator_takes_the_amounts_from_its_features(family):
+    p, y, quantities = payments(600)
+    X = pd.DataFrame({"p": p, **quantities})
+    model = ConstrainedClassifier(GaussianNB(), minimize=LOSS, family=family, score_by="objective")
+    flagged = model.fit(X, y).predict(X) == "fraud"
+    assert model.rule_.family == family
+    assert -model.score(X, y) == pytest.approx(realised_loss(flagged, y, quantities))
