@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse import csc_array
 from scipy.special import expit
 
-from cpmlc.decision.empirical.coordinate_search import Line, coordinate_search
+from cpmlc.decision.empirical.coordinate_search import Line, coordinate_search, multiplier_search
 from cpmlc.decision.empirical.threshold_family import CoupledThresholds, ThresholdAxis
 from cpmlc.logic.formula import labels_in
 from cpmlc.multilabel.pricing import FIRM, SetChooser, log_odds
@@ -23,6 +23,8 @@ from cpmlc.validation import BoolArray, FloatArray, IntArray
 # The cells that a search may repair in all. It bounds the time, and keeps the answer repeatable.
 _MOST_CELLS = 300_000_000
 _MOST_SWEEPS = 12
+# The first price of a row of excess, where the excess is as large as the sampling noise.
+_STIFFNESS = 15
 # A repair adds up the gains of a set, so keys that are closer than this may fall either way.
 _TIED = 1e-7
 
@@ -37,7 +39,14 @@ class RepairedThresholds(CoupledThresholds):
     def table_at(self, cuts: FloatArray) -> FloatArray:
         return self._table(self.chooser.thresholded(cuts, self.chooser.rows))
 
-    def descend(self, cuts: FloatArray, matrix: csc_array, base: FloatArray, pieces: int) -> None:
+    def descend(
+        self,
+        cuts: FloatArray,
+        matrix: csc_array,
+        base: FloatArray,
+        pieces: int,
+        trading: bool = False,
+    ) -> None:
         chooser = self.chooser
         sets = chooser.thresholded(cuts, chooser.rows)
         named = {name for rule in chooser.bound.rules for name in labels_in(rule.formula)}
@@ -55,6 +64,9 @@ class RepairedThresholds(CoupledThresholds):
         values = matrix @ self._table(sets).ravel() + base
         coordinate_search(values, pieces, alone, sweeps=1)
         sweeps = min(_MOST_CELLS // (sets.size * sum(ruled) + 1), _MOST_SWEEPS)
+        if trading:
+            stiffness = _STIFFNESS / np.sqrt(len(sets))
+            multiplier_search(values, pieces, coupled, 2 * sweeps // 3, stiffness)
         coordinate_search(values, pieces, coupled, sweeps)
 
     def _table(self, sets: BoolArray) -> FloatArray:

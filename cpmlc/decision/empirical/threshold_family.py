@@ -294,8 +294,18 @@ class CoupledThresholds(ThresholdFamily, ABC):
     def table_at(self, cuts: FloatArray) -> FloatArray: ...
 
     @abstractmethod
-    def descend(self, cuts: FloatArray, matrix: csc_array, base: FloatArray, pieces: int) -> None:
-        """Move thresholds in place, by `coordinate_search` on ``matrix @ table + base``."""
+    def descend(
+        self,
+        cuts: FloatArray,
+        matrix: csc_array,
+        base: FloatArray,
+        pieces: int,
+        trading: bool = False,
+    ) -> None:
+        """Move thresholds in place, by `coordinate_search` on ``matrix @ table + base``.
+
+        With ``trading``, a `multiplier_search` goes first.
+        """
 
 
 def sorted_levels(tested: FloatArray, tied: float = _TIED) -> tuple[IntArray, FloatArray]:

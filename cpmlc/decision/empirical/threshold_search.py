@@ -266,13 +266,16 @@ def _descended(
     duals = np.eye(1, len(units))[0] if start is None else start.duals
     even = family.cuts_at(family.places_at(np.full(family.idle_cuts.shape, 0.5)))
 
-    def descended(cuts: FloatArray) -> Mixture | None:
-        family.descend(cuts, *rows, len(linear.objective.pieces))
+    def descended(cuts: FloatArray, trading: bool = False) -> Mixture | None:
+        family.descend(cuts, *rows, len(linear.objective.pieces), trading)
         if not meets_constraints(linear, table := family.table_at(cuts)):
             return None
         return _mixture(ThresholdMixture(cuts[None], np.ones(1)), table, duals, None)
 
     best = (start and descended(start.columns[0].tag.cuts[0].copy())) or descended(even.copy())
+    if linear.constraints:
+        traded = descended(even.copy(), trading=True)
+        best = traded if improves(cost_of(linear, traded), cost_of(linear, best)) else best
     generator, axes = np.random.default_rng(0), len(family.axes)
     restarts = min(_RESTARTS, _RESTARTED_AXES // axes, _RESTARTED_ROWS // family.rows // axes)
     for attempt in range(restarts):

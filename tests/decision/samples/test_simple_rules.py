@@ -112,6 +112,25 @@ def test_floors_for_labels_under_rules(seed):
         assert solution.objective <= cost + 1e-9
 
 
+@pytest.mark.parametrize("seed", [0, *MORE[:6]])
+def test_thresholds_that_were_retuned_through_the_repair(seed):
+    """Where every label is tied to others, tight bounds block each move of a single threshold."""
+    generator = np.random.default_rng(seed)
+    truth = np.hstack([np.eye(4)[generator.integers(4, size=2000)][:, :3] for _ in range(2)]) == 1
+    truth = np.column_stack([truth, truth[:, :3].any(axis=1)])
+    scores = expit(2 * (2 * truth - 1 + generator.normal(size=truth.shape)) - 1)
+    rules = ["g <-> a or b or c", "at most 1 of (a, b, c)", "at most 1 of (d, e, f)"]
+    labels, cuts, floors = list("abcdefg"), np.zeros(7), np.array([0.95, 0.85, 0, 0.93, 0, 0, 0])
+    for _ in range(20):
+        sets = cpmlc.repair(scores, rules, labels=labels, threshold=expit(cuts)).relevant
+        recalls = (sets & truth).sum(axis=0) / truth.sum(axis=0)
+        cuts -= 8 * (floors - recalls) * (floors > 0)
+    bounds = [f"recall({labels[at]}) >= {recalls[at]:.17f}" for at in np.flatnonzero(floors)]
+    problem = MultilabelProblem(rules, subject_to=bounds, labels=labels)
+    solution = problem.solve(scores, truth, family="thresholds")
+    assert solution.objective <= (sets != truth).sum(axis=1).mean() + 1e-9
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_what_is_attainable_is_no_worse_than_one_threshold(seed):
     generator = np.random.default_rng(seed)
