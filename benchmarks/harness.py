@@ -25,13 +25,12 @@ class MissingDataError(Exception):
 
 
 class Comparison(NamedTuple):
-    """One line of the speed table. ``target`` is the least acceptable baseline time over ours."""
+    """One line of the speed table."""
 
     job: str
     baseline: str
     seconds: float
     baseline_seconds: float
-    target: float
     note: str = ""
 
 

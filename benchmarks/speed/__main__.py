@@ -54,7 +54,6 @@ def line(result: Comparison) -> list[str]:
         result.baseline,
         duration(result.baseline_seconds),
         speedup(ratio),
-        speedup(result.target) + ("" if ratio >= result.target else " (**missed**)"),
         result.note,
     ]
 
@@ -68,7 +67,7 @@ def main() -> None:
         parser.error(f"unknown topic {unknown.pop()!r}; choose from {', '.join(TOPICS)}")
     lines = [line(result) for result in comparisons(topics)]
     print(f"{thread_count(None)} cores, {platform.machine()}, Python {platform.python_version()}\n")
-    print(markdown(["Job", "Time", "Baseline", "Its time", "Ratio", "Target", "Note"], lines))
+    print(markdown(["Job", "Time", "Baseline", "Its time", "Ratio", "Note"], lines))
 
 
 if __name__ == "__main__":

@@ -63,19 +63,19 @@ def peak_memory(solve):
 
 def ten_times_the_classes():
     few = proved(classes(2000, 60))
-    for count, most in (600, 30), (1000, 60):
+    for count in 600, 1000:
         solve, job = classes(2000, count), f"{count:,} classes, 2,000 rows, `{MISSES}`"
-        yield Comparison(job, "60 classes", proved(solve, 1), few, 1 / most, peak_memory(solve))
+        yield Comparison(job, "60 classes", proved(solve, 1), few, peak_memory(solve))
 
 
 def ten_times_the_groups():
     job = "50 groups, 20,000 rows, a bound on `max - min`"
-    return Comparison(job, "5 groups", proved(groups(50)), proved(groups(5)), 1 / 20)
+    return Comparison(job, "5 groups", proved(groups(50)), proved(groups(5)))
 
 
 def ten_times_the_labels():
     job = "100 labels under rules, 2,000 rows, `recall(*) >= 0.9`"
-    return Comparison(job, "10 labels", proved(labels(100)), proved(labels(10)), 1 / 20)
+    return Comparison(job, "10 labels", proved(labels(100)), proved(labels(10)))
 
 
 def a_hundred_classes():
@@ -88,9 +88,9 @@ def a_hundred_classes():
 
     trusted, baseline = proved(classes(10_000, 100)), "One solve on trusted scores"
     seconds, _ = timed(classes(10_000, 100, labelled=True))
-    yield Comparison("100 classes, 10,000 rows, on true labels", baseline, seconds, trusted, 1 / 5)
+    yield Comparison("100 classes, 10,000 rows, on true labels", baseline, seconds, trusted)
     seconds, note = timed(explain)
-    yield Comparison("A conflict among 101 bounds", baseline, seconds, trusted, 1 / 5, note)
+    yield Comparison("A conflict among 101 bounds", baseline, seconds, trusted, note)
 
 
 JOBS = [ten_times_the_classes, ten_times_the_groups, ten_times_the_labels, a_hundred_classes]

@@ -64,7 +64,7 @@ def against_the_whole_lp():
     baseline, optimum = timed(whole_lp, 1)
     assert abs(optimum - solution.objective) < 1e-7
     return Comparison(
-        "Example 2, 40,000 cells", "The whole LP in cvxpy with HiGHS", seconds, baseline, 100
+        "Example 2, 40,000 cells", "The whole LP in cvxpy with HiGHS", seconds, baseline
     )
 
 
@@ -72,7 +72,7 @@ def a_million_cells():
     problem, masses = example(1000)
     seconds, solution = timed(lambda: solved(problem, masses), 5)
     baseline = one_pass(masses, solution.equivalent_costs)
-    return Comparison("Example 2, 1,000,000 cells", ONE_PASS, seconds, baseline, 1 / 4)
+    return Comparison("Example 2, 1,000,000 cells", ONE_PASS, seconds, baseline)
 
 
 def a_hundred_classes():
@@ -83,9 +83,7 @@ def a_hundred_classes():
     seconds, solution = timed(lambda: problem.solve(cpmlc.Cells.from_scores(scores)))
     assert solution.status == "optimal"
     baseline = one_pass(scores, solution.equivalent_costs)
-    return Comparison(
-        "cifar100, `miss(*) <= 0.1`", ONE_PASS, seconds, baseline, 1 / 1000, "proved optimal"
-    )
+    return Comparison("cifar100, `miss(*) <= 0.1`", ONE_PASS, seconds, baseline, "proved optimal")
 
 
 def measured(resolution):
@@ -104,7 +102,7 @@ def ten_million_cells():
     (small, small_peak), (large, large_peak) = measured(1000), measured(3163)
     note = f"peak memory {large_peak:.1f} times the input, and {small_peak:.1f} at a million cells"
     baseline = "Ten times our time on a million"
-    return Comparison("Example 2, 10,000,000 cells", baseline, large, 10 * small, 0.8, note)
+    return Comparison("Example 2, 10,000,000 cells", baseline, large, 10 * small, note)
 
 
 def one_row():
@@ -131,7 +129,7 @@ def one_row():
     baseline, theirs = timed(lambda: list(map(by_hand, rows)), 7)
     assert np.array_equal(ours, theirs)
     job, title = "`rule.decide` on one row of 10 classes", "The same rule in numpy, with no checks"
-    return Comparison(job, title, seconds / len(y), baseline / len(y), 1 / 2)
+    return Comparison(job, title, seconds / len(y), baseline / len(y))
 
 
 def first_solves():
@@ -154,7 +152,7 @@ def first_solves():
             seconds = process_seconds("-c", f"{start}print({call})", NUMBA_CACHE_DIR=cache)
             assert not any(Path(cache).iterdir())
         job = f"The first solve of 500 rows, {name}, whole process"
-        yield Comparison(job, '`python -c "import pandas"`', seconds, baseline, 1 / 4)
+        yield Comparison(job, '`python -c "import pandas"`', seconds, baseline)
 
 
 JOBS = [

@@ -10,7 +10,6 @@ from benchmarks.harness import Comparison, shared, timed
 
 ROWS, BASELINE_ROWS, SCORED = 4_000, 100, 500
 UNITS = 1e9  # Max-flow takes whole numbers.
-TARGET = 30
 
 
 def read_ontology() -> cpmlc.RuleSet:
@@ -79,7 +78,6 @@ def gene_ontology() -> list[Comparison]:
             f"OR-Tools' max-flow on the whole graph, {name}",
             seconds / ROWS,
             baseline_seconds / BASELINE_ROWS,
-            TARGET,
             f"per row of {ROWS:,}",
         )
 

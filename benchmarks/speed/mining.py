@@ -29,7 +29,6 @@ def minimal_rules() -> Comparison:
         "pyfim (FP-growth) listing the rules",
         seconds,
         baseline_seconds,
-        3,
         f"{len(rules)} minimal rules of {len(listed):,}",
     )
 

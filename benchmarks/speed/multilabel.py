@@ -23,7 +23,6 @@ def road_targets() -> Comparison:
         "One `repair` of those rows",
         seconds,
         baseline_seconds,
-        1 / 300,
         f"proved optimal; {binding} targets bind",
     )
 

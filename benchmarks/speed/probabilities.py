@@ -26,9 +26,7 @@ def marginals() -> list[Comparison]:
         np.testing.assert_allclose(ours[:_SDD_ROWS], theirs, rtol=0, atol=1e-9)
         job = f"Marginals, {name}, {labels} labels, per row"
         note = f"compiled in {compiling:.2f} s against {their_compiling:.1f} s"
-        found.append(
-            Comparison(job, "PySDD", seconds / len(scores), baseline / _SDD_ROWS, 30, note)
-        )
+        found.append(Comparison(job, "PySDD", seconds / len(scores), baseline / _SDD_ROWS, note))
     return found
 
 

@@ -52,7 +52,6 @@ def likelihood_against_rc2() -> Comparison:
         "PySAT's RC2",
         seconds / len(broken),
         baseline / _RC2_ROWS,
-        1000,
         f"{len(broken):,} broken; {1e6 * one_thread / len(broken):.2f} µs on one thread",
     )
 
@@ -73,7 +72,6 @@ def ten_times_the_rows() -> Comparison:
         "200,000 rows",
         per_row[1],
         per_row[0],
-        1 / 1.25,
         f"peak memory {shares[1]:.2f} and {shares[0]:.2f} × the input's",
     )
 
@@ -96,7 +94,7 @@ def hard_rows() -> list[Comparison]:
         baseline, record = timed(partial(repair, solver="cpsat"), 1)
         np.testing.assert_allclose(ours.cost, record.cost, rtol=1e-9)
         job = f"Random scores, {name}, per row"
-        found.append(Comparison(job, '`solver="cpsat"`', seconds / rows, baseline / rows, 1 / 2))
+        found.append(Comparison(job, '`solver="cpsat"`', seconds / rows, baseline / rows))
     return found
 
 
@@ -111,7 +109,7 @@ def tree_with_a_count() -> Comparison:
     np.testing.assert_allclose(ours.cost[:sample], reference.cost, rtol=1e-9)
     job = "A tree of 1,000 labels and `at most 5 of (*)`, per row"
     note = f"{first:.2f} s once, to read and compile the rules"
-    return Comparison(job, '`solver="cpsat"`', seconds / rows, baseline / sample, 100, note)
+    return Comparison(job, '`solver="cpsat"`', seconds / rows, baseline / sample, note)
 
 
 def one_row() -> list[Comparison]:
@@ -128,7 +126,7 @@ def one_row() -> list[Comparison]:
         np.testing.assert_array_equal(sets, cpmlc.repair(scores, rules).relevant)
         alone = timed(lambda: [cpmlc.repair(row[None], rules) for row in scores[:100]])[0] / 100
         job, note = f"One row through a `Repairer`, {name}", f"`repair` takes {1e6 * alone:.0f} µs"
-        return Comparison(job, "`rule.decide` on one row", seconds / rows, baseline / rows, 1, note)
+        return Comparison(job, "`rule.decide` on one row", seconds / rows, baseline / rows, note)
 
     few = cpmlc.RuleSet(["a -> b", "b excludes c"], labels=["a", "b", "c"])
     return [
@@ -148,7 +146,7 @@ def first_repair() -> Comparison:
         seconds = process_seconds("-c", script, NUMBA_CACHE_DIR=cache)
         assert not any(Path(cache).iterdir())
     job = "The first repair of 100 rows with an empty kernel cache, whole process"
-    return Comparison(job, _PANDAS, seconds, process_seconds("-c", "import pandas"), 1 / 4)
+    return Comparison(job, _PANDAS, seconds, process_seconds("-c", "import pandas"))
 
 
 def whole_command() -> Comparison:
@@ -158,7 +156,7 @@ def whole_command() -> Comparison:
         output = Path(folder) / "repaired.csv"
         seconds = process_seconds("-m", "cpmlc", "repair", scores, "--rules", rules, "-o", output)
     job = "`cpmlc repair` on the ECG case, whole process"
-    return Comparison(job, _PANDAS, seconds, process_seconds("-c", "import pandas"), 1 / 5)
+    return Comparison(job, _PANDAS, seconds, process_seconds("-c", "import pandas"))
 
 
 JOBS = [

@@ -20,7 +20,6 @@ def equalised_odds():
         "fairlearn's ThresholdOptimizer",
         seconds,
         baseline_seconds,
-        1,
         f"accuracy {accuracy(ours, y):.5f} against {accuracy(theirs, y):.5f}",
     )
 

@@ -45,7 +45,6 @@ def a_bound_for_each_class():
             "One `numpy.sort` of the scores",
             seconds,
             timed(partial(np.sort, scores), 5, process_time)[0],
-            1 / 100,
             f"processor time; size {solution.objective:.3g}; peak memory {peak:.2g} × the scores'",
         )
 

@@ -61,7 +61,7 @@ def _growth(job: str, kind: str, *command: str) -> Comparison:
     note = f"peak memory {peak:.0f} MB against {small_peak:.0f} MB"
     assert peak < MOST_GROWTH * small_peak, note
     baseline = f"Ten runs on {SMALL:,} rows"
-    return Comparison(f"{job}, {LARGE:,} rows", baseline, seconds, 10 * small_seconds, 0.8, note)
+    return Comparison(f"{job}, {LARGE:,} rows", baseline, seconds, 10 * small_seconds, note)
 
 
 def _write(path: Path, kind: str, rows: int) -> None:

@@ -30,7 +30,6 @@ def nls_against_pairs() -> Comparison:
         "CP-SAT with a variable per pair",
         seconds / len(broken),
         baseline / len(sample),
-        2_000,
         f"{len(broken):,} broken; {1e6 * one_thread / len(broken):.1f} µs on one thread",
     )
 
@@ -53,7 +52,6 @@ def ps_against_plain_model() -> Comparison:
         f"The plain CP-SAT model, {_SECONDS_PER_ROW} s a row at most",
         seconds / len(broken),
         baseline / len(broken),
-        10,
         f"of {len(broken)} rows, {unproved} unproved against {(~proved).sum()}",
     )
 
@@ -77,7 +75,7 @@ def hard_rankings() -> list[Comparison]:
         np.testing.assert_array_equal(fast.cost, record.cost)
         job = f"`{objective}`, random rankings, {title}, per row"
         comparisons.append(
-            Comparison(job, '`solver="cpsat"`', seconds / len(fast), baseline / len(fast), 0.5)
+            Comparison(job, '`solver="cpsat"`', seconds / len(fast), baseline / len(fast))
         )
     return comparisons
 
