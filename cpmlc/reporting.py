@@ -122,7 +122,7 @@ def constraint_page(results: dict[str, ConstraintResult]) -> Page:
     cells = {title: column for title, column in cells.items() if set(column) != {"-"}}
     page: Page = [Table(["constraint", *cells], list(zip(names, *cells.values(), strict=True)))]
     if len(results) > len(names):
-        page.append(f"{len(results) - len(names):,} more constraints are in .constraints.")
+        page.append(f"{len(results) - len(names):,} more are in .constraints, or under --json.")
     if vacuous := [repr(name) for name, result in results.items() if result.vacuous]:
         page.append(
             f"Vacuous: {listing(vacuous)}. Such a bound on a ratio holds only because nothing is "

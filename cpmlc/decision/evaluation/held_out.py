@@ -149,7 +149,7 @@ class Evaluation(Reported):
         if lines:
             page.append(Table(["constraint", "value", interval, "these rows", "population"], lines))
         if len(by_need) > len(shown):
-            page.append(f"{len(by_need) - len(shown):,} more constraints are in .constraints.")
+            page.append(f"{len(by_need) - len(shown):,} more are in .constraints, or under --json.")
         if self.weighted:
             page.append("The weights are unequal, so the intervals are approximate.")
         if self.quantities:
