@@ -28,6 +28,9 @@ def dispatcher(function: Callable[..., Any], allocates: bool) -> Any:
         # numba has no public way to ask for this. Where its insides differ, nothing is cached.
         index = Path(compiled._cache._cache_file._index_path)
         compiled._cache._cache_file = _Cache(index, _sources(Path(function.__code__.co_filename)))
+        if not allocates:
+            # It needs none of numba's runtime, whose start is a third of a short command.
+            compiled._cache.load_overload = compiled._cache._load_overload
     except (AttributeError, OSError, RuntimeError):  # The last: no folder is writable.
         compiled = numba.njit(**options)(function)
     # Otherwise numba compiles a kernel again for each constant that another passes to it.
