@@ -48,7 +48,7 @@ def _growth(job: str, kind: str, *command: str) -> Comparison:
         Path(folder, "r.rules").write_text(RULES)
         if "rule.json" in command:
             _save_rule(Path(folder, "rule.json"))
-        for rows in (1000, SMALL, LARGE):  # The first run compiles.
+        for rows in (SMALL, SMALL, LARGE):  # The first run compiles.
             _write(Path(folder, "in.csv"), kind, rows)
             start = time.perf_counter()
             meter = [sys.executable, "-c", METER, *CPMLC, *command, "in.csv", "-o", "out.csv"]
