@@ -245,3 +245,26 @@ def test_two_class_thresholds_have_cost_tables_that_decide_alike(options):
     rule, scores = random_rule("thresholds", 2, options, 12), np.linspace(0.003, 0.997, 200)
     by_costs, groups = replace(rule, cuts=None), np.resize(GROUPS, 200)
     assert by_costs.distribution(scores, groups) == pytest.approx(rule.distribution(scores, groups))
+
+
+def test_the_samples_of_version_2_decide_as_they_did(root):
+    scores = [
+        [0.9, 0.05, 0.05],
+        [0.1, 0.8, 0.1],
+        [0.35, 0.4, 0.25],
+        [0.02, 0.28, 0.7],
+        [0.5, 0.45, 0.05],
+    ]
+    groups, amounts = ["north", "south", "north", "south", "north"], [1, 1000, 1, 10, 100]
+    expected = {
+        "thresholds-solution-2.json": ["cat", "dog", "reject", "fox", "cat"],
+        "costs-rule-2.json": ["cat", "reject", "dog", "fox", "reject"],
+    }
+    for name, decisions in expected.items():
+        rule = DecisionRule.load(path := root / "tests/decision/formats" / name)
+        assert rule.decide(scores, groups, quantities={"amount": amounts}).tolist() == decisions
+        document, rows = json.loads(path.read_text()), zip(scores, groups, amounts, strict=True)
+        theirs = [rule_reader.decide(document, s, 0.5, g, {"amount": x}) for s, g, x in rows]
+        assert theirs == decisions
+    sets = MultilabelRule.load(root / "tests/multilabel/rule_version_2.json").decide(scores)
+    assert np.argwhere(sets).tolist() == [[3, 1], [3, 2]]
