@@ -15,6 +15,8 @@ def first_beyond(probabilities, u):
 
 
 def group_of(rule, group):
+    if rule["groups"] is None:
+        return 0
     return 0 if group is None else [str(name) for name in rule["groups"]].index(str(group))
 
 
