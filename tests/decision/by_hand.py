@@ -147,9 +147,9 @@ OBJECTIVES = [
 ]
 
 
-def random_case(seed, feasible=True):
+def random_case(seed, feasible=True, shift=0):
     """Bounds come from a rule that meets them, or from another rule for each."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed + shift)
     count = rng.integers(4, 60)
     masses, groups = random_masses(rng, KINDS[seed % 4], count, 3), np.arange(count) % 2
     case = Case(masses, groups, terms_of(masses, groups), OBJECTIVES[seed % len(OBJECTIVES)])

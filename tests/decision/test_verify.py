@@ -143,3 +143,9 @@ def test_a_series_of_multipliers_is_matched_by_name():
     assert problem.verify(CELLS, multipliers=backwards).dual_bound == pytest.approx(0.15)
     with pytest.raises(InputError, match="finite number"):
         problem.verify(CELLS, multipliers=[1e308, 0])
+
+
+def test_the_best_precision_may_rest_on_a_cell_of_next_to_no_mass():
+    case = random_case(11, shift=1000)
+    fast, whole = (case.problem().solve(case.cells, solver) for solver in ("auto", "lp"))
+    assert (fast.status, fast.objective) == (whole.status, pytest.approx(whole.objective))

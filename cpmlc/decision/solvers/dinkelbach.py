@@ -89,8 +89,10 @@ def _in_current_units(
     return replace(mixture, bound=None if mixture.bound is None else objective.sign * mixture.bound)
 
 
-def _least_ratio(data: ProblemData, solver: ColumnGeneration) -> Mixture:
-    best, duals = _defined_mixture(data, solver), None
+def _least_ratio(
+    data: ProblemData, solver: ColumnGeneration, start: Mixture | None = None
+) -> Mixture:
+    best, duals = start or _defined_mixture(data, solver), None
     for _ in range(_MAX_LEVELS):
         level = _cost(data, best.table)
         lp, divisors = _at_level(data, solver, level, best.table)
@@ -112,7 +114,10 @@ def _least_ratio(data: ProblemData, solver: ColumnGeneration) -> Mixture:
     if solver.exact and unproved and not progress.expired():
         # Just beyond the optimum no rule is tied, and the duals have room for rounding.
         lp, divisors = _at_level(data, solver, _beyond(level, _MARGINS[1]), best.table)
-        duals = solver.minimise(lp).duals
+        found = solver.minimise(lp)
+        if _cost(data, found.table) < _beyond(level, 1e-7) and meets_constraints(data, found.table):
+            return _least_ratio(data, solver, found)  # The ties hid a better rule.
+        duals = found.duals
         bound = _proved_level(data, solver, best.table, duals / divisors)
     return replace(best, duals=duals / divisors, bound=bound)
 
