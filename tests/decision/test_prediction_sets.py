@@ -229,7 +229,7 @@ def test_promises_hold_over_draws(problem, arguments):
 def test_a_saved_rule_decides_alike_anywhere(family, classes, max_size, tmp_path):
     (scores, y), groups = draw(400, classes), np.arange(400) % 2
     cells = Cells.from_scores(scores, y if family else None, groups)
-    problem = smallest("error[0] <= 0.1", "miss(2) <= 0.1", classes=classes, max_size=max_size)
+    problem = smallest("error[0] <= 0.2", "miss(2) <= 0.3", classes=classes, max_size=max_size)
     solution = problem.solve(cells, family=family or "auto")
     solution.save(path := tmp_path / "rule.json")
     assert str(loaded := Solution.load(path)) == str(solution)

@@ -71,7 +71,7 @@ def test_a_constraint_with_many_entries_has_a_multiplier_for_each(model):
     result = model.solve({"desk": model.shares[:5, 3] <= 0.5})
     assert result.multipliers["desk"].shape == (5,)
     assert result.constraints["desk"].multiplier == pytest.approx(result.multipliers["desk"].sum())
-    assert result.values["desk"] == 0.5
+    assert result.values["desk"] == pytest.approx(0.5)
     assert [name is None for name in result.decisions] == list(result.distribution.max(axis=1) < 1)
 
 

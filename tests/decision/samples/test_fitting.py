@@ -119,7 +119,8 @@ def test_it_meets_the_bounds_and_never_loses_to_one_threshold(classes, randomize
 def test_a_saved_rule_carries_its_calibration(draw, tmp_path):
     scores, y, groups = draw(600, 3)
     weights = np.random.default_rng(0).random(600)
-    rule = triage("miss(*)[*] <= 0.05").solve(Cells.from_scores(scores, y, groups, weights)).rule
+    cells = Cells.from_scores(scores, y, groups, weights)
+    rule = triage("miss(*)[*] <= 0.05").solve(cells, family="costs").rule
     rule.save(tmp_path / "rule.json")
     loaded = DecisionRule.load(tmp_path / "rule.json")
     assert loaded.calibration.slope < 0.7
