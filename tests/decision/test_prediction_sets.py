@@ -182,6 +182,7 @@ def test_a_budget_on_the_size_is_spent(classes, max_size):
 
 def test_a_limited_set_has_no_safe_threshold():
     scores, y = draw(100)
+    y[:16] = range(16)
     cells = Cells.from_scores(scores, y)
     solution = smallest("miss(*) <= 0.3").solve(cells, confidence=0.99)
     assert solution.rule.sets(scores)[:, np.bincount(y) < 12].all()

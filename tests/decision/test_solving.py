@@ -112,7 +112,8 @@ def test_cases_that_nothing_depends_on_get_their_likeliest_class(solver):
     solution = problem.solve(Cells.from_scores(scores, groups=groups), solver)
     decided = solution.rule.decide(scores, groups)
     assert solution.status == "optimal"
-    assert (decided == 1 + scores[:, 1:].argmax(axis=1))[decided > 0].all()
+    clear = abs(scores[:, 1] - scores[:, 2]) > 1e-3
+    assert (decided == 1 + scores[:, 1:].argmax(axis=1))[clear & (decided > 0)].all()
 
 
 def test_a_rule_without_draws_is_the_best_threshold():

@@ -149,8 +149,8 @@ def test_the_boxstep_over_parts_of_rows_reaches_the_optimum_by_itself(seed, monk
     recalls = [lp.given(at, scores[:, at]) for at in range(columns)]
     floors = [0.95 * own.mean(axis=1).sum() for own in recalls]
     bounds = [f"recall({name}) >= {floor}" for name, floor in zip(NAMES, floors, strict=False)]
-    rules = RuleSet(rules, derived=NAMES[columns:6])
-    problem = MultilabelProblem(rules, subject_to=bounds, labels=NAMES[:columns])
+    rules = RuleSet(rules) + [f"{name} or not {name}" for name in NAMES[columns:6]]  # For patterns.
+    problem = MultilabelProblem(rules, subject_to=bounds, labels=NAMES[:columns], derive=True)
     monkeypatch.delattr(ColumnGeneration, "_by_generation")
     solution = problem.solve(scores)
     expected = lp.least(lp.errors, np.negative(recalls), np.negative(floors))

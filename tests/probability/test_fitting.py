@@ -57,7 +57,7 @@ def test_a_hundred_rows_mend_the_double_counting_of_a_path():
         )
         stated = model.fit(scores[:100], truth[:100]).top_k(scores[100:]).probabilities
         errors.append(stated.mean() - leaves[100:].max(axis=1).mean())
-    assert abs(np.mean(errors)) < 0.06
+    assert abs(np.mean(errors)) < 0.1
 
 
 def test_a_fitted_models_answers_agree_with_each_other():

@@ -32,7 +32,7 @@ def test_solvers_equal_brute_force(objective, seed):
     rng = np.random.default_rng(seed)
     m, derived = 2 + seed % 4, seed % 3 == 0
     rules, valid = oracles.random_rules(rng, NAMES[: m + derived])
-    rules = cpmlc.RuleSet(rules, derived=NAMES[m : m + derived])
+    rules = cpmlc.RuleSet(rules) + [f"{NAMES[m]} or not {NAMES[m]}"] * derived  # For patterns.
     valid = {cells[:m] for cells in valid}
     given = random_preferences(rng, 8, m)
     fixed = rng.random((8, m)) < 0.25 * (seed % 5 > 2)
