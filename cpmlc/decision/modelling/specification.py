@@ -20,7 +20,7 @@ from cpmlc.decision.modelling.problem_data import (
     Term,
 )
 from cpmlc.decision.modelling.terms import Vocabulary
-from cpmlc.decision.modelling.weighted import mentions, nodes_of, quantity_names
+from cpmlc.decision.modelling.weighted import nodes_of, quantity_names
 from cpmlc.errors import InputError, LimitError, within
 
 Goal: TypeAlias = str | tree.Expression
@@ -105,22 +105,6 @@ class Specification:
     def quantities(self) -> tuple[str, ...]:
         """The numbers of each row by which terms are multiplied."""
         return quantity_names(self._expressions())
-
-    def without_quantities(self) -> "Specification":
-        """The statements that have no quantity. An objective that has one becomes ``error``."""
-        names = self.quantities
-
-        def is_plain(parts: Iterable[tree.Expression]) -> bool:
-            return not any(mentions(part, names) for part in parts)
-
-        constraints = {
-            name: stated
-            for name, stated in self.constraints.items()
-            if not isinstance(stated, ParsedConstraint) or is_plain(stated.constraint.parts)
-        }
-        plain = self.objective is None or is_plain([self.objective])
-        objective = self.objective if plain else tree.Term("error")
-        return replace(self, objective=objective, constraints=constraints)
 
     def _group_indices(self) -> list[tree.Name]:
         """What stands in square brackets, anywhere."""
