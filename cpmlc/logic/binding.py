@@ -98,16 +98,17 @@ def _without_aliases(columns: tuple[str, ...], aliases: Mapping[str, str]) -> tu
 
 def _warn_of_colons(rules: Iterable[Rule], columns: Iterable[str]) -> None:
     """``breed:dog -> animal`` is a rule about dog, with the name breed."""
-    columns = [column for column in columns if ":" in column]
-    for rule in (rule for rule in rules if rule.given_name):
-        written = f"{rule.given_name}:{rule.text}"
-        for column in columns:
-            if re.split(r"[\s,)]", written)[0] == column.replace(": ", ":"):
-                message = (
-                    f"{_cited(rule)} is read as {rule.text!r}, since a colon ends a rule's name. "
-                    f'If the column {column!r} is meant, put it in quotes: "{column}".'
-                )
-                warnings.warn(message, CpmlcWarning, stacklevel=5)
+    by_spelling: dict[str, list[str]] = {}
+    for column in (column for column in columns if ":" in column):
+        by_spelling.setdefault(column.replace(": ", ":"), []).append(column)
+    for rule in (rule for rule in rules if by_spelling and rule.given_name):
+        first_word = re.split(r"[\s,)]", f"{rule.given_name}:{rule.text}", maxsplit=1)[0]
+        for column in by_spelling.get(first_word, ()):
+            message = (
+                f"{_cited(rule)} is read as {rule.text!r}, since a colon ends a rule's name. "
+                f'If the column {column!r} is meant, put it in quotes: "{column}".'
+            )
+            warnings.warn(message, CpmlcWarning, stacklevel=5)
 
 
 def _cited(rule: Rule) -> str:

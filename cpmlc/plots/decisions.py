@@ -406,6 +406,7 @@ def _draw_regions(
     ax.imshow(picture, origin="lower", extent=extent, aspect="auto", interpolation="antialiased")
     chosen = np.where(inside, shares.argmax(axis=2), -1)
     halo = [patheffects.withStroke(linewidth=3, foreground="white")]
+    names = texts(options.names, _LONGEST_IN_REGION)
     for option in np.unique(chosen[inside]):
         region = chosen == option
         if (inside & ~region).any():
@@ -415,7 +416,7 @@ def _draw_regions(
         if depth.max() > len(x) / 50:
             deep = np.argwhere(depth >= 0.7 * depth.max())
             row, column = deep[np.square(deep - deep.mean(axis=0)).sum(axis=1).argmin()]
-            name = texts(options.names, _LONGEST_IN_REGION)[option]
+            name = names[option]
             ax.text(x[column], y[row], name, ha="center", va="center", path_effects=halo)
 
 
