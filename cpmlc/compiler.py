@@ -100,7 +100,7 @@ class _CompilationNotice(event.Listener):
     """Explains the pause of a first run. numba sends no event for code found in its cache."""
 
     def on_start(self, compilation: event.Event) -> None:
-        if compilation.data["dispatcher"].py_func.__module__.startswith("cpmlc."):
+        if (compilation.data["dispatcher"].py_func.__module__ or "").startswith("cpmlc."):
             _announce_once()
 
     def on_end(self, compilation: event.Event) -> None:

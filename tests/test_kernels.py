@@ -89,6 +89,16 @@ def test_small_integers_do_not_wrap_round_in_the_interpreter(monkeypatch):
     assert product(np.array([100, 100], np.int8)) == 10_000
 
 
+def test_others_can_still_compile_a_function_that_has_no_module():
+    from cpmlc.compiler import numba
+
+    def doubled(x):
+        return 2 * x
+
+    doubled.__module__ = None
+    assert numba.njit(doubled)(4) == 8
+
+
 def test_a_small_repair_on_several_cores_loads_no_compiler():
     script = (
         "import sys, numpy, cpmlc.repairing.batch\n"
