@@ -45,7 +45,7 @@ def solved(problem, masses):
 
 
 def one_pass(masses, costs):
-    return timed(lambda: (masses @ costs.T).argmin(axis=1), 7)[0]
+    return timed(lambda: (masses @ costs.T).argmin(axis=1), 15)[0]
 
 
 def against_the_whole_lp():
@@ -70,7 +70,7 @@ def against_the_whole_lp():
 
 def a_million_cells():
     problem, masses = example(1000)
-    seconds, solution = timed(lambda: solved(problem, masses), 5)
+    seconds, solution = timed(lambda: solved(problem, masses), 15)
     baseline = one_pass(masses, solution.equivalent_costs)
     return Comparison("Example 2, 1,000,000 cells", ONE_PASS, seconds, baseline)
 

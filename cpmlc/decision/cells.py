@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import isqrt
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
 
@@ -418,6 +419,8 @@ class Cells:
     @cached_property
     def marginals(self) -> np.ndarray:
         """Groups × classes: the total masses. Without groups there is one row."""
+        if self.groups is None and not is_lazy(self._rows):
+            return _column_sums(self.masses)[None]
         return np.sum(self.map_chunks(_marginals, len(self.group_names or ())), axis=0)
 
     @cached_property
@@ -515,6 +518,8 @@ def _marginals(masses: np.ndarray, groups: np.ndarray | None, count: int) -> np.
 
 
 def _column_sums(masses: np.ndarray) -> np.ndarray:
-    """Summed in blocks, which is quick and keeps the rounding of millions of cells small."""
-    blocks = np.array_split(masses, len(masses) // 16_384 + 1)
-    return np.sum([np.ones(len(block)) @ block for block in blocks], axis=0)
+    """Summed as long rows, which is quick and keeps the rounding of millions of cells small."""
+    width, folds = masses.shape[1], max(isqrt(len(masses)), 1)
+    whole, rest = np.split(masses, [len(masses) - len(masses) % folds])
+    partial = whole.reshape(-1, folds * width).sum(axis=0)
+    return partial.reshape(folds, width).sum(axis=0) + rest.sum(axis=0)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpmlc.decision.choices import CostTables, choosers, chunks
+from cpmlc.decision.choices import Chooser, CostTables, choosers, chunks
 from cpmlc.decision.modelling.lagrangian import functions_of, weighted
 from cpmlc.decision.modelling.problem_data import Linear, ProblemData, Quantity, uniform_table
 from cpmlc.decision.modelling.set_terms import table_of_chances
@@ -21,6 +21,8 @@ from cpmlc.validation import FloatArray, IntArray, normalised
 _ROUNDING = 1e-13
 # A sum of ratios takes a pass for each. Past this many ratios × entries it gets no bound.
 _MOST_RATIO_ENTRIES = 2_000_000
+# BLAS is slow to multiply long matrices into so few entries; a dot product for each is quicker.
+_SMALL_TABLE = 32
 
 
 class PassSums(NamedTuple):
@@ -54,16 +56,27 @@ def cell_sums(
     weights: FloatArray,
     lagrangian_costs: FloatArray,
 ) -> PassSums:
-    """Apply a rule's components to cells, and find each cell's cheapest option besides."""
+    """Apply a rule's components to cells, and find each cell's cheapest option besides.
+
+    An optimal rule's costs are within a hair of the Lagrangian's, so on all but the cells close to
+    a boundary one choice serves for both.
+    """
     by_group = choosers(costs, weights)
-    table, randomized, least = np.zeros(costs.shape[1:]), 0.0, 0.0
+    spreads = list(map(Chooser.spread_with, by_group, lagrangian_costs))
+    clear, table = np.zeros((2, *costs.shape[1:]))
+    randomized = least = 0.0
+    is_small = table[0].size <= _SMALL_TABLE
     for group, part in chunks(len(masses), groups, costs.shape[2]):
-        rows = masses[part]
-        shares, close = by_group[group].shares(rows)
-        table[group] += shares @ rows
-        randomized += rows[close][np.count_nonzero(shares[:, close], axis=0) > 1].sum()
-        least += (lagrangian_costs[group] @ rows.T).min(axis=0).sum()
-    return PassSums(table, float(randomized), float(least))
+        rows = np.asfortranarray(masses[part]) if is_small else masses[part]
+        chosen, close = by_group[group].clear_choices(rows, spreads[group])
+        clear[group] += np.vecdot(chosen[:, None], rows.T) if is_small else chosen @ rows
+        if len(close):
+            shares = by_group[group].shares(rows := rows[close])
+            table[group] += shares @ rows
+            randomized += rows[np.count_nonzero(shares, axis=0) > 1].sum()
+            least += (lagrangian_costs[group] @ rows.T).min(axis=0).sum()
+    least += (lagrangian_costs * clear).sum()
+    return PassSums(table + weights.sum() * clear, float(randomized), float(least))
 
 
 def set_sums(

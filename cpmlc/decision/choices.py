@@ -52,23 +52,36 @@ class Chooser:
     def __init__(self, costs: FloatArray, weights: FloatArray) -> None:
         self._costs = untied(costs)
         self._weights = weights
-        self._reach = np.full(costs.shape[2], 2 * distance(self._costs, self._costs[0]))
+        self._spread = distance(self._costs, self._costs[0])
 
-    def shares(self, rows: FloatArray) -> tuple[FloatArray, IntArray]:
-        """Options × rows: the weight of the components that choose each; and the close rows.
-
-        Only on the close rows can the components disagree.
-        """
-        values = self._values(self._costs[0], rows)
-        near = values <= values.min(axis=0) + rows @ self._reach
-        close = np.flatnonzero(near.sum(axis=0, dtype=np.uint16 if len(near) < 2**16 else None) > 1)
-        shares = np.multiply(near, self._weights.sum(), out=values)
+    def shares(self, rows: FloatArray) -> FloatArray:
+        """Options × rows: the weight of the components that choose each."""
+        shares, close = self.clear_choices(rows, self._spread)
+        shares *= self._weights.sum()
         if len(close):
-            shares[:, close] = 0
             doubtful = rows[close]
             for costs, weight in zip(self._costs, self._weights, strict=True):
                 shares[self._values(costs, doubtful).argmin(axis=0), close] += weight
-        return shares, close
+        return shares
+
+    def spread_with(self, costs: FloatArray) -> float:
+        """The `distance` from the first component to the furthest of the rest and this table."""
+        first = self._values(self._costs[0], np.eye(costs.shape[1]))
+        return max(self._spread, distance(costs, first))
+
+    def clear_choices(self, rows: FloatArray, spread: float) -> tuple[FloatArray, IntArray]:
+        """Options × rows, with a 1 for what all tables within a spread of the first choose.
+
+        Rows on which they might differ have none, and are returned too.
+        """
+        values = self._values(self._costs[0], rows)
+        near = values <= values.min(axis=0) + rows @ np.full(rows.shape[1], 2 * spread)
+        close = np.zeros(0, np.intp)
+        if np.count_nonzero(near) > len(rows):
+            counts = near.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(near)))
+            near[:, close := np.flatnonzero(counts > 1)] = False
+        np.copyto(values, near)
+        return values, close
 
     def _values(self, costs: FloatArray, rows: FloatArray) -> FloatArray:
         """Options × rows."""
@@ -79,7 +92,7 @@ class _OneVsRestChooser(Chooser):
     def __init__(self, costs: OneVsRestCosts, weights: FloatArray) -> None:
         self._costs = costs.shifted()
         self._weights = weights
-        self._reach = np.full(costs.shape[2], 2 * parts_distance(self._costs, self._costs[0]))
+        self._spread = parts_distance(self._costs, self._costs[0])
 
     def _values(self, costs: FloatArray, rows: FloatArray) -> FloatArray:
         wrong, *actions = costs[WRONG:] @ rows.T

@@ -380,7 +380,7 @@ class DecisionRule(BaseRule):
             seen = rows
             if calibrated and self.calibration is not None:
                 seen = self.calibration.apply(rows, np.full(len(rows), group))
-            parts.append(by_group[group].shares(widened(seen, amounts))[0])
+            parts.append(by_group[group].shares(widened(seen, amounts)))
         return sum(parts[1:], parts[0])
 
     @cached_property

@@ -1,16 +1,20 @@
-"""The compiled pass, with all its shortcuts, against one line of numpy."""
+"""The solver's pass and the certificate's, with all their shortcuts, against plain numpy."""
 
 import numpy as np
 import pytest
 
+from cpmlc import kernels
+from cpmlc.decision.certificate import cell_sums
+from cpmlc.decision.modelling.one_vs_rest import OneVsRestCosts
 from cpmlc.decision.solvers.pricing import CellOracle
 
 
-@pytest.mark.parametrize("groups", [1, 3])
-def test_the_pass_equals_numpy_as_the_costs_close_in_and_jump_away(groups):
+@pytest.mark.parametrize(("groups", "classes"), [(1, 3), (3, 3), (1, 2), (2, 7)])
+def test_the_pass_equals_numpy_as_the_costs_close_in_and_jump_away(groups, classes, monkeypatch):
+    monkeypatch.setattr(kernels, "interpreter_seconds", 0)
     rng = np.random.default_rng(groups)
-    scores, measured = rng.dirichlet([1, 1, 1], 40_000), rng.random((40_000, 3))
-    codes, centre = rng.integers(0, groups, 40_000), rng.random((groups, 5, 3))
+    scores, measured = rng.dirichlet([1] * classes, 40_000), rng.random((40_000, classes))
+    codes, centre = rng.integers(0, groups, 40_000), rng.random((groups, 5, classes))
     oracle = CellOracle(scores, codes if groups > 1 else None, measured)
     for step in [*0.5 ** np.arange(14), 0.01, 1e-4, 1.0, 1e-5]:
         costs = centre + step * rng.normal(size=centre.shape)
@@ -19,3 +23,33 @@ def test_the_pass_equals_numpy_as_the_costs_close_in_and_jump_away(groups):
         np.add.at(expected, (codes, chosen), measured)
         assert oracle(costs) == pytest.approx(expected)
     assert oracle.estimate(costs) == pytest.approx(expected, abs=0.1 * expected.max())
+
+
+def test_the_sample_finds_the_few_cells_that_hold_the_mass():
+    rng = np.random.default_rng(0)
+    masses = rng.dirichlet([1, 1, 1], 300_001) * rng.lognormal(0, 5, (300_001, 1))
+    oracle, costs = CellOracle(masses / masses.sum()), rng.random((1, 5, 3))
+    assert oracle.estimate(costs) == pytest.approx(oracle(costs), abs=0.02)
+
+
+@pytest.mark.parametrize("apart", [0, 1e-3, 1])
+@pytest.mark.parametrize("shape", [(4, 3), (9, 8), "against the rest"])
+def test_the_certificate_sums_every_cell_however_far_the_lagrangian_is_from_the_rule(shape, apart):
+    rng = np.random.default_rng(0)
+    size = shape if isinstance(shape, tuple) else (4, 6)
+    costs = rng.random((2, *size)) + 1e-3 * rng.normal(size=(3, 2, *size))
+    costs = costs if isinstance(shape, tuple) else OneVsRestCosts(costs)
+    tables, weights = np.asarray(costs), np.array([0.5, 0.3, 0.2])
+    lagrangian = tables[0] + apart * rng.normal(size=tables.shape[1:]) + 5
+    masses, groups = rng.random((5000, size[1])) ** 4, rng.integers(2, size=5000)
+
+    sums = cell_sums(masses, groups, costs, weights, lagrangian)
+
+    chosen = np.einsum("krij,rj->kri", tables[:, groups], masses).argmin(axis=2)
+    expected = np.zeros(lagrangian.shape)
+    for own, weight in zip(chosen, weights, strict=True):
+        np.add.at(expected, (groups, own), weight * masses)
+    least = np.einsum("rij,rj->ri", lagrangian[groups], masses).min(axis=1).sum()
+    assert sums.table == pytest.approx(expected, rel=1e-12)
+    assert sums.least == pytest.approx(least, rel=1e-13)
+    assert 0 < sums.randomized == pytest.approx(masses[(chosen != chosen[0]).any(axis=0)].sum())

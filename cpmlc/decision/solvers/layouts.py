@@ -28,10 +28,8 @@ from cpmlc.decision.modelling.one_vs_rest import (
 )
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.solvers.linear import LinearProgramme
-from cpmlc.kernels import kernel
+from cpmlc.decision.solvers.tallies import tally_against_rest, tally_in_full
 from cpmlc.validation import BoolArray, FloatArray, IntArray
-
-TILE = 256
 
 # Far above the surcharge that orders ties, and far below the perturbation that splits them.
 _NUDGE = 1e-8
@@ -159,7 +157,7 @@ class FullLayout(Layout):
     ) -> IntArray:
         if scores.shape[1] >= _MANY_CLASSES or _is_starting(scores.size):
             return super().tally(scores, measured, prices, radii, tables)
-        return _tally(scores, measured, prices, radii, tables.reshape(2, *prices.shape))
+        return tally_in_full(scores, measured, prices, radii, tables.reshape(2, *prices.shape))
 
 
 class OneVsRestLayout(Layout):
@@ -240,7 +238,7 @@ class OneVsRestLayout(Layout):
         if _is_starting(scores.size):
             return super().tally(scores, measured, prices, radii, tables)
         blocks = tables.reshape(2, self._classes, self._roles, 2)
-        return _tally_against_rest(scores, measured, prices, surcharges(prices), radii, blocks)
+        return tally_against_rest(scores, measured, prices, surcharges(prices), radii, blocks)
 
     def _first_equivalents(self, lp: LinearProgramme) -> IntArray:
         parts = OneVsRestCosts.of(_blend(lp), self._classes).parts
@@ -286,106 +284,3 @@ def _marks(classes: int) -> FloatArray:
 def _blend(lp: LinearProgramme) -> FloatArray:
     """The rows under random weights: entries are equal here only if they are in every row."""
     return lp.combination(np.random.default_rng(0).uniform(1, 2, len(lp)) / lp.steepness)
-
-
-@kernel
-def _tally(
-    scores: FloatArray,
-    measured: FloatArray,
-    costs: FloatArray,
-    radii: FloatArray,
-    tables: FloatArray,
-) -> IntArray:
-    """`Layout.tally` for the full table.
-
-    Cells are taken a tile at a time and transposed, so that the inner loops use vector units.
-    """
-    options, classes = costs.shape
-    close, count = np.empty(len(scores), np.intp), 0
-    tile, reach = np.empty((classes, TILE)), np.empty(TILE)
-    cost, best, second = np.empty(TILE), np.empty(TILE), np.empty(TILE)
-    choice = np.zeros(TILE, np.uintp)
-    for start in range(0, len(scores), TILE):
-        cells, counted = scores[start : start + TILE], measured[start : start + TILE]
-        size = len(cells)
-        for r in range(size):
-            best[r], second[r], reach[r] = np.inf, np.inf, 0.0
-        for j in range(classes):
-            for r in range(size):
-                tile[j, r] = cells[r, j]
-                reach[r] += radii[j] * cells[r, j]
-        for i in range(options):
-            for r in range(size):
-                cost[r] = 0.0
-            for j in range(classes):
-                unit_cost = costs[i, j]
-                for r in range(size):
-                    cost[r] += unit_cost * tile[j, r]
-            for r in range(size):
-                own, least, runner_up = cost[r], best[r], second[r]
-                loser = least if own < least else own
-                second[r] = loser if loser < runner_up else runner_up
-                choice[r] = np.uintp(i) if own < least else choice[r]
-                best[r] = own if own < least else least
-        for r in range(size):
-            chosen, is_close = choice[r], np.uintp(second[r] - best[r] < reach[r])
-            for j in range(classes):
-                tables[is_close, chosen, j] += counted[r, j]
-            if is_close:
-                close[count] = start + r
-                count += 1
-    return close[:count]
-
-
-@kernel
-def _tally_against_rest(
-    scores: FloatArray,
-    measured: FloatArray,
-    prices: FloatArray,
-    factors: FloatArray,
-    radii: FloatArray,
-    blocks: FloatArray,
-) -> IntArray:
-    """`Layout.tally` for the table of each class against the rest."""
-    classes, actions = scores.shape[1], len(prices) - WRONG - 1
-    close, count = np.empty(len(scores), np.intp), 0
-    present = np.zeros((2, FIRST_ACTION + actions, classes))
-    for r in range(len(scores)):
-        total = wrong = reach = 0.0
-        for j in range(classes):
-            total += scores[r, j]
-            wrong += scores[r, j] * prices[WRONG, j]
-            reach += scores[r, j] * radii[j]
-        best, second, chosen = np.inf, np.inf, 0
-        for i in range(classes + actions):
-            if i < classes:
-                value = scores[r, i] * prices[BONUS, i] + wrong + total * prices[FEE, i]
-            else:
-                value = 0.0
-                for j in range(classes):
-                    value += scores[r, j] * prices[WRONG + 1 + i - classes, j]
-            value *= factors[i]
-            if value < best:
-                best, second, chosen = value, best, i
-            elif value < second:
-                second = value
-        side = 1 if second - best < reach else 0
-        if side:
-            close[count] = r
-            count += 1
-        if chosen >= classes:
-            for j in range(classes):
-                present[side, FIRST_ACTION + chosen - classes, j] += measured[r, j]
-            continue
-        false_alarms = 0.0
-        for j in range(classes):
-            mass = 0.0 if j == chosen else measured[r, j]
-            present[side, OTHER_CLASS, j] += mass
-            false_alarms += mass
-        present[side, THIS_CLASS, chosen] += measured[r, chosen]
-        blocks[side, chosen, THIS_CLASS, ABSENT] += false_alarms
-    for side in range(2):
-        for role in range(FIRST_ACTION + actions):
-            for j in range(classes):
-                blocks[side, j, role, PRESENT] += present[side, role, j]
-    return close[:count]

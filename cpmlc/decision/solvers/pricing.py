@@ -16,7 +16,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cpmlc.decision.solvers.boxstep import Moves
-from cpmlc.decision.solvers.layouts import TILE, FullLayout, Layout
+from cpmlc.decision.solvers.layouts import FullLayout, Layout
+from cpmlc.decision.solvers.tallies import TILE
 from cpmlc.parallel import in_threads
 from cpmlc.validation import FloatArray, IntArray
 
@@ -29,7 +30,7 @@ _JOB_WORK = 30_000_000
 _THREAD_WORK = 4_000_000
 _SLIGHT_WORK = 50_000
 _JOB_MASSES = 200_000
-_SAMPLE_CELLS = 8_000
+_SAMPLE_CELLS, _RUNS_PER_DRAW = 8_000, 16
 _MOST_MOVED_MASSES = 4_000_000
 
 
@@ -293,12 +294,23 @@ def _merged(block: CellBlock) -> CellBlock:
 
 
 def _sampled(block: CellBlock, count: int) -> CellBlock:
-    """Cells drawn in proportion to their mass, one from each stretch, to stand for the block."""
-    masses = block.measured @ np.ones(block.measured.shape[1])
-    if len(masses) <= count or not masses.any():
+    """Cells drawn in proportion to their mass, one from each stretch, to stand for the block.
+
+    Each is found in two steps, a run of cells and then one of these, which spares a long sum.
+    """
+    size, classes = block.measured.shape
+    if size <= count:
         return block
-    passed = np.cumsum(masses, out=masses)
-    share = passed[-1] / count
-    marks = (np.arange(count) + np.random.default_rng(0).uniform(0.01, 0.99, count)) * share
-    group, scores, measured = block.select(np.searchsorted(passed, marks))
+    length = max(size // (_RUNS_PER_DRAW * count), 1)
+    runs = block.measured[: size - size % length].reshape(-1, length * classes)
+    passed = np.cumsum(np.einsum("ij->i", runs))
+    if not (share := passed[-1] / count):
+        return block
+    generator = np.random.default_rng(0)
+    drawn = np.searchsorted(
+        passed, (np.arange(count) + generator.uniform(0.01, 0.99, count)) * share
+    )
+    within = np.cumsum(runs[drawn], axis=1)
+    entries = np.argmax(within >= within[:, -1:] * generator.uniform(0.01, 1, (count, 1)), axis=1)
+    group, scores, measured = block.select(drawn * length + entries // classes)
     return CellBlock(group, scores, measured / measured.sum(axis=1, keepdims=True) * share)
