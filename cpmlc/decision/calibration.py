@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,6 +27,8 @@ _MATRIX_RIDGES = (10_000.0, 1_000.0, 100.0, 10.0, 1.0)
 # Rows for each class and group: more change little, and fewer cannot support a matrix.
 _AMPLE_ROWS, _FEWEST_MATRIX_ROWS = 5_000, 10
 _MOST_MATRIX_CLASSES = 128
+# Lower odds count for nothing, and would underflow to subnormal numbers, which are slow.
+_LEAST_LOGIT = -40
 # Enough for the slope and the floor, where the biases are fitted again.
 _SLOPE_SCORES, _SLOPE_ROWS = 200_000, 3_000
 
@@ -248,42 +250,49 @@ class _Regression(Protocol):
         """Fits × rows of log losses, and the gradient of their training totals."""
 
 
+class _Point(NamedTuple):
+    """Some parameters, with what `_Regression.losses` gives there."""
+
+    parameters: FloatArray
+    losses: FloatArray
+    gradient: FloatArray
+
+
 def _along_path(
     regression: _Regression, start: FloatArray, strengths: Sequence[float], beat_start: bool
 ) -> tuple[FloatArray, float]:
     """The parameters and the ridge of least held-out loss, each fit starting from the last."""
-    best, chosen = start, strengths[0]
-    least = regression.data.held_out(regression.losses(start)[0]) if beat_start else np.inf
+    best, chosen = _Point(start, *regression.losses(start)), strengths[0]
+    least = regression.data.held_out(best.losses) if beat_start else np.inf
     for strength in strengths:
-        fitted, losses = _minimised(regression, best, regression.ridges(strength))
-        if (loss := regression.data.held_out(losses)) >= least:
+        fitted = _minimised(regression, best, regression.ridges(strength))
+        if (loss := regression.data.held_out(fitted.losses)) >= least:
             break
         best, chosen, least = fitted, strength, loss
         if progress.expired():
             break
-    return best, chosen
+    return best.parameters, chosen
 
 
-def _minimised(
-    regression: _Regression, start: FloatArray, ridges: FloatArray | float
-) -> tuple[FloatArray, FloatArray]:
+def _minimised(regression: _Regression, start: _Point, ridges: FloatArray | float) -> _Point:
     """L-BFGS in units of each parameter's standard error, where it takes few steps."""
     from scipy.optimize import minimize
 
-    errors = (regression.curvature + ridges) ** -0.5
-    latest: list[FloatArray] = []
+    errors, latest = (regression.curvature + ridges) ** -0.5, start
 
-    def objective(scaled: FloatArray) -> tuple[float, FloatArray]:
-        parameters = scaled.reshape(start.shape) * errors
-        losses, gradient = regression.losses(parameters)
-        latest[:] = parameters, losses
+    def objective(steps: FloatArray) -> tuple[float, FloatArray]:
+        nonlocal latest
+        parameters = start.parameters + steps.reshape(start.parameters.shape) * errors
+        latest = _Point(parameters, *regression.losses(parameters)) if steps.any() else start
         pull = ridges * parameters
-        value = np.vdot(regression.data.training, losses) + np.vdot(pull, parameters) / 2
-        return float(value), ((gradient + pull) * errors).ravel()
+        value = (regression.data.training * latest.losses).sum() + (pull * parameters).sum() / 2
+        return float(value), ((latest.gradient + pull) * errors).ravel()
 
     options = {"maxiter": _MOST_STEPS, "gtol": 0.1, "maxcor": 5}
-    minimize(objective, (start / errors).ravel(), jac=True, method="L-BFGS-B", options=options)
-    return latest[0], latest[1]
+    minimize(
+        objective, np.zeros(start.parameters.size), jac=True, method="L-BFGS-B", options=options
+    )
+    return latest
 
 
 class _BiasRegression:
@@ -320,7 +329,8 @@ class _BiasRegression:
 class _MatrixRegression:
     """The features are the groups, then the principal components of the centred log-scores.
 
-    A rotation leaves the ridge as it is, and makes the Hessian nearly diagonal.
+    A rotation leaves the ridge as it is, and makes the Hessian nearly diagonal. Single precision
+    halves the work, and its rounding is far below the parameters' standard errors.
     """
 
     def __init__(
@@ -336,11 +346,11 @@ class _MatrixRegression:
         self._centre = doubt @ logits / doubt.sum()
         centred = logits - self._centre
         self._rotation = np.linalg.eigh((centred.T * doubt) @ centred).eigenvectors
-        self._features = centred @ self._rotation
+        self._features = (centred @ self._rotation).astype(np.float32)
         by_group = [variances[members].sum(axis=0) for members in data.members]
         self.curvature = np.vstack([*by_group, (self._features**2).T @ variances])
         # Classes × rows, since numpy reduces fastest over the first axis when classes are few.
-        self._logits = np.ascontiguousarray(logits.T)
+        self._logits = np.ascontiguousarray(logits.T, np.float32)
 
     def ridges(self, strength: float) -> FloatArray:
         sizes = [len(self.data.members), len(self._rotation)]
@@ -350,13 +360,14 @@ class _MatrixRegression:
         data, count = self.data, len(self.data.members)
         losses, gradient = np.empty(data.training.shape), np.empty(parameters.shape)
         true_entries = (data.truth, np.arange(len(data.truth)))
-        for fit, (own, training) in enumerate(zip(parameters, data.training, strict=True)):
+        fits = zip(parameters.astype(np.float32), data.training.astype(np.float32), strict=True)
+        for fit, (own, training) in enumerate(fits):
             logits = own[count:].T @ self._features.T
             logits += self._logits
-            logits += own[:1].T if count == 1 else own[:count].T.take(data.groups, axis=1)
+            logits += _by_row(own[:count], data.groups)
             logits -= logits.max(axis=0)
             true_logits = logits[true_entries]
-            residuals = np.exp(logits, out=logits)
+            residuals = np.exp(np.maximum(logits, _LEAST_LOGIT, out=logits), out=logits)
             totals = residuals.sum(axis=0)
             losses[fit] = np.log(totals) - true_logits
             residuals *= training / totals
@@ -372,6 +383,11 @@ class _MatrixRegression:
         biases = parameters[:count] - self._centre @ matrix
         matrix = self._base.slope * (matrix - matrix.mean(axis=0))
         return replace(self._base, biases=biases, matrix=matrix)
+
+
+def _by_row(biases: FloatArray, groups: IntArray) -> FloatArray:
+    """Classes × rows, or what broadcasts to that, from groups × classes."""
+    return biases.T if len(biases) == 1 else biases.T.take(groups, axis=1)
 
 
 def _by_group(residuals: FloatArray, groups: IntArray, count: int) -> FloatArray:
@@ -412,17 +428,20 @@ class _LogLoss:
         biases = parameters[2:].reshape(self.n_groups, -1)
         lifted = self.scores + floor
         logs = np.log(lifted)
-        logits = slope * logs + biases.T.take(self.groups, axis=1)
+        logits = slope * logs
+        logits += _by_row(biases, self.groups)
         logits -= logits.max(axis=0)
-        residuals = np.exp(logits)
+        true_logits = logits[self.true_entries]
+        residuals = np.exp(logits, out=logits)
         totals = residuals.sum(axis=0)
-        loss = self.weights @ (np.log(totals) - logits[self.true_entries])
+        loss = (self.weights * (np.log(totals) - true_logits)).sum()
         residuals *= self.weights / totals
         residuals[self.true_entries] -= self.weights
 
         by_bias = _by_group(residuals, self.groups, self.n_groups).T
-        by_slope = np.vdot(residuals, logs)
-        by_floor = slope * floor * np.sum(residuals / lifted)
+        # Not by BLAS, whose threads would contend with those of scipy's own copy of it.
+        by_slope = np.einsum("ij,ij", residuals, logs)
+        by_floor = slope * floor * np.divide(residuals, lifted, out=lifted).sum()
         drift = np.concatenate([[slope - 1.0, 0.0], biases.ravel()])
         gradient = np.concatenate([[by_slope, by_floor], by_bias.ravel()]) + self.ridges * drift
         rows = len(self.groups)
