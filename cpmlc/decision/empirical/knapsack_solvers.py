@@ -210,22 +210,25 @@ def _integer_model(
     on one thus halves a range of thresholds.
     """
     base, pieces = knapsack.base.copy(), knapsack.pieces
-    steps = [sparse.csc_array(-1.0 * (np.arange(len(base)) < pieces)[:, None])]
-    orders, room = [sparse.csc_array((0, 1))], []
+    # The amounts, rows and columns of the matrix. Its first column is z.
+    entries = [(-np.ones(pieces), np.arange(pieces), np.zeros(pieces, int))]
+    room: list[int] = []
+    width = 1
     for axis, own in zip(knapsack.axes, chains, strict=True):
         base[axis.rows] += axis.at(np.array([chain[0] for chain in own]))
         changes = np.vstack([np.diff(axis.values[cut, x], axis=0) for cut, x in enumerate(own)])
         at, rows = np.nonzero(abs(changes) > SLACK)
-        steps.append(
-            sparse.csc_array((changes[at, rows], (axis.rows[rows], at)), (len(base), len(changes)))
-        )
+        entries.append((changes[at, rows], axis.rows[rows], width + at))
         # A step needs the one before it, and no cut passes the next.
         cuts = np.repeat(np.arange(len(own)), [len(chain) - 1 for chain in own])
         places = (cuts == np.arange(len(own))[:, None]) * np.concatenate(list(map(np.diff, own)))
         follows = np.diff(np.eye(len(cuts)), axis=0)[cuts[1:] == cuts[:-1]]
-        orders.append(sparse.csc_array(np.vstack([follows, places[:-1] - places[1:]])))
+        rows, at = np.nonzero(order := np.vstack([follows, places[:-1] - places[1:]]))
+        entries.append((order[rows, at], len(base) + len(room) + rows, width + at))
         room += [0] * len(follows) + [high[0] - low[0] for low, high in pairwise(own)]
-    matrix = sparse.vstack([sparse.hstack(steps), sparse.block_diag(orders)], format="csc")
+        width += len(changes)
+    amounts, *where = map(np.concatenate, zip(*entries, strict=True))
+    matrix = sparse.csc_array((amounts, tuple(where)), (len(base) + len(room), width))
     upper, is_z = np.append(-base, room), np.arange(matrix.shape[1]) == 0
     model = highs.new_model()
     highs.add_rows(model, upper - np.inf, upper)
