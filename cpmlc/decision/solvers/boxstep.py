@@ -83,7 +83,7 @@ def boxstep(
             continue
         progress.report(f"an LP over {len(moves.cells):,} close decisions")
         box = _BoxLp(lp, moves, moves.changes @ coefficients, duals, doubt)
-        if (step := box.solve()) is None:
+        if (step := box.solve()) is None or step.value > lp.ceiling:
             break
         centre, duals = duals, step.duals
         # The box is cautious: the same cells often do without it, which one pass can confirm.
@@ -161,7 +161,8 @@ class _BoxLp:
         confined = values[self._trades].reshape(2, -1).sum(axis=0) > 0.1 * FEASIBILITY
         moves, duals = slice(1, 1 + len(self._cells)), lp.duals_of(solution.row_dual)
         reduced_costs = np.array(solution.col_dual)[moves] * lp.units[0]
-        return _Step(values[0] * lp.units[0], duals, values[moves], reduced_costs, confined)
+        value = self._model.getObjectiveValue() * lp.units[0]
+        return _Step(value, duals, values[moves], reduced_costs, confined)
 
     def solve_unconfined(self) -> _Step | None:
         none = np.zeros(len(self._trades))

@@ -124,7 +124,8 @@ class ColumnGeneration:
     def linear(self, functions: Sequence[MaxSum]) -> LinearProgramme:
         """Minimise the first function with no other positive, in units that suit these cases."""
         typical = self.uniform if self.typical is None else self.typical
-        return self._presolved(LinearProgramme.of(functions, typical))
+        lp = LinearProgramme.of(functions, typical)
+        return self._presolved(lp.with_ceiling(self.uniform) if self.exact else lp)
 
     def column_at(self, costs: FloatArray) -> Column:
         """The cheapest rule under some costs, which joins the pool."""
@@ -164,11 +165,11 @@ class ColumnGeneration:
             return 0.0
         dual = self._dual(violation := self._presolved(lp.violation()))
         excess = Master(violation, self.columns).solve().value if self.columns else np.inf
-        if excess > FEASIBILITY and self.exact:
-            excess = self._close_in(dual)
-        elif excess > FEASIBILITY and guess is not None and guess[lp.first_constraint :].any():
-            weights = (guess * lp.units)[lp.first_constraint :]
+        if excess > FEASIBILITY and guess is not None and guess[lp.first_constraint :].any():
+            weights = violation.balanced((guess * lp.units)[lp.first_constraint :])
             dual.probe(weights / weights.sum())
+        if excess > FEASIBILITY and self.exact and not dual.decides(excess):
+            excess = self._close_in(dual)
         duals = dual.duals
         if excess > FEASIBILITY and not dual.decides(excess):
             excess, _, duals = dual.generate(Master(violation, self.columns), dual.decides)
@@ -255,7 +256,7 @@ class ColumnGeneration:
     def _approach(self, dual: Dual, start: FloatArray | None) -> Ascent:
         lp = dual.lp
         start = start if start is not None and lp.accepts(start) else None
-        ascent = Ascent(lp, start, lp.ceiling(self.uniform) if self.exact else np.inf)
+        ascent = Ascent(lp, start)
         if self.estimate is not None and start is None:
             self._on_sample(lp, ascent, self.estimate)
         return ascent if ascent.runaway else self._ascend(dual, ascent, _FINE_SPREAD)

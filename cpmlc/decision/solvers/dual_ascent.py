@@ -22,16 +22,10 @@ _GROWTH, _FIRST_GROWTH, _SHRINKAGE = 1.2, 2.0, 0.5
 
 
 class Ascent:
-    """Raises the dual of each broken row and lowers that of each slack one.
+    """Raises the dual of each broken row and lowers that of each slack one."""
 
-    No rule's objective is above ``ceiling``.
-    """
-
-    def __init__(
-        self, lp: LinearProgramme, start: FloatArray | None = None, ceiling: float = np.inf
-    ) -> None:
-        self._ceiling, self._bound = ceiling, -np.inf
-        self._lp = lp
+    def __init__(self, lp: LinearProgramme, start: FloatArray | None = None) -> None:
+        self._lp, self._bound = lp, -np.inf
         self._natural = lp.natural_duals
         self.duals = lp.free_duals if start is None else start
         self.steps = self._natural.copy()
@@ -55,7 +49,7 @@ class Ascent:
     @property
     def runaway(self) -> bool:
         """Whether a dual or the bound is so large that the constraints may be impossible."""
-        return self._bound > self._ceiling or bool((self.duals > 1e6 * self._natural).any())
+        return self._bound > self._lp.ceiling or bool((self.duals > 1e6 * self._natural).any())
 
     def run(self, values_at: Callable[[FloatArray], FloatArray], spread: float, most: int) -> None:
         """Take steps until they are smaller than a share of the duals."""

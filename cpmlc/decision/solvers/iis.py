@@ -86,10 +86,12 @@ class _Conflict:
     def _narrow_to(self, constraints: Sequence[Constraint], failure: Unmet) -> None:
         self.weights: dict[Constraint, float] = {}
         self._nearest: dict[Constraint, float] = {}
+        self._row_weights: dict[Constraint, list[float]] = {each: [] for each in constraints}
         rows = iter(failure.weights)
         for position, sign, function in constraint_functions(constraints):
-            if (weight := sum(islice(rows, sum(function.shape)))) > 0:
-                member = constraints[position]
+            member, own = constraints[position], list(islice(rows, sum(function.shape)))
+            self._row_weights[member] += own
+            if (weight := sum(own)) > 0:
                 self.weights[member] = self.weights.get(member, 0.0) + sign * weight
 
     def _heaviest_first(self) -> list[Constraint]:
@@ -99,7 +101,9 @@ class _Conflict:
         bounds = (function for _, _, function in constraint_functions(constraints))
         lp = self._solver.linear([MaxSum.of(Linear()), *bounds])
         self._solver.forget(len(lp))
-        self._solver.least_excess(lp)
+        # Without a few light members, the last proof mostly stands.
+        guess = np.array([0, *(x for each in constraints for x in self._row_weights[each])])
+        self._solver.least_excess(lp, guess / lp.units if self._solver.exact else None)
 
     def _nearest_bound(self, constraint: Constraint, others: tuple[Constraint, ...]) -> float:
         """The best value of a constraint's own expression that the others allow."""

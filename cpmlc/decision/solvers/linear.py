@@ -50,6 +50,8 @@ class LinearProgramme:
         Rows × free variables, in units; None where there are no such variables.
     surcharge
         A table of costs that rules out all but the first of some equivalent options.
+    ceiling
+        No rule's objective is above this, so a higher bound shows that no rule is feasible.
     """
 
     shape: tuple[int, ...]
@@ -61,6 +63,7 @@ class LinearProgramme:
     maxima: tuple[tuple[slice, ...], ...] = ()
     links: csr_array | None = None
     surcharge: FloatArray | None = None
+    ceiling: float = np.inf
 
     @classmethod
     def of(cls, functions: Sequence[MaxSum], typical: FloatArray) -> "LinearProgramme":
@@ -165,15 +168,14 @@ class LinearProgramme:
         """How far each cost can move while each dual moves by at most some amount."""
         return (self._absolute.T @ doubt).reshape(self.shape)
 
-    def ceiling(self, uniform: FloatArray) -> float:
-        """A value that the objective exceeds under no rule on these cases."""
+    def with_ceiling(self, uniform: FloatArray) -> "LinearProgramme":
+        """This programme with the ceiling for some cases, given their table under random choice."""
         own = np.arange(len(self)) < self.first_constraint
         constant = (
             self.constants[: self.pieces].max() + abs(self.constants[own][self.pieces :]).sum()
         )
-        return float(
-            (self.drifts(own.astype(float)).max(axis=1) * uniform.sum(axis=1)).sum() + constant
-        )
+        dearest = self.drifts(own.astype(float)).max(axis=1)
+        return replace(self, ceiling=float((dearest * uniform.sum(axis=1)).sum() + constant))
 
     def perturbation(self, duals: FloatArray) -> float:
         """A change of the costs that breaks ties clearly, and moves next to no other cell."""
