@@ -18,9 +18,11 @@ _IMPORT = re.compile(r"^from (cpmlc[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _DIGEST_BYTES = 32
 
 
-def dispatcher(function: Callable[..., Any], allocates: bool) -> Any:
+def dispatcher(function: Callable[..., Any], allocates: bool, reorders: bool) -> Any:
     """The function as numba compiles it, with a `_Cache` where one can be had."""
     options: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True}
+    # Stated even when false, since a kernel would otherwise take it from its caller.
+    options["fastmath"] = {"reassoc"} if reorders else False
     if not allocates:
         options |= {"_nrt": False, "forceinline": True}
     try:

@@ -42,6 +42,14 @@ def lean_kernel(function: Function) -> Function:
     return cast(Function, Kernel(function, allocates=False))
 
 
+def summing_kernel(function: Function) -> Function:
+    """A `lean_kernel` that may add in any order, which lets it use vector units.
+
+    As with BLAS, the last bits of a sum then depend on the processor.
+    """
+    return cast(Function, Kernel(function, allocates=False, reorders=True))
+
+
 def are_interpreted() -> bool:
     """Whether nothing has needed the compiler yet, as any kernel outside the main thread does."""
     return interpreter_seconds > 0 and "cpmlc.compiler" not in sys.modules
@@ -65,10 +73,12 @@ class _OutOfTimeError(Exception):
 class Kernel:
     """A function of numbers, arrays and tuples of these, in the part of Python that numba takes."""
 
-    def __init__(self, function: Callable[..., Any], allocates: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], allocates: bool, reorders: bool = False
+    ) -> None:
         update_wrapper(self, function)
         self.function = function
-        self._allocates = allocates
+        self._allocates, self._reorders = allocates, reorders
         self._spent = 0.0
 
     def __call__(self, *arguments: Any) -> Any:
@@ -115,7 +125,7 @@ class Kernel:
         """numba's dispatcher, which compiles the function for each type of arguments."""
         from cpmlc.compiler import dispatcher
 
-        return dispatcher(self.function, self._allocates)
+        return dispatcher(self.function, self._allocates, self._reorders)
 
     @property
     def _numba_type_(self) -> object:

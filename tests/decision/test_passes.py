@@ -6,10 +6,12 @@ import pytest
 from cpmlc import kernels
 from cpmlc.decision.certificate import cell_sums
 from cpmlc.decision.modelling.one_vs_rest import OneVsRestCosts
+from cpmlc.decision.solvers import layouts
+from cpmlc.decision.solvers.layouts import PartsLayout
 from cpmlc.decision.solvers.pricing import CellOracle
 
 
-@pytest.mark.parametrize(("groups", "classes"), [(1, 3), (3, 3), (1, 2), (2, 7)])
+@pytest.mark.parametrize(("groups", "classes"), [(1, 3), (3, 3), (1, 2), (2, 7), (2, 25)])
 def test_the_pass_equals_numpy_as_the_costs_close_in_and_jump_away(groups, classes, monkeypatch):
     monkeypatch.setattr(kernels, "interpreter_seconds", 0)
     rng = np.random.default_rng(groups)
@@ -23,6 +25,30 @@ def test_the_pass_equals_numpy_as_the_costs_close_in_and_jump_away(groups, class
         np.add.at(expected, (codes, chosen), measured)
         assert oracle(costs) == pytest.approx(expected)
     assert oracle.estimate(costs) == pytest.approx(expected, abs=0.1 * expected.max())
+
+
+@pytest.mark.parametrize("seconds", [0, 1], ids=["compiled", "numpy"])
+@pytest.mark.parametrize("actions", [0, 2])
+def test_costs_of_each_class_against_the_rest_are_known_and_priced_by_parts(
+    actions, seconds, monkeypatch
+):
+    monkeypatch.setattr(kernels, "interpreter_seconds", seconds)
+    monkeypatch.setattr(layouts, "_masses_added", 0)
+    rng = np.random.default_rng(actions)
+    scores, measured = rng.dirichlet([0.1] * 25, 3000), rng.random((3000, 25))
+    codes, centre = rng.integers(0, 2, 3000), 1 + rng.random((2, 3 + actions, 25))
+    centre[:, 0] *= -1
+    centre[:, 1] *= 0.3
+    oracle = CellOracle(scores, codes, measured, PartsLayout())
+    for step in 0.05 * 0.3 ** np.arange(8):
+        costs = np.asarray(OneVsRestCosts(centre + step * rng.normal(size=centre.shape)))
+        expected = np.zeros(costs.shape)
+        chosen = np.einsum("rij,rj->ri", costs[codes], scores).argmin(axis=1)
+        np.add.at(expected, (codes, chosen), measured)
+        assert PartsLayout.suits(costs)
+        assert oracle(costs) == pytest.approx(expected)
+        costs[1, *rng.choice(25, 2, replace=False)] += 1e-9
+        assert not PartsLayout.suits(costs)
 
 
 def test_the_sample_finds_the_few_cells_that_hold_the_mass():

@@ -31,7 +31,8 @@ def run(command: Compile) -> Report:
 def _decisions(generator: np.random.Generator) -> None:
     for classes, options, cost in (
         (3, "reject", "reject"),
-        (20, "reject", "reject"),
+        (24, "reject", "reject"),
+        (24, "reject", "reject + P(decide=0, true=1)"),
         (20, "subsets", "size"),
     ):
         problem = cpmlc.DecisionProblem(range(classes), options, cost, subject_to="miss(*) <= 0.3")

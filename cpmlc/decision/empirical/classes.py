@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,6 +19,7 @@ from cpmlc.decision.modelling.terms import Vocabulary
 from cpmlc.decision.modelling.weighted import class_vocabulary
 from cpmlc.decision.quantities import Units
 from cpmlc.decision.rule import DecisionRule
+from cpmlc.decision.solvers.layouts import PartsLayout
 from cpmlc.decision.solvers.pricing import CellOracle
 from cpmlc.decision.thresholds import ThresholdChooser
 from cpmlc.validation import FloatArray
@@ -140,4 +141,6 @@ class ClassPricing:
         return DecisionRule(self._options, *parts, goals=sample.goals, quantities=sample.quantities)
 
     def _oracle_on(self, scores: FloatArray) -> Oracle:
-        return CellOracle(self._sample.widened(scores), self._sample.groups, self.masses)
+        cells = partial(CellOracle, self._sample.widened(scores), self._sample.groups, self.masses)
+        in_full, by_parts = cache(cells), cache(partial(cells, PartsLayout()))
+        return lambda costs: (by_parts if PartsLayout.suits(costs) else in_full)()(costs)

@@ -119,6 +119,20 @@ class OneVsRestCosts:
         own = np.stack([by_role[..., THIS_CLASS, :] - wrong - fee, fee, wrong], axis=-2)
         return cls(np.concatenate([own, by_role[..., FIRST_ACTION:, :]], axis=-2))
 
+    @classmethod
+    def nearest(cls, costs: FloatArray) -> Self:
+        """Costs of this form that equal groups × options × classes, if those have the form.
+
+        There must be three classes or more. The fee of the second is taken to be 0.
+        """
+        classes = costs.shape[2]
+        fee = costs[:, :classes, 0] - costs[:, 1, :1]
+        fee[:, 0] = costs[:, 0, 2] - costs[:, 1, 2]
+        wrong = costs[:, 1].copy()
+        wrong[:, 1] = costs[:, 2, 1] - fee[:, 2]
+        own = np.stack([costs.diagonal(0, 1, 2) - wrong - fee, fee, wrong], axis=1)
+        return cls(np.concatenate([own, costs[:, classes:]], axis=1))
+
     @property
     def shape(self) -> tuple[int, ...]:
         """That of the tables in full."""

@@ -28,7 +28,12 @@ from cpmlc.decision.modelling.one_vs_rest import (
 )
 from cpmlc.decision.modelling.options import Options
 from cpmlc.decision.solvers.linear import LinearProgramme
-from cpmlc.decision.solvers.tallies import tally_against_rest, tally_in_full
+from cpmlc.decision.solvers.tallies import (
+    tally_against_rest,
+    tally_by_parts,
+    tally_in_full,
+    tally_priced,
+)
 from cpmlc.validation import BoolArray, FloatArray, IntArray
 
 # Far above the surcharge that orders ties, and far below the perturbation that splits them.
@@ -84,6 +89,10 @@ class Layout(ABC):
         can move a tied case, so it must be measured again. None if no options are equivalent.
         """
 
+    def has_own_threads(self, prices: FloatArray) -> bool:
+        """Whether BLAS does most of a pass, whose threads any others would only hinder."""
+        return False
+
     def for_rule(self, costs: FloatArray) -> CostTables:
         """The solver's tables of costs, one for each component, as a rule holds them."""
         return costs
@@ -100,6 +109,8 @@ class Layout(ABC):
 
         A cell is close if its best option wins by less than ``scores @ radii``.
         """
+        if not _is_starting(scores.size):
+            return self._compiled_tally(scores, measured, prices, radii, tables)
         values = self.values(prices, scores)
         chosen, close = values.argmin(axis=1), np.zeros(len(scores), bool)
         if radii.any():
@@ -110,6 +121,17 @@ class Layout(ABC):
         places += (close * tables.shape[1])[:, None]
         tables += np.bincount(places.ravel(), amounts.ravel(), tables.size).reshape(2, -1)
         return np.flatnonzero(close)
+
+    @abstractmethod
+    def _compiled_tally(
+        self,
+        scores: FloatArray,
+        measured: FloatArray,
+        prices: FloatArray,
+        radii: FloatArray,
+        tables: FloatArray,
+    ) -> IntArray:
+        """`tally` by a kernel."""
 
 
 class FullLayout(Layout):
@@ -147,7 +169,7 @@ class FullLayout(Layout):
             options.alone, lp.shape[2] // len(options.classes)
         )
 
-    def tally(
+    def _compiled_tally(
         self,
         scores: FloatArray,
         measured: FloatArray,
@@ -155,9 +177,13 @@ class FullLayout(Layout):
         radii: FloatArray,
         tables: FloatArray,
     ) -> IntArray:
-        if scores.shape[1] >= _MANY_CLASSES or _is_starting(scores.size):
-            return super().tally(scores, measured, prices, radii, tables)
-        return tally_in_full(scores, measured, prices, radii, tables.reshape(2, *prices.shape))
+        tables = tables.reshape(2, *prices.shape)
+        if self.has_own_threads(prices):
+            return tally_priced(self.values(prices, scores), scores, measured, radii, tables)
+        return tally_in_full(scores, measured, prices, radii, tables)
+
+    def has_own_threads(self, prices: FloatArray) -> bool:
+        return bool(prices.shape[-1] >= _MANY_CLASSES)
 
 
 class OneVsRestLayout(Layout):
@@ -187,14 +213,7 @@ class OneVsRestLayout(Layout):
         return parts_distance(prices, other)
 
     def values(self, prices: FloatArray, scores: FloatArray) -> FloatArray:
-        common = scores @ prices[WRONG:].T
-        values = np.empty((len(scores), self._classes + self._roles - FIRST_ACTION))
-        single = np.multiply(scores, prices[BONUS], out=values[:, : self._classes])
-        single += common[:, :1]
-        if prices[FEE].any():
-            single += np.outer(scores.sum(axis=1), prices[FEE])
-        values[:, self._classes :] = common[:, 1:]
-        return np.multiply(values, surcharges(prices), out=values)
+        return _values_by_parts(prices, scores)
 
     def entries(self, masses: FloatArray, chosen: IntArray) -> tuple[IntArray, FloatArray]:
         classes = np.arange(self._classes)
@@ -227,7 +246,7 @@ class OneVsRestLayout(Layout):
     def for_rule(self, costs: FloatArray) -> CostTables:
         return _in_full_if_small(OneVsRestCosts.of(costs, self._classes))
 
-    def tally(
+    def _compiled_tally(
         self,
         scores: FloatArray,
         measured: FloatArray,
@@ -235,8 +254,6 @@ class OneVsRestLayout(Layout):
         radii: FloatArray,
         tables: FloatArray,
     ) -> IntArray:
-        if _is_starting(scores.size):
-            return super().tally(scores, measured, prices, radii, tables)
         blocks = tables.reshape(2, self._classes, self._roles, 2)
         return tally_against_rest(scores, measured, prices, surcharges(prices), radii, blocks)
 
@@ -246,6 +263,55 @@ class OneVsRestLayout(Layout):
         single = parts[:, BONUS] * marks + parts[:, FEE] * marks.sum()
         actions = (parts[:, WRONG + 1 :] - parts[:, WRONG, None]) @ marks
         return _first_equals(np.hstack([single, actions]))
+
+
+class PartsLayout(FullLayout):
+    """The full table, under costs that it `suits`: those of each class against the rest.
+
+    A pass then takes time in proportion to the classes, and not to their square. It lists no moves.
+    """
+
+    @staticmethod
+    def suits(costs: FloatArray) -> bool:
+        """Whether groups × options × classes have that form, and enough classes to gain by it."""
+        if not costs.shape[1] >= (classes := costs.shape[2]) >= _MANY_CLASSES:
+            return False
+        rounding = 1e-14 * abs(costs[:, :classes]).max(axis=1, keepdims=True)
+        return bool((abs(np.asarray(OneVsRestCosts.nearest(costs)) - costs) <= rounding).all())
+
+    def prices(self, costs: FloatArray) -> FloatArray:
+        return OneVsRestCosts.nearest(costs).shifted()
+
+    def distance(self, prices: FloatArray, other: FloatArray) -> float:
+        return parts_distance(prices, other)
+
+    def values(self, prices: FloatArray, scores: FloatArray) -> FloatArray:
+        return _values_by_parts(prices, scores)
+
+    def has_own_threads(self, prices: FloatArray) -> bool:
+        return False
+
+    def _compiled_tally(
+        self,
+        scores: FloatArray,
+        measured: FloatArray,
+        prices: FloatArray,
+        radii: FloatArray,
+        tables: FloatArray,
+    ) -> IntArray:
+        tables = tables.reshape(2, -1, scores.shape[1])
+        return tally_by_parts(scores, measured, prices, surcharges(prices), radii, tables)
+
+
+def _values_by_parts(prices: FloatArray, scores: FloatArray) -> FloatArray:
+    classes, common = scores.shape[1], scores @ prices[WRONG:].T
+    values = np.empty((len(scores), classes + common.shape[1] - 1))
+    single = np.multiply(scores, prices[BONUS], out=values[:, :classes])
+    single += common[:, :1]
+    if prices[FEE].any():
+        single += np.outer(scores.sum(axis=1), prices[FEE])
+    values[:, classes:] = common[:, 1:]
+    return np.multiply(values, surcharges(prices), out=values)
 
 
 def _is_starting(masses: int) -> bool:

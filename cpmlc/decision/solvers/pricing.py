@@ -109,7 +109,8 @@ class _Focus:
             for start in range(0, len(block.scores), step)
         ]
         large = self.size * prices[0].size > _THREAD_WORK
-        answers = in_threads(work, jobs) if large else map(work, jobs)
+        threaded = large and not self.layout.has_own_threads(prices)
+        answers = in_threads(work, jobs) if threaded else map(work, jobs)
         settled, unsettled = self.settled.copy(), np.zeros(self.settled.shape)
         close: dict[int, list[IntArray]] = {}
         for (position, _), (tables, rows) in zip(jobs, answers, strict=True):

@@ -12,7 +12,7 @@ from cpmlc.decision.modelling.one_vs_rest import (
     THIS_CLASS,
     WRONG,
 )
-from cpmlc.kernels import kernel, lean_kernel
+from cpmlc.kernels import kernel, lean_kernel, summing_kernel
 from cpmlc.validation import FloatArray, IntArray
 
 # Not a power of two, at which the rows of a tile would crowd into the same sets of the cache.
@@ -109,6 +109,44 @@ def _challenge(
 
 
 @kernel
+def tally_priced(
+    values: FloatArray,
+    scores: FloatArray,
+    measured: FloatArray,
+    radii: FloatArray,
+    tables: FloatArray,
+) -> IntArray:
+    """For the full table, given the costs of cells × options."""
+    close, count = np.empty(len(scores), np.intp), 0
+    for r in range(len(scores)):
+        chosen, is_close = _cheapest(values[r], _dot(scores[r], radii))
+        _add(measured[r], tables[int(is_close), chosen])
+        close[count] = r
+        count += is_close
+    return close[:count]
+
+
+@kernel
+def tally_by_parts(
+    scores: FloatArray,
+    measured: FloatArray,
+    prices: FloatArray,
+    factors: FloatArray,
+    radii: FloatArray,
+    tables: FloatArray,
+) -> IntArray:
+    """For the full table, under the prices of each class against the rest."""
+    close, count, values = np.empty(len(scores), np.intp), 0, np.empty(len(factors))
+    for r in range(len(scores)):
+        _price_by_parts(scores[r], prices, factors, values)
+        chosen, is_close = _cheapest(values, _dot(scores[r], radii))
+        _add(measured[r], tables[int(is_close), chosen])
+        close[count] = r
+        count += is_close
+    return close[:count]
+
+
+@kernel
 def tally_against_rest(
     scores: FloatArray,
     measured: FloatArray,
@@ -120,43 +158,71 @@ def tally_against_rest(
     """For the table of each class against the rest."""
     classes, actions = scores.shape[1], len(prices) - WRONG - 1
     close, count = np.empty(len(scores), np.intp), 0
-    present = np.zeros((2, FIRST_ACTION + actions, classes))
+    present, values = np.zeros((2, FIRST_ACTION + actions, classes)), np.empty(classes + actions)
     for r in range(len(scores)):
-        total = wrong = reach = 0.0
-        for j in range(classes):
-            total += scores[r, j]
-            wrong += scores[r, j] * prices[WRONG, j]
-            reach += scores[r, j] * radii[j]
-        best, second, chosen = np.inf, np.inf, 0
-        for i in range(classes + actions):
-            if i < classes:
-                value = scores[r, i] * prices[BONUS, i] + wrong + total * prices[FEE, i]
-            else:
-                value = 0.0
-                for j in range(classes):
-                    value += scores[r, j] * prices[WRONG + 1 + i - classes, j]
-            value *= factors[i]
-            if value < best:
-                best, second, chosen = value, best, i
-            elif value < second:
-                second = value
-        side = 1 if second - best < reach else 0
-        if side:
-            close[count] = r
-            count += 1
+        cell, counted = scores[r], measured[r]
+        _price_by_parts(cell, prices, factors, values)
+        chosen, is_close = _cheapest(values, _dot(cell, radii))
+        side = int(is_close)
+        close[count] = r
+        count += side
         if chosen >= classes:
-            for j in range(classes):
-                present[side, FIRST_ACTION + chosen - classes, j] += measured[r, j]
+            _add(counted, present[side, FIRST_ACTION + chosen - classes])
             continue
-        false_alarms = 0.0
-        for j in range(classes):
-            mass = 0.0 if j == chosen else measured[r, j]
-            present[side, OTHER_CLASS, j] += mass
-            false_alarms += mass
-        present[side, THIS_CLASS, chosen] += measured[r, chosen]
+        missed = present[side, OTHER_CLASS, chosen]
+        _add(counted, present[side, OTHER_CLASS])
+        present[side, OTHER_CLASS, chosen] = missed
+        present[side, THIS_CLASS, chosen] += counted[chosen]
+        false_alarms = _sum(counted[:chosen]) + _sum(counted[chosen + 1 :])
         blocks[side, chosen, THIS_CLASS, ABSENT] += false_alarms
     for side in range(2):
         for role in range(FIRST_ACTION + actions):
             for j in range(classes):
                 blocks[side, j, role, PRESENT] += present[side, role, j]
     return close[:count]
+
+
+@lean_kernel
+def _price_by_parts(
+    cell: FloatArray, prices: FloatArray, factors: FloatArray, values: FloatArray
+) -> None:
+    classes, total, wrong = len(cell), _sum(cell), _dot(cell, prices[WRONG])
+    for i in range(classes):
+        values[i] = (cell[i] * prices[BONUS, i] + wrong + total * prices[FEE, i]) * factors[i]
+    for i in range(len(values) - classes):
+        values[classes + i] = _dot(cell, prices[WRONG + 1 + i]) * factors[classes + i]
+
+
+@lean_kernel
+def _cheapest(values: FloatArray, reach: float) -> tuple[int, bool]:
+    """The first option of least cost, and whether another is within reach of it."""
+    best = values[0]
+    for i in range(len(values)):
+        best = values[i] if values[i] < best else best
+    chosen, near, within = len(values), 0, best + reach
+    for i in range(len(values)):
+        chosen = min(chosen, i if values[i] == best else len(values))
+        near += values[i] <= within
+    return chosen, reach > 0 and near > 1
+
+
+@lean_kernel
+def _add(masses: FloatArray, totals: FloatArray) -> None:
+    for j in range(len(masses)):
+        totals[j] += masses[j]
+
+
+@summing_kernel
+def _sum(masses: FloatArray) -> float:
+    total = 0.0
+    for j in range(len(masses)):
+        total += masses[j]
+    return total
+
+
+@summing_kernel
+def _dot(masses: FloatArray, prices: FloatArray) -> float:
+    total = 0.0
+    for j in range(len(masses)):
+        total += masses[j] * prices[j]
+    return total
