@@ -1,7 +1,6 @@
 """The columns of users' tables and masks, matched to the labels of rules."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
 from itertools import islice
 from operator import eq
 from typing import Any, TypeAlias
@@ -33,7 +32,7 @@ def named_for(rules: RuleSet, table: LabelMatrix, labels: Iterable[Hashable] | N
     if not table.values.shape[1]:
         raise InputError("The predictions have no columns; give one per label.")
     if table.names is None or (labels is None and _takes_order_of(rules, table)):
-        return replace(table, names=_default_names(table, rules.column_order))
+        return table.named(_default_names(table, rules.column_order))
     return table
 
 

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -324,7 +323,7 @@ class LabelModel(Reported):
         labels = self.labels or columns
         bound, circuit = self.rules.bind(labels, self.derive), self._circuit(labels)
         mask = fixed_cells(fixed, table, self.rules.bind(columns, self.derive))
-        heads = head_columns(self.heads, replace(table, names=labels), bound)
+        heads = head_columns(self.heads, table.named(labels), bound)
         return Query(table, logits, mask, labels, bound, heads, circuit, self._potentials)
 
     def _circuit(self, labels: tuple[str, ...]) -> Circuit:

@@ -1,6 +1,7 @@
 """Scores and true sets for labels, of which any number may hold in a row."""
 
 from collections.abc import Hashable, Iterable, Sequence, Sized
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, singledispatch
 from typing import TYPE_CHECKING, Any, Literal
@@ -80,19 +81,31 @@ class LabelMatrix:
         return self.values.data if self.is_sparse else self.values
 
     @cached_property
-    def _least(self) -> float:
-        return self.stored.min(initial=1)
+    def _range(self) -> tuple[float, float]:
+        """Bounds on the values, which are NaN if any value is."""
+        stored = self.stored
+        if stored.dtype in (np.float32, np.float64):
+            # One pass instead of two: the bits of just the floats from 0 to 1 are at most 1's.
+            bits = f"u{stored.itemsize}"
+            if stored.view(bits).max(initial=0) <= stored.dtype.type(1).view(bits):
+                return 0, 1
+        return stored.min(initial=1), stored.max(initial=0)
 
     @property
     def has_nan(self) -> bool:
         """Whether any value is NaN."""
-        return self.stored.dtype != bool and bool(np.isnan(self._least))
+        return self.stored.dtype != bool and bool(np.isnan(self._range[0]))
 
     def within(self, low: float, high: float) -> bool:
-        """Whether all values that are not missing lie in a range."""
+        """Whether all values that are not missing lie in a range that holds 0 and 1."""
         if self.has_nan:
             return not ((self.stored < low) | (self.stored > high)).any()
-        return bool(low <= self._least and self.stored.max(initial=0) <= high)
+        return bool(low <= self._range[0] and self._range[1] <= high)
+
+    def named(self, names: tuple[Hashable, ...] | None) -> "LabelMatrix":
+        """The same table under other names. Unlike ``replace``, it keeps the `_range` found."""
+        vars(table := copy(self))["names"] = names
+        return table
 
     def first(self, wrong: BoolArray) -> str:
         """The first of some stored values and its place, for a message."""
@@ -236,13 +249,13 @@ def _named(table: LabelMatrix, labels: tuple[Hashable, ...], name: str) -> Label
     if len(labels) != (columns := table.values.shape[1]):
         raise InputError(f"labels has {len(labels)} names, but {name} has {columns} columns.")
     if table.names is None:
-        return replace(table, names=labels)
+        return table.named(labels)
     own, given = [str(label) for label in table.names], distinct_names(labels)
     if set(own) == set(given):
         return replace(table, reordered=own != list(given))
     if set(own) & set(given) and own != [str(position) for position in range(columns)]:
         raise _no_column(min(set(given) - set(own)), own)
-    return replace(table, names=labels)
+    return table.named(labels)
 
 
 def _no_column(label: str, columns: list[str]) -> InputError:
