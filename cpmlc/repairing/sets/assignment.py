@@ -40,6 +40,8 @@ class Inequalities(NamedTuple):
         While every variable is off: the slack of each inequality, and those where it is negative.
     component
         Inequalities of different components share no variable.
+    weighted
+        Whether each inequality has a weight above 1.
     """
 
     starts: NDArray[np.uint32]
@@ -52,6 +54,7 @@ class Inequalities(NamedTuple):
     slack: NDArray[np.int32]
     broken: NDArray[np.uint32]
     component: NDArray[np.int64]
+    weighted: NDArray[np.bool_]
 
 
 @built_once
@@ -100,6 +103,7 @@ def _indexed(
         slack=slack.astype(np.int32),
         broken=np.flatnonzero(slack < 0).astype(np.uint32),
         component=_components(owners, len(bounds) + variables, len(bounds) + count)[: len(bounds)],
+        weighted=np.bincount(owners, weights > 1, len(bounds)) > 0,
     )
 
 
@@ -210,21 +214,12 @@ def examine(
         statement = state.broken[index]
         if rules.component[statement] != component:
             continue
-        first, needed, heaviest, surplus = listed, -int(state.slack[statement]), 1, 0
+        first, needed = listed, -int(state.slack[statement])
         for term in range(rules.starts[statement], rules.starts[statement + 1]):
-            variable = rules.variables[term]
-            state.helpers[listed] = variable
-            helps = (
-                (state.on[variable] != rules.signs[term])
-                & ~state.decided[variable]
-                & (state.price[variable] < allowance)
-            )
-            listed += helps
-            if helps & (rules.weights[term] > 1):
-                heaviest = max(heaviest, int(rules.weights[term]))
-                surplus += int(rules.weights[term]) - 1
-        if surplus and needed <= listed - first + surplus:
-            needed = -(-needed // heaviest)  # From the weight that is lacking to changes.
+            state.helpers[listed] = rules.variables[term]
+            listed += _helps(rules, state, term, allowance)
+        if rules.weighted[statement]:
+            needed = _fewest_changes(rules, state, statement, allowance)
         steps += rules.starts[statement + 1] - rules.starts[statement] + 1
         spare = listed - first - needed
         if spare < 0:
@@ -243,11 +238,40 @@ def examine(
 
 
 @lean_kernel
+def _helps(rules: Inequalities, state: Assignment, term: int, allowance: int) -> bool:
+    variable = rules.variables[term]
+    return bool(
+        (state.on[variable] != rules.signs[term])
+        & ~state.decided[variable]
+        & (state.price[variable] < allowance)
+    )
+
+
+@lean_kernel
+def _fewest_changes(rules: Inequalities, state: Assignment, statement: int, allowance: int) -> int:
+    """The least number of helpers that can supply the lacking weight; else more than there are."""
+    lacking, heaviest, total = -int(state.slack[statement]), 1, 0
+    for term in range(rules.starts[statement], rules.starts[statement + 1]):
+        if _helps(rules, state, term, allowance):
+            heaviest = max(heaviest, int(rules.weights[term]))
+            total += int(rules.weights[term])
+    return -(-lacking // heaviest) if lacking <= total else lacking
+
+
+@lean_kernel
 def _charge(state: Assignment, first: int, end: int, needed: int) -> tuple[int, np.uint32]:
     """The sum of the ``needed`` least residuals among some helpers, and the cheapest helper.
 
     Every helper is charged as much as the last of those, or all it has.
     """
+    if needed == 1:  # As for every clause.
+        level, cheapest = NEVER, state.helpers[first]
+        for helper in state.helpers[first:end]:
+            if state.residual[helper] < level:
+                level, cheapest = state.residual[helper], helper
+        for helper in state.helpers[first:end]:
+            state.residual[helper] -= level
+        return level, cheapest
     # That level is selected from the nearer end: "at most 3 of 300" needs all but three.
     spare = end - first - needed
     sign, rank = (1, needed) if needed <= spare + 1 else (-1, spare + 1)
