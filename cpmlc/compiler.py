@@ -20,7 +20,8 @@ _DIGEST_BYTES = 32
 
 def dispatcher(function: Callable[..., Any], allocates: bool, reorders: bool) -> Any:
     """The function as numba compiles it, with a `_Cache` where one can be had."""
-    options: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True}
+    # A division by zero gives inf, as in numpy. Testing for it would keep loops off vector units.
+    options: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     # Stated even when false, since a kernel would otherwise take it from its caller.
     options["fastmath"] = {"reassoc"} if reorders else False
     if not allocates:

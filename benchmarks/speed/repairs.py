@@ -29,7 +29,7 @@ def likelihood_against_rc2() -> Comparison:
 
     scores, rules, hard = road_scores(200_000)[0], road_rules(), WCNF()
     hard.extend(road_clauses())
-    seconds, result = timed(lambda: cpmlc.repair(scores, rules), 5)
+    seconds, result = timed(lambda: cpmlc.repair(scores, rules), 15)
     broken = np.flatnonzero(result.status == "optimal")
     assert result.counts["valid"] + len(broken) == len(scores)
     sample = scores[broken[:_RC2_ROWS]].clip(1e-9, 1 - 1e-9)

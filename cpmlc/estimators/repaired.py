@@ -33,9 +33,9 @@ from cpmlc.logic.rules import RuleSet, RulesLike, as_rule_set
 from cpmlc.probability.heads import HeadsLike, checked_heads, with_heads
 from cpmlc.probability.model import LabelModel
 from cpmlc.repairing.arguments import PerLabel, Weights
+from cpmlc.repairing.log_odds import CLIP
 from cpmlc.repairing.repair import repair
 from cpmlc.repairing.result import RepairResult
-from cpmlc.repairing.scores import CLIP
 from cpmlc.repairing.soft import RankingLoss, SoftRepair, SoftRules
 from cpmlc.validation import BoolArray, FloatArray, IntArray, Matrix, Seed
 

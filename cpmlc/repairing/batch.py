@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from math import ceil
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple, TypeGuard, TypeVar
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 # Beyond this many labels, it pays to find the part of the rules that a row involves.
 FEW_LABELS = 512
-_CELLS_PER_CHUNK = 400_000  # Its working arrays stay in the cache, and bound the memory.
+_CELLS_PER_CHUNK = 600_000  # Its working arrays stay in the cache, and bound the memory.
 _FEWEST_ROWS_PER_CHUNK = 16
 _MOST_INTERPRETED_CELLS, _SECONDS_ON_ONE_THREAD = 10_000, 1.0
 
@@ -150,9 +151,10 @@ def is_small(batch: Batch | SparseBatch) -> TypeGuard[Batch]:
 
 
 def chunks(rows: int, width: int, n_jobs: int | None, first: int = 0) -> list[slice]:
-    """The rows from ``first`` on, cut into jobs of a modest size, and enough for every thread."""
-    share = max(-((first - rows) // thread_count(n_jobs)), _FEWEST_ROWS_PER_CHUNK)
-    size = min(share, _CELLS_PER_CHUNK // max(width, 1) + 1)
+    """The rows from ``first`` on, cut into jobs of a modest size, as many for each thread."""
+    threads, most = thread_count(n_jobs), _CELLS_PER_CHUNK // max(width, 1) + 1
+    rounds = max(ceil((rows - first) / (most * threads)), 1)
+    size = min(max(ceil((rows - first) / (rounds * threads)), _FEWEST_ROWS_PER_CHUNK), most)
     return [slice(row, min(row + size, rows)) for row in range(first, rows, size)]
 
 

@@ -15,10 +15,10 @@ from cpmlc.logic.columns import label_places
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.rules import RulesLike
 from cpmlc.probability.heads import HeadsLike, checked_heads, with_heads
+from cpmlc.repairing.fused import SingleRow, single_row
 from cpmlc.repairing.repair import task_for
 from cpmlc.repairing.result import RepairResult
 from cpmlc.repairing.running import run
-from cpmlc.repairing.single_row import SingleRow, single_row
 from cpmlc.repairing.task import Task
 from cpmlc.validation import BoolArray
 
@@ -145,7 +145,7 @@ class Repairer:
 def _in_full(task: Task, row: np.ndarray) -> BoolArray:
     """A row by the way of any batch, which also names the faults of its scores."""
     table = validation.read_predictions(row[None], None, task.cost_model.logits, "scores")
-    table = replace(table, names=task.predictions.names)
+    table = table.named(task.predictions.names)
     task = replace(task, scores=replace(task.scores, predictions=table))
     result = RepairResult(task, run(task))
     if caveats := result._caveats():

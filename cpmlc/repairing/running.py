@@ -11,7 +11,7 @@ from cpmlc.logic.binding import BoundRules
 from cpmlc.logic.conflicts import require_satisfiable
 from cpmlc.logic.encoding import Encoding
 from cpmlc.logic.evaluation import Sets
-from cpmlc.repairing import auto
+from cpmlc.repairing import auto, fused
 from cpmlc.repairing.arguments import SWAPS
 from cpmlc.repairing.batch import (
     FEW_LABELS,
@@ -79,10 +79,12 @@ class Outcome:
             self.swapped.append((rows, repaired))
             answers = Answers(repaired.sets, repaired.status)
             cost = repaired.cost.astype(float)
+        elif (found := fused.many_rows(task, rows)) is None:
+            answers, cost = _cheapest(task, rows)
         else:
-            batch = task.sparse_batch(rows) if task.works_sparse else task.batch(rows)
-            answers = _solve_sets(task.bound.encoding, batch, task.solver)
-            cost = batch.cost_of(answers.sets)
+            answers, cost = found
+            if (left := np.flatnonzero(answers.status == Status.FEASIBLE)).size:
+                (answers.sets[left], answers.status[left]), cost[left] = _cheapest(task, rows[left])
         _check(task, rows, answers)
         self.cost[rows], self.status[rows] = cost, answers.status
         if task.has_gaps:
@@ -116,6 +118,12 @@ def _settle_satisfiability(task: Task, status: NDArray[np.int8]) -> None:
         return
     if (status <= Status.FEASIBLE).any() or require_satisfiable(task.bound, task.time_limit):
         _SATISFIABLE.add(task.bound)
+
+
+def _cheapest(task: Task, rows: NDArray[np.intp]) -> tuple[Answers, NDArray[np.float64]]:
+    batch = task.sparse_batch(rows) if task.works_sparse else task.batch(rows)
+    answers = _solve_sets(task.bound.encoding, batch, task.solver)
+    return answers, batch.cost_of(answers.sets)
 
 
 def _solve_sets(encoding: Encoding, batch: Batch | SparseBatch, name: str) -> Answers:

@@ -11,14 +11,13 @@ from cpmlc.logic.evaluation import Sets
 from cpmlc.probability.heads import log_softmax, top_classes
 from cpmlc.ranking.rankings import Rankings
 from cpmlc.repairing.batch import row_counts
+from cpmlc.repairing.log_odds import CLIP, log_odds
 from cpmlc.repairing.sparse import RowIndex, cells_of, csr, row_sums, rows_of, stores
 from cpmlc.validation import IntArray, LabelMatrix, is_sparse
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# Probabilities are clipped this far from 0 and 1, so that no change costs infinitely much.
-CLIP = 1e-9
 SUREST = np.log((1 - CLIP) / CLIP)
 _LARGEST_LOGIT = 1e300
 _ALL = slice(None)
@@ -143,6 +142,12 @@ class CostModel:
         """Whether all labels share one threshold and one pair of weights."""
         return self.threshold.size == self.weights_on.size == self.weights_off.size == 1
 
+    @cached_property
+    def offsets(self) -> NDArray[np.float64]:
+        """The thresholds in logits, rounded so that a score at its threshold is free to change."""
+        inside = abs(self.threshold - 0.5) <= 0.5 - CLIP
+        return np.where(inside & (not self.logits), log_odds(self.threshold), logit(self.threshold))
+
     @property
     def zero(self) -> float:
         """The score that stands for a probability of zero."""
@@ -163,12 +168,9 @@ class CostModel:
         self, scores: np.ndarray, labels: slice | NDArray[np.intp] = _ALL
     ) -> NDArray[np.float64]:
         """How far each score lies from its threshold, in logits."""
-        if self.logits:
-            margins = np.clip(scores, -SUREST, SUREST, dtype=float)
-        else:
-            margins = logit(np.clip(scores, CLIP, 1 - CLIP, dtype=float))
+        margins = scores.astype(float).clip(-SUREST, SUREST) if self.logits else log_odds(scores)
         if (self.threshold != 0.5).any():
-            margins -= logit(_of(self.threshold, labels))
+            margins -= _of(self.offsets, labels)
         for head in self.heads:
             margins[:, head] = self._head_margins(scores[:, head].astype(float))
         return np.abs(margins, out=margins)

@@ -6,7 +6,8 @@ from scipy import sparse
 
 import cpmlc
 from benchmarks.rule_sets import random_clauses, tree_with_count
-from cpmlc.repairing import auto
+from cpmlc.repairing import auto, fused
+from cpmlc.repairing.batch import Status
 from cpmlc.repairing.sets import circuits, cpsat
 from tests.repairing.problems import random_problem
 from tests.repairing.test_exactness import assert_optimal
@@ -30,6 +31,34 @@ def test_taking_the_circuit_first_changes_no_answer_even_among_ties(monkeypatch)
             monkeypatch.setattr(circuits, "_MANY_ROWS", rows)
             answers.append(cpmlc.repair(problem.scores, problem.rules, **problem.options).sets)
         np.testing.assert_array_equal(*answers)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_fused_kernel_changes_no_answer_and_no_bit_of_a_cost(seed, monkeypatch):
+    problem = random_problem(seed, rows=200)
+    scores, options = problem.scores, problem.options | {"objective": "likelihood", "fixed": None}
+    if seed % 2:  # One huge weight makes the units too coarse for the other labels.
+        options["weights"] = np.array([1, 1e14, 1, 2, 1e7, 1])
+    if seed % 3 == 1:
+        scores = scores.astype(np.float32)
+    if seed % 3 == 2:
+        scores, options["logits"] = 60 * scores - 30, True
+    expected = cpmlc.repair(scores, problem.rules, **options)
+    monkeypatch.setattr(fused, "_FEWEST_ROWS", 1)
+    monkeypatch.setattr(circuits, "small_circuit", lambda rules: circuits.circuit_of(rules, None))
+    monkeypatch.setattr(circuits, "faster_circuit", lambda *_: None)
+    settled, many_rows = [], fused.many_rows
+
+    def counted(*arguments):
+        answers, _ = found = many_rows(*arguments)
+        settled.append((answers.status == Status.OPTIMAL).sum())
+        return found
+
+    monkeypatch.setattr(fused, "many_rows", counted)
+    result = cpmlc.repair(scores, problem.rules, **options)
+    assert sum(settled) > 0
+    for field in "sets", "cost", "status":
+        np.testing.assert_array_equal(getattr(result, field), getattr(expected, field))
 
 
 @pytest.mark.parametrize("objective", ["likelihood", "flips"])

@@ -46,7 +46,8 @@ def _decisions(generator: np.random.Generator) -> None:
 def _label_sets(generator: np.random.Generator) -> None:
     rules = cpmlc.RuleSet("a or b -> c\nat most 2 of (*)", labels=list("abcde"))
     scores = generator.random((200_000, 5))
-    cpmlc.repair(scores, rules)
+    for _ in range(2):  # The second finds a circuit of the rules ready.
+        cpmlc.repair(scores, rules)
     cpmlc.repair(scores[:50], rules, fixed=["a"]).explain(0)
     cpmlc.check_rules(rules)
     cpmlc.Repairer(rules, rules.labels)(scores[0])

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cpmlc.kernels import lean_kernel
 from cpmlc.repairing.batch import Answers, Batch, Status
+from cpmlc.validation import FloatArray
 
 # A row's units sum to about 2**52 at most, because CP-SAT reports its bounds as floats.
 _TOTAL_BITS = 52
@@ -22,39 +23,41 @@ _TOLERANCE = 1e-9
 Solver = Callable[[Batch, NDArray[np.int64]], Answers]
 
 
-def in_units(costs: NDArray[np.float64]) -> NDArray[np.int64]:
+def in_units(costs: FloatArray) -> NDArray[np.int64]:
     """Rows of costs as positive integers. Each row has its own scale."""
     return _with_totals(costs)[0]
 
 
-def _with_totals(costs: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    units, totals = np.empty(costs.shape, np.int64), np.empty(len(costs))
-    fill_units(np.require(costs, float, ["C", "W"]), units, totals)
-    return units, totals
+def _with_totals(costs: FloatArray) -> tuple[NDArray[np.int64], FloatArray, FloatArray]:
+    units, (totals, least) = np.empty(costs.shape, np.int64), np.empty((2, len(costs)))
+    fill_units(np.require(costs, float, ["C", "W"]), units, totals, least)
+    return units, totals, least
 
 
 @lean_kernel
 def fill_units(
-    costs: NDArray[np.float64], units: NDArray[np.int64], totals: NDArray[np.float64]
+    costs: FloatArray, units: NDArray[np.int64], totals: FloatArray, least: FloatArray
 ) -> None:
-    """`in_units` on the `scales` of the rows' totals, which are noted too."""
+    """`in_units` on the `scales` of the rows' totals. These are noted, and the least costs."""
     for row in range(len(costs)):
-        total = 0.0
-        for label in range(costs.shape[1]):
-            total += costs[row, label]
-        totals[row] = total
-        scale = math.ldexp(1.0, _TOTAL_BITS - math.frexp(total + _LEAST_TOTAL)[1])
+        total, lowest = 0.0, np.inf
+        for cost in costs[row]:
+            total += cost
+            lowest = min(cost if cost > 0 else np.inf, lowest)  # A free change is never coarse.
+        totals[row], least[row] = total, lowest
+    for row in range(len(costs)):
+        scale = math.ldexp(1.0, _TOTAL_BITS - math.frexp(totals[row] + _LEAST_TOTAL)[1])
         for label in range(costs.shape[1]):
             units[row, label] = int(costs[row, label] * scale) + SURCHARGE
 
 
-def scales(totals: NDArray[np.float64]) -> NDArray[np.float64]:
+def scales(totals: FloatArray) -> FloatArray:
     """The units in a cost of 1, a power of two, for rows whose costs have these totals."""
     _, exponents = np.frexp(totals + _LEAST_TOTAL)
     return np.ldexp(1.0, _TOTAL_BITS - exponents)
 
 
-def are_coarse(spent: NDArray[np.float64], totals: NDArray[np.float64]) -> NDArray[np.bool_]:
+def are_coarse(spent: FloatArray, totals: FloatArray) -> NDArray[np.bool_]:
     """Which repairs cost too small a share of their rows' totals for the units to measure it."""
     return (spent > 0) & (spent < COARSE * totals)
 
@@ -65,21 +68,20 @@ def solve_in_units(solver: Solver, batch: Batch) -> Answers:
     One huge weight would leave the other labels of its row only a few units each. But no change
     that costs more than a known repair is worth making, so its cost can be cut down.
     """
-    units, totals = _with_totals(batch.costs)
+    units, totals, least = _with_totals(batch.costs)
     sets, status = solver(batch, units)
-    spent = batch.cost_of(sets)
-    rows = np.flatnonzero(are_coarse(spent, totals) & (status == Status.OPTIMAL))
-    rows = rows[batch.costs[rows].max(axis=1, initial=0) > 4 * spent[rows]]
-    if rows.size:
-        part = batch.take(rows)
-        finer = solve_in_units(solver, capped(part, spent[rows]))
+    rows = np.flatnonzero(are_coarse(least, totals) & (status == Status.OPTIMAL))
+    spent = (part := batch.take(rows)).cost_of(sets[rows])
+    coarse = are_coarse(spent, totals[rows]) & (part.costs.max(axis=1, initial=0) > 4 * spent)
+    if (rows := rows[coarse]).size:
+        finer = solve_in_units(solver, capped(part.take(coarse), spent[coarse]))
         proved = finer.status == Status.OPTIMAL
         sets[rows[proved]] = finer.sets[proved]
         status[rows[~proved]] = Status.FEASIBLE
     return Answers(sets, status)
 
 
-def capped(batch: Batch, known: NDArray[np.float64]) -> Batch:
+def capped(batch: Batch, known: FloatArray) -> Batch:
     """The batch with the same optima but smaller costs, given the cost of a repair of each row."""
     return replace(batch, costs=np.minimum(batch.costs, 2 * known[:, None]))
 
