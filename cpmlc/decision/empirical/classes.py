@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from math import prod
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,6 +27,9 @@ from cpmlc.validation import FloatArray
 
 RAW = "raw"
 """The tag of a column whose costs apply to the scores as they stand."""
+
+# A mixture may need a rule for each constraint, and each rule has a full table.
+_MOST_MIXED_ENTRIES = 100_000_000
 
 # A guarantee prices one sample several times.
 _CALIBRATIONS: WeakKeyDictionary[Sample, tuple[Calibration, FloatArray]] = WeakKeyDictionary()
@@ -107,10 +111,10 @@ class ClassPricing:
     """
 
     scope: str | None = None
-    most_mixed = np.inf
 
     def __init__(self, options: Options, sample: Sample, softness: float) -> None:
         self._options, self._sample = options, sample
+        self.most_mixed: float = _MOST_MIXED_ENTRIES // prod(sample.shape)
         if sample not in _CALIBRATIONS:
             known = (sample.truth[:, 0], sample.groups, sample.weights, sample.group_count)
             _CALIBRATIONS[sample] = cross_calibrated(

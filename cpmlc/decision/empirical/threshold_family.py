@@ -97,8 +97,11 @@ class ThresholdAxis:
         """The axis of those ``rows`` of ``scores`` and ``masses`` that have any mass."""
         rows = rows[masses[rows].any(axis=1)]
         levels, spans = sorted_levels(np.array([scores[rows, at] for at in subjects]), tied)
-        pooled = [np.bincount(levels + 1, column, 1) for column in masses[rows].T]
-        below, free = np.cumsum(pooled, axis=1, dtype=float).T, np.full(len(subjects), np.inf)
+        count, classes = levels.max(initial=-1) + 2, masses.shape[1]
+        entries = levels + 1 + count * np.arange(classes)[:, None]
+        pooled = np.bincount(entries.ravel(), masses[rows].T.ravel(), classes * count)
+        below = np.cumsum(pooled.reshape(classes, count), axis=1, dtype=float).T
+        free = np.full(len(subjects), np.inf)
         place = (group, block, tuple(subjects), np.asarray(options))
         bounds = (-free, free, np.tile([0, len(below) - 1], (len(subjects), 1)))
         return cls(*place, rows, levels, spans, below, *bounds, falls)

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from math import ceil
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from scipy.sparse import csr_array
 from cpmlc.decision.solvers.boxstep import Moves
 from cpmlc.decision.solvers.layouts import FullLayout, Layout
 from cpmlc.decision.solvers.tallies import TILE
-from cpmlc.parallel import in_threads
+from cpmlc.parallel import checkpoint, in_threads
 from cpmlc.validation import FloatArray, IntArray
 
 if TYPE_CHECKING:
@@ -95,18 +96,22 @@ class _Focus:
         """
         radii = np.full(prices.shape[::2], radius, float)
         step = max(min(_JOB_MASSES // prices.shape[2], _JOB_WORK // prices[0].size), TILE)
+        # Each job has tables of its own, so it takes enough steps for its masses to outweigh them.
+        span = step * ceil(4 * self.settled.shape[1] / (step * prices.shape[2]))
 
         def work(job: tuple[int, int]) -> tuple[FloatArray, IntArray]:
-            position, start = job
-            group, scores, measured = self.blocks[position].select(slice(start, start + step))
-            tables = np.zeros((2, self.settled.shape[1]))
-            rows = self.layout.tally(scores, measured, prices[group], radii[group], tables)
-            return tables, rows + start
+            block, tables, close = self.blocks[job[0]], np.zeros((2, self.settled.shape[1])), []
+            for start in range(job[1], min(job[1] + span, len(block.scores)), step):
+                checkpoint()
+                group, scores, measured = block.select(slice(start, start + step))
+                rows = self.layout.tally(scores, measured, prices[group], radii[group], tables)
+                close.append(rows + start)
+            return tables, np.concatenate(close)
 
         jobs = [
             (position, start)
             for position, block in enumerate(self.blocks)
-            for start in range(0, len(block.scores), step)
+            for start in range(0, len(block.scores), span)
         ]
         large = self.size * prices[0].size > _THREAD_WORK
         threaded = large and not self.layout.has_own_threads(prices)
