@@ -75,7 +75,8 @@ class Chooser:
         Rows on which they might differ have none, and are returned too.
         """
         values = self._values(self._costs[0], rows)
-        near = values <= values.min(axis=0) + rows @ np.full(rows.shape[1], 2 * spread)
+        # Negated, so that a row whose sums overflow to NaN is close.
+        near = ~(values > values.min(axis=0) + rows @ np.full(rows.shape[1], 2 * spread))
         close = np.zeros(0, np.intp)
         if np.count_nonzero(near) > len(rows):
             counts = near.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(near)))

@@ -208,7 +208,8 @@ def _prepare(cells: _Cells, sets: BoolArray) -> None:
 def _add_up(cells: _Cells, sets: BoolArray, status: NDArray[np.int8], spent: FloatArray) -> bool:
     """Note the cost of each repair. True if some row's units were too coarse for it.
 
-    That row's costs are then cut down, as in `solve_in_units`.
+    That row's costs are then cut down, as in `solve_in_units`. Among the few labels that get here,
+    they are not coarse again unless the repair becomes cheaper.
     """
     add_up_changes(cells.start[: len(sets)], sets, cells.costs, spent)
     coarse = False

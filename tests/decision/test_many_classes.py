@@ -1,12 +1,17 @@
 """The table of each class against the rest gives the optimum of the whole LP."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.special import softmax
 
 from benchmarks.speed.constraints import classes as many_classes
 from cpmlc import Cells, DecisionProblem, DecisionRule, InfeasibleError
+from cpmlc.decision.choices import Chooser
+from cpmlc.decision.modelling.one_vs_rest import OneVsRestCosts
 from cpmlc.decision.solvers import layouts
+from cpmlc.decision.solvers.pricing import PartsOracle
 
 GOALS = [
     {"minimize": "error + 0.4 * reject"},
@@ -53,6 +58,31 @@ def test_the_optimum_is_that_of_the_reference_model(seed):
     assert solution.objective == pytest.approx(expected.objective, abs=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_settles_no_tie_of_a_certain_row(seed):
+    """Equal recalls make a hit just as dear as rejecting, which is 0 once the costs are shifted."""
+    generator = np.random.default_rng(seed)
+    masses = np.vstack([generator.dirichlet([0.1] * 22, 8).round(1), np.eye(22), np.eye(22)])
+    bound = "max(recall(*)) - min(recall(*)) <= 0.02"
+    problem = DecisionProblem(range(22), "reject", "error + 0.3 * reject", subject_to=bound)
+    cells = Cells.from_masses(masses, np.arange(len(masses)) < 30)
+    solution = problem.solve(cells)
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(problem.solve(cells, solver="lp").objective)
+
+
+def test_on_true_labels_the_parts_choose_as_the_rule_does_among_nearly_certain_rows():
+    generator = np.random.default_rng(0)
+    scores = softmax(200 * generator.normal(size=(2000, 24)), axis=1)
+    oracle = PartsOracle(scores)
+    for _ in range(20):
+        parts = generator.random((1, 4, 24)) * (generator.random((1, 4, 24)) < 0.5)
+        parts[:, 0] = -parts[:, 1] - parts[:, 2]
+        costs = np.asarray(OneVsRestCosts(parts))
+        shares = Chooser(costs, np.ones(1)).shares(scores)
+        assert oracle(costs)[0] == pytest.approx(shares @ scores, abs=1e-9)
+
+
 def test_a_rule_that_is_held_in_parts_decides_and_is_saved_like_the_whole(monkeypatch, tmp_path):
     solve, scores = many_classes(300, 25), np.random.default_rng(1).dirichlet([0.02] * 25, 200)
     whole = solve()
@@ -65,6 +95,16 @@ def test_a_rule_that_is_held_in_parts_decides_and_is_saved_like_the_whole(monkey
     for rule in parts.rule, DecisionRule.load(tmp_path / "rule.json"):
         assert rule.distribution(scores) == pytest.approx(whole.rule.distribution(scores))
         assert rule.decide(scores[:1]) == whole.rule.decide(scores[:1])
+
+
+@pytest.mark.slow
+def test_a_thousand_classes_on_true_labels_meet_their_bounds_in_little_memory():
+    tracemalloc.start()
+    solution = many_classes(12_000, 1000, "miss(*) <= 0.25", labelled=True)()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert solution.status == "feasible"
+    assert peak < 1.5e9
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from cpmlc.decision.certificate import cell_sums
 from cpmlc.decision.modelling.one_vs_rest import OneVsRestCosts
 from cpmlc.decision.solvers import layouts
 from cpmlc.decision.solvers.layouts import PartsLayout
-from cpmlc.decision.solvers.pricing import CellOracle
+from cpmlc.decision.solvers.pricing import CellOracle, PartsOracle
 
 
 @pytest.mark.parametrize(("groups", "classes"), [(1, 3), (3, 3), (1, 2), (2, 7), (2, 25)])
@@ -39,7 +39,7 @@ def test_costs_of_each_class_against_the_rest_are_known_and_priced_by_parts(
     codes, centre = rng.integers(0, 2, 3000), 1 + rng.random((2, 3 + actions, 25))
     centre[:, 0] *= -1
     centre[:, 1] *= 0.3
-    oracle = CellOracle(scores, codes, measured, PartsLayout())
+    oracle = PartsOracle(scores, codes, measured)
     for step in 0.05 * 0.3 ** np.arange(8):
         costs = np.asarray(OneVsRestCosts(centre + step * rng.normal(size=centre.shape)))
         expected = np.zeros(costs.shape)
@@ -79,3 +79,18 @@ def test_the_certificate_sums_every_cell_however_far_the_lagrangian_is_from_the_
     assert sums.table == pytest.approx(expected, rel=1e-12)
     assert sums.least == pytest.approx(least, rel=1e-13)
     assert 0 < sums.randomized == pytest.approx(masses[(chosen != chosen[0]).any(axis=0)].sum())
+
+
+def test_the_certificate_counts_every_cell_where_its_sums_overflow():
+    masses = np.random.default_rng(0).dirichlet([1, 1, 1], 200).round(1) / 200
+    costs = 1 - np.eye(3)[None, None]
+    with np.errstate(all="ignore"):
+        sums = cell_sums(masses, None, costs, np.ones(1), -1e308 * np.eye(3)[None])
+    assert sums.table.sum() == pytest.approx(masses.sum())
+    assert sums.least == pytest.approx(-1e308 * masses.max(axis=1).sum())
+
+
+def test_a_sample_of_subnormal_masses_is_the_whole():
+    masses = 1e-322 * np.random.default_rng(0).random((40_000, 2))
+    oracle, costs = CellOracle(masses), 1 - np.eye(2)[None]
+    np.testing.assert_array_equal(oracle.estimate(costs), oracle(costs))

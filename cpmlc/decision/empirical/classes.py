@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from math import prod
 from weakref import WeakKeyDictionary
 
@@ -20,8 +20,7 @@ from cpmlc.decision.modelling.terms import Vocabulary
 from cpmlc.decision.modelling.weighted import class_vocabulary
 from cpmlc.decision.quantities import Units
 from cpmlc.decision.rule import DecisionRule
-from cpmlc.decision.solvers.layouts import PartsLayout
-from cpmlc.decision.solvers.pricing import CellOracle
+from cpmlc.decision.solvers.pricing import CellOracle, PartsOracle
 from cpmlc.decision.thresholds import ThresholdChooser
 from cpmlc.validation import FloatArray
 
@@ -145,6 +144,4 @@ class ClassPricing:
         return DecisionRule(self._options, *parts, goals=sample.goals, quantities=sample.quantities)
 
     def _oracle_on(self, scores: FloatArray) -> Oracle:
-        cells = partial(CellOracle, self._sample.widened(scores), self._sample.groups, self.masses)
-        in_full, by_parts = cache(cells), cache(partial(cells, PartsLayout()))
-        return lambda costs: (by_parts if PartsLayout.suits(costs) else in_full)()(costs)
+        return PartsOracle(self._sample.widened(scores), self._sample.groups, self.masses)

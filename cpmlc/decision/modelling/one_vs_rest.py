@@ -32,6 +32,8 @@ ABSENT, PRESENT = 0, 1
 # The rows of `OneVsRestCosts.parts`. Those of the actions follow.
 BONUS, FEE, WRONG = 0, 1, 2
 
+_HAIR = 1e-14
+
 
 def fits_one_vs_rest(options: Options) -> bool:
     """Whether the options are each class in turn, and then only such as hold all classes."""
@@ -152,6 +154,22 @@ class OneVsRestCosts:
         single = parts[..., WRONG, None, :] + parts[..., FEE, :, None]
         single[..., own, own] += parts[..., BONUS, :]
         return np.concatenate([single, parts[..., WRONG + 1 :, :]], axis=-2, dtype=dtype)
+
+    def decisive(self) -> "OneVsRestCosts":
+        """These costs, moved by a little more than rounding, so that it settles no tie.
+
+        The parts cancel, and a surcharge does nothing to a cost that comes out near 0. So a hit
+        gains a hair, and each later fee and action loses one more than the last.
+        """
+        parts = self.parts.copy()
+        largest_fee = abs(parts[..., FEE, :]).max(axis=-1, keepdims=True)
+        hair = _HAIR * np.maximum(abs(parts).max(axis=-2), largest_fee)
+        steps = _HAIR * largest_fee * np.arange(parts.shape[-1])
+        parts[..., FEE, :] += steps
+        parts[..., BONUS, :] -= hair + steps
+        later = np.arange(1, parts.shape[-2] - WRONG)[:, None]
+        parts[..., WRONG + 1 :, :] += later * (hair + steps[..., -1:])[..., None, :]
+        return OneVsRestCosts(parts)
 
     def shifted(self) -> FloatArray:
         """The parts of tables whose least cost for each true class is 0, as in `untied`."""

@@ -98,7 +98,7 @@ def boxstep(
 
 
 class _Step(NamedTuple):
-    """The optimum in a box. ``confined`` marks the rows whose dual would leave it."""
+    """The greatest Lagrangian bound in a box. ``confined`` marks the duals that would leave it."""
 
     value: float
     duals: FloatArray

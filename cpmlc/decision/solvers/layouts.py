@@ -107,7 +107,7 @@ class Layout(ABC):
     ) -> IntArray:
         """Add the clear cells to one flat table and the close ones to another; return the latter.
 
-        A cell is close if its best option wins by less than ``scores @ radii``.
+        A cell is clear only if its best option wins by ``scores @ radii`` or more.
         """
         if not _is_starting(scores.size):
             return self._compiled_tally(scores, measured, prices, radii, tables)
@@ -194,7 +194,7 @@ class OneVsRestLayout(Layout):
         self._roles = FIRST_ACTION + len(options) - self._classes
 
     def prices(self, costs: FloatArray) -> FloatArray:
-        return OneVsRestCosts.of(costs, self._classes).shifted()
+        return OneVsRestCosts.of(costs, self._classes).decisive().shifted()
 
     def leeway(self, drifts: FloatArray) -> FloatArray:
         # What all options have in common cannot change a choice, so it is taken off each.
@@ -238,13 +238,13 @@ class OneVsRestLayout(Layout):
         first = self._first_equivalents(lp)[:, : self._classes]
         if not (rewards := _rewards(first, lp)).any():
             return None
-        parts = OneVsRestCosts.of(costs, self._classes).parts
+        parts = OneVsRestCosts.of(costs, self._classes).decisive().parts
         parts[:, :, :WRONG] = np.take_along_axis(parts[:, :, :WRONG], first[None, :, None], axis=3)
         parts[:, :, BONUS] -= rewards
         return _in_full_if_small(OneVsRestCosts(parts))
 
     def for_rule(self, costs: FloatArray) -> CostTables:
-        return _in_full_if_small(OneVsRestCosts.of(costs, self._classes))
+        return _in_full_if_small(OneVsRestCosts.of(costs, self._classes).decisive())
 
     def _compiled_tally(
         self,
@@ -268,7 +268,8 @@ class OneVsRestLayout(Layout):
 class PartsLayout(FullLayout):
     """The full table, under costs that it `suits`: those of each class against the rest.
 
-    A pass then takes time in proportion to the classes, and not to their square. It lists no moves.
+    A pass then takes time in proportion to the classes, and not to their square. It serves only the
+    passes of `PartsOracle`.
     """
 
     @staticmethod
@@ -281,9 +282,6 @@ class PartsLayout(FullLayout):
 
     def prices(self, costs: FloatArray) -> FloatArray:
         return OneVsRestCosts.nearest(costs).shifted()
-
-    def distance(self, prices: FloatArray, other: FloatArray) -> float:
-        return parts_distance(prices, other)
 
     def values(self, prices: FloatArray, scores: FloatArray) -> FloatArray:
         return _values_by_parts(prices, scores)

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cpmlc.decision.solvers.boxstep import Moves
-from cpmlc.decision.solvers.layouts import FullLayout, Layout
+from cpmlc.decision.solvers.layouts import FullLayout, Layout, PartsLayout
 from cpmlc.decision.solvers.tallies import TILE
 from cpmlc.parallel import checkpoint, in_threads
 from cpmlc.validation import FloatArray, IntArray
@@ -147,7 +147,7 @@ class CellPricing(ABC):
         """The switches that can pay if each cost drifts; None if they are too many."""
         layout = self.layout
         prices, leeway = layout.prices(costs), layout.leeway(drifts)
-        most = min(most, _MOST_MOVED_MASSES // prices.shape[2])
+        most = min(most, max(_MOST_MOVED_MASSES // prices.shape[2], 3 * prices.shape[2]))
         table, _, close = self.near_boundary(
             costs, 2 * layout.reach(leeway), most + self.spare_cells
         )
@@ -258,6 +258,21 @@ class CellOracle(CellPricing):
         return [_sampled(block, each) for block in self._blocks]
 
 
+class PartsOracle(CellOracle):
+    """A `CellOracle` of the full table that takes costs by their parts where it can."""
+
+    def __call__(self, costs: FloatArray) -> FloatArray:
+        if not (parts := PartsLayout()).suits(costs):
+            return super().__call__(costs)
+        prices, nothing = parts.prices(costs), np.zeros((len(costs), costs[0].size))
+        # The parts cancel. Where their rounding could decide, the full costs do, as in the rule.
+        rounding, cells = 1e-13 * abs(costs).max(), _Focus(parts, prices, 0, nothing, self._blocks)
+        _, settled, close = cells.sweep(prices, rounding, cells.size)
+        prices = self.layout.prices(costs)
+        rest = _Focus(self.layout, prices, 0, settled, close or ())
+        return rest.sweep(prices).table.reshape(costs.shape)
+
+
 class DistributedOracle(CellPricing):
     """A `CellOracle` for each chunk, on its worker. Costs travel there, and small sums back."""
 
@@ -310,7 +325,7 @@ def _sampled(block: CellBlock, count: int) -> CellBlock:
     length = max(size // (_RUNS_PER_DRAW * count), 1)
     runs = block.measured[: size - size % length].reshape(-1, length * classes)
     passed = np.cumsum(np.einsum("ij->i", runs))
-    if not (share := passed[-1] / count):
+    if (share := passed[-1] / count) < np.finfo(float).tiny:
         return block
     generator = np.random.default_rng(0)
     drawn = np.searchsorted(

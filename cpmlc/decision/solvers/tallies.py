@@ -199,7 +199,7 @@ def _cheapest(values: FloatArray, reach: float) -> tuple[int, bool]:
     best = values[0]
     for i in range(len(values)):
         best = values[i] if values[i] < best else best
-    chosen, near, within = len(values), 0, best + reach
+    chosen, near, within = len(values) - 1, 0, best + reach
     for i in range(len(values)):
         chosen = min(chosen, i if values[i] == best else len(values))
         near += values[i] <= within
