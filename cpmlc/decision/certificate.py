@@ -6,7 +6,7 @@ shares code with the solvers: their duals are only a claim.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from math import prod
+from math import ceil, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from cpmlc.validation import FloatArray, IntArray, normalised
 _ROUNDING = 1e-13
 # A sum of ratios takes a pass for each. Past this many ratios × entries it gets no bound.
 _MOST_RATIO_ENTRIES = 2_000_000
-# BLAS is slow to multiply long matrices into so few entries; a dot product for each is quicker.
+# BLAS is slow to multiply long matrices into so few entries; a class at a time is quicker.
 _SMALL_TABLE = 32
 
 
@@ -66,10 +66,12 @@ def cell_sums(
     clear, table = np.zeros((2, *costs.shape[1:]))
     randomized = least = 0.0
     is_small = table[0].size <= _SMALL_TABLE
-    for group, part in chunks(len(masses), groups, costs.shape[2]):
+    # Long chunks let threads run side by side, as long as BLAS starts none of its own for them.
+    width = ceil(table[0].size / 6) if is_small else costs.shape[2]
+    for group, part in chunks(len(masses), groups, width):
         rows = np.asfortranarray(masses[part]) if is_small else masses[part]
         chosen, close = by_group[group].clear_choices(rows, spreads[group])
-        clear[group] += np.vecdot(chosen[:, None], rows.T) if is_small else chosen @ rows
+        clear[group] += np.transpose([chosen @ x for x in rows.T]) if is_small else chosen @ rows
         if len(close):
             shares = by_group[group].shares(rows := rows[close])
             table[group] += shares @ rows

@@ -71,9 +71,17 @@ def whole_numbers(array: np.ndarray, what: str, most: int) -> IntArray:
     return array.astype(np.intp, order="C")
 
 
+def lies_within(array: np.ndarray, most: float) -> bool:
+    """Whether these are floats from +0 to ``most``. One pass tells, as their bits rise too."""
+    if array.dtype not in (np.float32, np.float64):
+        return False
+    bits = f"u{array.itemsize}"
+    return bool(array.view(bits).max(initial=0) <= array.dtype.type(most).view(bits))
+
+
 def require_non_negative(array: np.ndarray, what: str, advice: str = "") -> None:
     """Refuse NaN, infinite and negative entries, and name the first."""
-    if array.size == 0 or (array.min() >= 0 and array.max() < np.inf):
+    if array.size == 0 or lies_within(array, 1e38) or (array.min() >= 0 and array.max() < np.inf):
         return
     place = np.argwhere(~np.isfinite(array) | (array < 0))[0]
     value = array[tuple(place)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from cpmlc.errors import InputError, LimitError, parameter, suggestion
-from cpmlc.validation.arrays import ROUNDING_NOISE, complete_matrix, real_array
+from cpmlc.validation.arrays import ROUNDING_NOISE, complete_matrix, lies_within, real_array
 from cpmlc.validation.containers import (
     BoolArray,
     dense,
@@ -83,13 +83,9 @@ class LabelMatrix:
     @cached_property
     def _range(self) -> tuple[float, float]:
         """Bounds on the values, which are NaN if any value is."""
-        stored = self.stored
-        if stored.dtype in (np.float32, np.float64):
-            # One pass instead of two: the bits of just the floats from 0 to 1 are at most 1's.
-            bits = f"u{stored.itemsize}"
-            if stored.view(bits).max(initial=0) <= stored.dtype.type(1).view(bits):
-                return 0, 1
-        return stored.min(initial=1), stored.max(initial=0)
+        if lies_within(self.stored, 1):
+            return 0, 1
+        return self.stored.min(initial=1), self.stored.max(initial=0)
 
     @property
     def has_nan(self) -> bool:
