@@ -89,6 +89,10 @@ def a_hundred_classes():
     trusted, baseline = proved(classes(10_000, 100)), "One solve on trusted scores"
     seconds, _ = timed(classes(10_000, 100, labelled=True))
     yield Comparison("100 classes, 10,000 rows, on true labels", baseline, seconds, trusted)
+    most = timed(classes(10_000, 1000, "error <= 0.05", labelled=True), 1)[0]
+    fewer = timed(classes(10_000, 100, "error <= 0.05", labelled=True))[0]
+    job = "1,000 classes, 10,000 rows, on true labels, `error <= 0.05`"
+    yield Comparison(job, "100 classes", most, fewer)
     seconds, note = timed(explain)
     yield Comparison("A conflict among 101 bounds", baseline, seconds, trusted, note)
 
