@@ -45,7 +45,7 @@ def solved(problem, masses):
 
 
 def one_pass(masses, costs):
-    return timed(lambda: (masses @ costs.T).argmin(axis=1), 15)[0]
+    return timed(lambda: (masses @ costs.T).argmin(axis=1), 7)[0]
 
 
 def against_the_whole_lp():
@@ -70,8 +70,12 @@ def against_the_whole_lp():
 
 def a_million_cells():
     problem, masses = example(1000)
-    seconds, solution = timed(lambda: solved(problem, masses), 15)
-    baseline = one_pass(masses, solution.equivalent_costs)
+    costs = solved(problem, masses).equivalent_costs
+    # In turns, since a shared machine's speed drifts by more than either takes.
+    turns = [
+        (timed(lambda: solved(problem, masses), 7)[0], one_pass(masses, costs)) for _ in range(8)
+    ]
+    seconds, baseline = np.min(turns, axis=0)
     return Comparison("Example 2, 1,000,000 cells", ONE_PASS, seconds, baseline)
 
 

@@ -6,7 +6,6 @@ summed up once, so later passes cost next to nothing.
 """
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -208,7 +207,7 @@ class CellOracle(CellPricing):
         self.layout = layout or FullLayout()
         self._blocks = [whole] if groups is None else list(_by_group(whole, groups))
         self._foci: list[_Focus] = []
-        self._recent: deque[FloatArray] = deque(maxlen=3)
+        self._last: FloatArray | None = None
         self.spare_cells = 20_000 + len(scores) // 100
         self.gains_from_sample = len(scores) > 4 * _SAMPLE_CELLS
 
@@ -216,11 +215,11 @@ class CellOracle(CellPricing):
         prices = self.layout.prices(costs)
         focus = self._around(prices, costs.size)
         radius = 0.0
-        if self._recent and focus.size * prices[0].size > _SLIGHT_WORK:
-            step = self.layout.distance(np.array(self._recent), prices)
-            radius = min(2 * step, focus.room(prices), focus.too_wide / 2.5)
+        if self._last is not None and focus.size * prices[0].size > _SLIGHT_WORK:
+            step = self.layout.distance(self._last, prices)
+            radius = min(3 * step, focus.room(prices), focus.too_wide / 2.5)
             radius *= radius >= step
-        self._recent.append(prices)
+        self._last = prices
         table, settled, close = focus.sweep(prices, radius, focus.size // 2 if radius else -1)
         if close is not None:
             self._foci = [each for each in self._foci if each.size >= focus.size]
@@ -239,7 +238,7 @@ class CellOracle(CellPricing):
 
     def estimate(self, costs: FloatArray) -> FloatArray:
         """About the same table, from a sample of the cells."""
-        self._recent.append(prices := self.layout.prices(costs))
+        self._last = prices = self.layout.prices(costs)
         focus = self._unfocused(prices, costs.size, self._sample)
         return focus.sweep(prices).table.reshape(costs.shape)
 
