@@ -32,6 +32,7 @@ ABSENT, PRESENT = 0, 1
 # The rows of `OneVsRestCosts.parts`. Those of the actions follow.
 BONUS, FEE, WRONG = 0, 1, 2
 
+# A share of a cost that is well above its rounding, and far below the gap that counts as optimal.
 _HAIR = 1e-14
 
 

@@ -194,7 +194,7 @@ class OneVsRestLayout(Layout):
         self._roles = FIRST_ACTION + len(options) - self._classes
 
     def prices(self, costs: FloatArray) -> FloatArray:
-        return OneVsRestCosts.of(costs, self._classes).decisive().shifted()
+        return self._in_parts(costs).shifted()
 
     def leeway(self, drifts: FloatArray) -> FloatArray:
         # What all options have in common cannot change a choice, so it is taken off each.
@@ -238,13 +238,13 @@ class OneVsRestLayout(Layout):
         first = self._first_equivalents(lp)[:, : self._classes]
         if not (rewards := _rewards(first, lp)).any():
             return None
-        parts = OneVsRestCosts.of(costs, self._classes).decisive().parts
+        parts = self._in_parts(costs).parts
         parts[:, :, :WRONG] = np.take_along_axis(parts[:, :, :WRONG], first[None, :, None], axis=3)
         parts[:, :, BONUS] -= rewards
         return _in_full_if_small(OneVsRestCosts(parts))
 
     def for_rule(self, costs: FloatArray) -> CostTables:
-        return _in_full_if_small(OneVsRestCosts.of(costs, self._classes).decisive())
+        return _in_full_if_small(self._in_parts(costs))
 
     def _compiled_tally(
         self,
@@ -256,6 +256,10 @@ class OneVsRestLayout(Layout):
     ) -> IntArray:
         blocks = tables.reshape(2, self._classes, self._roles, 2)
         return tally_against_rest(scores, measured, prices, surcharges(prices), radii, blocks)
+
+    def _in_parts(self, costs: FloatArray) -> OneVsRestCosts:
+        """What both the passes and the rule choose by, so that they settle ties alike."""
+        return OneVsRestCosts.of(costs, self._classes).decisive()
 
     def _first_equivalents(self, lp: LinearProgramme) -> IntArray:
         parts = OneVsRestCosts.of(_blend(lp), self._classes).parts

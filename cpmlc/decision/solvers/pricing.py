@@ -146,6 +146,7 @@ class CellPricing(ABC):
         """The switches that can pay if each cost drifts; None if they are too many."""
         layout = self.layout
         prices, leeway = layout.prices(costs), layout.leeway(drifts)
+        # However many the classes, there is room for a few moves for a bound on each.
         most = min(most, max(_MOST_MOVED_MASSES // prices.shape[2], 3 * prices.shape[2]))
         table, _, close = self.near_boundary(
             costs, 2 * layout.reach(leeway), most + self.spare_cells
@@ -266,10 +267,11 @@ class PartsOracle(CellOracle):
         prices, nothing = parts.prices(costs), np.zeros((len(costs), costs[0].size))
         # The parts cancel. Where their rounding could decide, the full costs do, as in the rule.
         rounding, cells = 1e-13 * abs(costs).max(), _Focus(parts, prices, 0, nothing, self._blocks)
-        _, settled, close = cells.sweep(prices, rounding, cells.size)
-        prices = self.layout.prices(costs)
-        rest = _Focus(self.layout, prices, 0, settled, close or ())
-        return rest.sweep(prices).table.reshape(costs.shape)
+        table, settled, close = cells.sweep(prices, rounding, cells.size)
+        if close and any(len(block.scores) for block in close):
+            prices = self.layout.prices(costs)
+            table = _Focus(self.layout, prices, 0, settled, close).sweep(prices).table
+        return table.reshape(costs.shape)
 
 
 class DistributedOracle(CellPricing):
